@@ -1,0 +1,27 @@
+"""Column names that mean the same in every layer."""
+
+SPLIT = "split"
+TRAIN = "train"
+
+# Hidden columns travel with each row and stay out of what users read.
+HIDDEN_PREFIX = "_ss_"
+
+# (POSITION, BRANCH) is unique, and sorting by it gives source order.
+POSITION = "_ss_position"  # int64
+BRANCH = "_ss_branch"  # string: empty, plus 8 hex digits each time that a row became several
+BRANCH_DIGITS = 8
+
+# The lines of all sources of a run are numbered in one sequence, so an origin is one integer.
+ORIGIN = "_ss_origin"  # int64, null if unknown; a list of them once packed
+PARTNER = "_ss_partner"  # as ORIGIN, for the decoder side of a merge
+KEY = "_ss_key"  # string, only in rows from a table with a `key`; a list once packed
+ORIGINS = (ORIGIN, PARTNER, KEY)
+
+
+def is_hidden(name: str) -> bool:
+    return name.startswith(HIDDEN_PREFIX)
+
+
+def stem(column: str) -> str:
+    """`encoder_ids` to `encoder`: the prefix of `_mask`, `_windows`, `_length` and `_segment_lengths`."""
+    return column.removesuffix("_ids")

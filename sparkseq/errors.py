@@ -1,0 +1,48 @@
+"""The errors that users see. Each says where, what was found and what to do."""
+
+from __future__ import annotations
+
+import difflib
+import importlib
+from collections.abc import Iterable
+from types import ModuleType
+
+
+class SparkseqError(Exception):
+    """A failure with a message meant for people. The command line exits with 1."""
+
+
+class ConfigError(SparkseqError, ValueError):
+    """The pipeline or an argument is wrong. The command line exits with 2."""
+
+
+class DataError(SparkseqError, ValueError):
+    """The input, or a stored dataset, is wrong. The command line exits with 3."""
+
+
+class ExhaustedError(SparkseqError, RuntimeError):
+    """A row or batch was asked for after the last epoch."""
+
+
+def suggest(word: object, known: Iterable[str]) -> str:
+    """The sentence that follows "unknown ...": the nearest known name, or else all of them."""
+    names = list(known)
+    by_lower = {name.lower(): name for name in names}
+    close = difflib.get_close_matches(str(word).lower(), by_lower, n=1)
+    if close:
+        return f"Did you mean {by_lower[close[0]]!r}?"
+    return f"Choose from: {', '.join(names)}." if names else "There are none to choose from."
+
+
+def require(module: str, *, extra: str, purpose: str) -> ModuleType:
+    """Imports an optional dependency, or says how to install it."""
+    try:
+        return importlib.import_module(module)
+    except ModuleNotFoundError as error:
+        package = module.partition(".")[0]
+        if error.name != package:
+            raise
+        raise SparkseqError(
+            f"{purpose} needs {package}, which is not installed. "
+            f"Run: pip install {package} (or install sparkseq with its '{extra}' extra)"
+        ) from None

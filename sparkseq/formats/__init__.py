@@ -1,0 +1,1 @@
+"""Bytes in, Arrow out: the file parsers that executors run."""

@@ -1,0 +1,68 @@
+"""What a file parser is, and how it reports bad input."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any, BinaryIO, ClassVar
+
+import pyarrow as pa
+
+from sparkseq.errors import DataError
+
+HEAD_BYTES = 1 << 16
+
+# Every parsed batch ends with these columns. A bad record is still a row, with null values, so
+# that it keeps its place and can take its partner with it.
+LINE = "_ss_line"  # where the record starts, from 1 at the start of the block
+PROBLEM = "_ss_problem"  # null, or a drop reason such as "invalid_utf8"
+DETAIL = "_ss_detail"  # null, or what was found and what to do, without file and line
+RAW = "_ss_raw"  # null, or the bad record's bytes
+BOOKKEEPING = pa.schema(
+    [(LINE, pa.int64()), (PROBLEM, pa.string()), (DETAIL, pa.string()), (RAW, pa.binary())]
+)
+
+
+class UnreadableError(DataError):
+    """A fault of a whole file, which quarantine cannot set aside. The engine adds the file's name."""
+
+    def __init__(self, message: str, line: int | None = None) -> None:
+        super().__init__(message)
+        self.line = line  # counted like LINE
+
+
+@dataclass
+class Block:
+    """A whole file, or a run of whole lines from one. `parse` fills in the last three fields."""
+
+    name: str
+    is_first: bool = True
+    lines: int = 0  # all the lines it covers, blank and header lines too
+    facts: Any = None  # small and picklable, for the source op to combine: field types, say
+    warnings: list[str] = field(default_factory=list)  # without the file's name
+
+
+@dataclass(frozen=True, kw_only=True)
+class Parser(ABC):
+    encoding: str = "utf-8"
+    max_line_bytes: int = 64 << 20
+
+    unit: ClassVar[str] = "line"  # what LINE counts
+
+    @property
+    @abstractmethod
+    def schema(self) -> pa.Schema:
+        """The columns of the parsed batches, before BOOKKEEPING."""
+
+    def can_split(self, name: str, head: bytes) -> bool:
+        """Whether a file that starts with these stored bytes may be cut after any LF byte."""
+        return False
+
+    @abstractmethod
+    def parse(self, stream: BinaryIO, block: Block) -> Iterator[pa.RecordBatch]:
+        """Yields a block's records in order, in batches of a few MB.
+
+        `stream` is buffered and gives the bytes as stored, compressed or not. It can seek unless
+        `can_split` allowed cutting the file.
+        """

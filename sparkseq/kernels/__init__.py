@@ -1,0 +1,1 @@
+"""Arrow in, Arrow out: the code that executors run on rows."""

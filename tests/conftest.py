@@ -1,0 +1,41 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+ROOT = Path(__file__).resolve().parent.parent
+
+
+def pytest_addoption(parser):
+    parser.addoption("--connect", action="store_true", help="run the Spark tests through Spark Connect")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if "spark" in item.fixturenames:
+            item.add_marker(pytest.mark.spark)
+
+
+@pytest.fixture(scope="session")
+def corpora():
+    """The folder of real corpora, which is not part of the repository."""
+    folder = Path(os.environ.get("SPARKSEQ_CORPORA", ROOT.parent / "shared" / "data"))
+    if not folder.is_dir():
+        pytest.skip(f"no real corpora in {folder}; set SPARKSEQ_CORPORA")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def spark(request, tmp_path_factory):
+    from tests.sessions import start_session
+
+    session = start_session(tmp_path_factory.mktemp("spark"), connect=request.config.getoption("--connect"))
+    yield session
+    session.stop()

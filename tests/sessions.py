@@ -1,0 +1,26 @@
+"""The real Spark session that the tests share."""
+
+import os
+import sys
+
+from pyspark.sql import SparkSession
+
+
+def start_session(folder, *, connect):
+    os.environ["PYSPARK_PYTHON"] = sys.executable
+    os.environ["SPARK_LOCAL_IP"] = "127.0.0.1"
+    # Each task gets a second try, so that a test can fail one on purpose.
+    master = "local[2,2]"
+    builder = SparkSession.builder.remote(master) if connect else SparkSession.builder.master(master)
+    settings = {
+        "spark.ui.enabled": "false",
+        "spark.ui.showConsoleProgress": "false",
+        "spark.log.level": "OFF",
+        "spark.sql.shuffle.partitions": "3",
+        "spark.sql.warehouse.dir": str(folder / "warehouse"),
+        "spark.driver.memory": "3g",
+        "spark.driver.extraJavaOptions": "-XX:TieredStopAtLevel=1 -XX:+UseParallelGC",
+    }
+    for key, value in settings.items():
+        builder = builder.config(key, value)
+    return builder.getOrCreate()
