@@ -1,0 +1,78 @@
+"""Rows of ids as two flat arrays."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from itertools import chain
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+
+class Ragged(NamedTuple):
+    values: np.ndarray  # int32
+    offsets: np.ndarray  # int64, from 0 to len(values)
+
+    @classmethod
+    def from_lists(cls, rows: Sequence[Sequence[int]]) -> Ragged:
+        offsets = offsets_of(np.fromiter(map(len, rows), np.int64, len(rows)))
+        return cls(np.fromiter(chain.from_iterable(rows), np.int32, offsets[-1]), offsets)
+
+    @classmethod
+    def concat(cls, parts: Sequence[Ragged]) -> Ragged:
+        if len(parts) < 2:
+            return parts[0] if parts else cls.from_lists([])
+        lengths = np.concatenate([part.lengths for part in parts])
+        return cls(np.concatenate([part.values for part in parts]), offsets_of(lengths))
+
+    @property
+    def lengths(self) -> np.ndarray:
+        return np.diff(self.offsets)
+
+    def take(self, rows: np.ndarray) -> Ragged:
+        starts = self.offsets[rows]
+        lengths = self.offsets[rows + 1] - starts
+        offsets = offsets_of(lengths)
+        sources = np.repeat(starts - offsets[:-1], lengths)
+        sources += np.arange(offsets[-1])
+        return Ragged(self.values.take(sources), offsets)
+
+    def framed(self, first: int | None, last: int | None, rows: np.ndarray) -> Ragged:
+        """With an id before and an id after each row where `rows` is true."""
+        added = (first is not None) + (last is not None)
+        if not added:
+            return self
+        offsets = self.offsets + offsets_of(rows * added)
+        values = np.empty(offsets[-1], np.int32)
+        is_old = np.ones(len(values), bool)
+        for value, places in ((first, offsets[:-1][rows]), (last, offsets[1:][rows] - 1)):
+            if value is not None:
+                values[places] = value
+                is_old[places] = False
+        values[is_old] = self.values
+        return Ragged(values, offsets)
+
+
+def offsets_of(lengths: np.ndarray) -> np.ndarray:
+    offsets = np.zeros(len(lengths) + 1, np.int64)
+    np.cumsum(lengths, out=offsets[1:])
+    return offsets
+
+
+def text_buffers(texts: pa.Array) -> tuple[np.ndarray, np.ndarray]:
+    """The bytes of a large_string or large_binary array, and its offsets into them, from 0."""
+    if not len(texts):
+        return np.empty(0, np.uint8), np.zeros(1, np.int64)
+    _, offset_buffer, data = texts.buffers()
+    offsets = np.frombuffer(offset_buffer, np.int64, len(texts) + 1, texts.offset * 8)
+    return np.frombuffer(data or b"", np.uint8)[offsets[0] : offsets[-1]], offsets - offsets[0]
+
+
+def spans(offsets: np.ndarray, limit: int) -> Iterator[tuple[int, int]]:
+    """Consecutive ranges of rows that each hold at most `limit` items, or else one row."""
+    start, rows = 0, len(offsets) - 1
+    while start < rows:
+        stop = max(start + 1, int(np.searchsorted(offsets, offsets[start] + limit, "right")) - 1)
+        yield start, stop
+        start = stop
