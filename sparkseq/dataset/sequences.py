@@ -1,0 +1,96 @@
+"""The sequence columns of a dataset, and their true contents without stored padding."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from sparkseq.columns import stem
+from sparkseq.errors import DataError
+
+
+@dataclass(frozen=True)
+class SequenceColumn:
+    """A column of integer lists, as its entry in the manifest describes it."""
+
+    name: str
+    entry: dict[str, Any]
+
+    @property
+    def stem(self) -> str:
+        return stem(self.name)
+
+    @property
+    def packed(self) -> bool:
+        return "packed_length" in self.entry
+
+    @property
+    def segments_column(self) -> str:
+        return f"{self.stem}_segment_lengths"
+
+    @property
+    def length_column(self) -> str:
+        return f"{self.stem}_length"
+
+    @property
+    def companions(self) -> list[str]:
+        """The stored columns without which this one cannot be understood."""
+        return [self.segments_column] * self.packed + [self.length_column] * ("padded" in self.entry)
+
+    def lengths(self, batch: pa.RecordBatch) -> np.ndarray:
+        """The number of real tokens in each row."""
+        if "padded" in self.entry:
+            return batch[self.length_column].fill_null(0).to_numpy().astype(np.int64)
+        return list_lengths(batch[self.name])
+
+    def starts(self, stored: np.ndarray, true: np.ndarray) -> np.ndarray:
+        """Where each row's real tokens begin in the flat values, given both lengths of each row."""
+        return np.cumsum(stored) - (true if self.entry.get("padded") == "left" else stored)
+
+    def tokens(self, batch: pa.RecordBatch) -> pa.Array:
+        """All real tokens, end to end."""
+        values = batch[self.name].flatten()
+        if "padded" not in self.entry:
+            return values
+        lengths = self.lengths(batch)
+        return values.take(spread(self.starts(list_lengths(batch[self.name]), lengths), lengths))
+
+    def example_lengths(self, batch: pa.RecordBatch) -> np.ndarray:
+        """The length of each example: one for each row, or for each segment of packed rows."""
+        if self.packed:
+            return batch[self.segments_column].flatten().to_numpy().astype(np.int64)
+        return self.lengths(batch)
+
+
+def sequence_columns(columns: dict[str, dict[str, Any]]) -> list[SequenceColumn]:
+    found = [SequenceColumn(name, entry) for name, entry in columns.items() if entry.get("sequence")]
+    # Packing turns every other column into a list, which does not make it a sequence.
+    return [column for column in found if column.packed] or found
+
+
+def is_list(kind: pa.DataType) -> bool:
+    return pa.types.is_list(kind) or pa.types.is_large_list(kind) or pa.types.is_fixed_size_list(kind)
+
+
+def list_lengths(lists: pa.Array) -> np.ndarray:
+    """A null list counts as an empty one."""
+    return pc.list_value_length(lists).fill_null(0).to_numpy().astype(np.int64)
+
+
+def whole_numbers(values: pa.Array, column: str) -> np.ndarray:
+    if values.null_count:
+        raise DataError(
+            f"column {column!r} has a null inside a sequence, which an array of integers cannot hold. "
+            "Remove the nulls in the pipeline, or read the data with rows()."
+        )
+    return values.to_numpy()
+
+
+def spread(starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
+    """The ranges [start, start + length), end to end."""
+    ends = np.cumsum(lengths)
+    return np.repeat(starts - ends + lengths, lengths) + np.arange(ends[-1] if len(ends) else 0)

@@ -1,0 +1,59 @@
+"""The table of a run's input files, which turns an origin into a file and a line."""
+
+from __future__ import annotations
+
+from bisect import bisect_right
+from itertools import accumulate
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from sparkseq.errors import DataError
+
+_SCHEMA = pa.schema([("path", pa.string()), ("unit", pa.string()), ("lines", pa.int64())])
+
+
+class Sources:
+    """Numbers the lines of all input files in one sequence."""
+
+    def __init__(self) -> None:
+        self._paths: list[str] = []
+        self._units: list[str] = []
+        self._starts = [0]  # the first origin of each file, and then the next free one
+
+    def add(self, path: str, lines: int, unit: str = "line") -> int:
+        """Reserves `lines` origins and returns the first: origin `first + k` is line `k + 1`."""
+        first = self._starts[-1]
+        self._paths.append(path)
+        self._units.append(unit)
+        self._starts.append(first + lines)
+        return first
+
+    def locate(self, origin: int) -> dict[str, Any]:
+        """`file` and `line`, and `unit` where the number counts something other than lines."""
+        if not 0 <= origin < self._starts[-1]:
+            raise DataError(f"origin {origin} is in none of the {len(self._paths):,} input files.")
+        index = bisect_right(self._starts, origin) - 1
+        place = {"file": self._paths[index], "line": int(origin) - self._starts[index] + 1}
+        return place if self._units[index] == "line" else {**place, "unit": self._units[index]}
+
+    def describe(self, origin: int) -> str:
+        return "{file}:{line}".format_map(self.locate(origin))
+
+    def to_parquet(self) -> bytes:
+        # A file name need not be UTF-8, but a Parquet string must.
+        paths = [path.encode(errors="backslashreplace") for path in self._paths]
+        lines = [stop - start for start, stop in zip(self._starts, self._starts[1:], strict=False)]
+        buffer = pa.BufferOutputStream()
+        pq.write_table(pa.table([paths, self._units, lines], schema=_SCHEMA), buffer, compression="zstd")
+        return buffer.getvalue().to_pybytes()
+
+    @classmethod
+    def from_parquet(cls, content: bytes) -> Sources:
+        table = pq.ParquetFile(pa.BufferReader(content)).read(use_threads=False)
+        sources = cls()
+        sources._paths = table["path"].to_pylist()
+        sources._units = table["unit"].to_pylist()
+        sources._starts = [0, *accumulate(table["lines"].to_pylist())]
+        return sources
