@@ -1,0 +1,1 @@
+"""Runs a plan on Spark. The engine names no particular op."""

@@ -1,0 +1,67 @@
+"""Spark column expressions that ops share, and pyspark itself, imported on first use."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING, Any
+
+from sparkseq.columns import BRANCH, POSITION
+from sparkseq.errors import require
+
+if TYPE_CHECKING:
+    from pyspark.sql import Column
+    from pyspark.sql import functions as F
+    from pyspark.sql import types as T
+else:
+
+    class _Lazy:
+        """Building and checking a plan must work without pyspark, and start fast."""
+
+        def __init__(self, module: str) -> None:
+            self._module = module
+
+        def __getattr__(self, name: str) -> Any:
+            if name.startswith("__"):
+                raise AttributeError(name)
+            return getattr(require(self._module, extra="spark", purpose="Running a pipeline"), name)
+
+    F = _Lazy("pyspark.sql.functions")
+    T = _Lazy("pyspark.sql.types")
+
+__all__ = ["F", "T", "column", "identity_hash", "lookup", "loose", "row_hash", "stable_hash", "unit_hash"]
+
+
+def column(name: str) -> Column:
+    """The column of exactly this name; `F.col` would read a dot in it as a field."""
+    return F.col("`" + name.replace("`", "``") + "`")
+
+
+def loose(text: Column) -> Column:
+    """Text without case, punctuation, spacing and invisible characters."""
+    return F.regexp_replace(F.lower(text), r"[\p{P}\p{Z}\p{Cc}\p{Cf}]+", "")
+
+
+def stable_hash(purpose: str, values: Iterable[Column]) -> Column:
+    """64 bits that depend on the values alone. Hashes for different purposes are unrelated."""
+    # xxhash64 skips nulls, which would make (a, null) equal (null, a).
+    return F.xxhash64(F.lit(purpose), *(part for value in values for part in (value.isNull(), value)))
+
+
+def identity_hash(purpose: str, values: Sequence[Column]) -> tuple[Column, Column]:
+    """128 bits, for telling rows apart among billions."""
+    return stable_hash(f"{purpose}/high", values), stable_hash(f"{purpose}/low", values)
+
+
+def row_hash(purpose: str) -> Column:
+    """A row's own random number, from its place in source order."""
+    return F.xxhash64(F.lit(purpose), F.col(POSITION), F.col(BRANCH))
+
+
+def unit_hash(hashed: Column) -> Column:
+    """A 64-bit hash as a double in [0, 1)."""
+    return F.shiftrightunsigned(hashed, 11) / float(1 << 53)
+
+
+def lookup(numbers: Iterable[int], index: Column) -> Column:
+    """`numbers[index]`. Spark folds the text into one constant array, however long it is."""
+    return F.split(F.lit(",".join(map(str, numbers)) or "0"), ",").cast("array<bigint>")[index.cast("int")]

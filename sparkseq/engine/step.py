@@ -1,0 +1,112 @@
+"""What an op can ask of the engine while it compiles."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from sparkseq.columns import BRANCH, BRANCH_DIGITS, HIDDEN_PREFIX
+from sparkseq.engine import staging
+from sparkseq.engine.frame import ADDED_BY, DROPPED_BY, MARK_PREFIX, Frame
+from sparkseq.engine.ledger import Entry, Gauge
+from sparkseq.engine.sql import F
+from sparkseq.kernels.base import Kernel
+
+if TYPE_CHECKING:
+    from pyspark.sql import Column, DataFrame, SparkSession
+
+    from sparkseq.engine.run import Run
+
+ITEM = HIDDEN_PREFIX + "item"
+_ITEM_NUMBER = HIDDEN_PREFIX + "item_number"
+
+
+class Step:
+    """Ops drop and add rows only through these methods, which keep the ledger.
+
+    The engine puts the step's place before the message of any sparkseq error that the op raises,
+    and sets the returned frame's schema from the op's `check`.
+    """
+
+    def __init__(self, run: Run, entry: Entry) -> None:
+        self.run = run
+        self.entry = entry
+
+    @property
+    def spark(self) -> SparkSession:
+        return self.run.spark
+
+    @property
+    def previewing(self) -> bool:
+        """Only the first rows were read, so an op should not insist on sizes (of a vocabulary, say)."""
+        return self.run.preview_rows is not None
+
+    def drop(self, frame: Frame, reasons: Mapping[str, Column], splits: Sequence[str] | None = None) -> Frame:
+        """Drops each row for the first reason that is true of it, in these splits (None: all)."""
+        code = _mark(frame, DROPPED_BY)
+        marked = F.when(code.isNotNull(), code)
+        if splits is not None:
+            marked = marked.when(~frame.split.isin(*splits), code)
+        for reason, condition in reasons.items():
+            marked = marked.when(condition, self.run.ledger.code_for(self.entry, reason))
+        return replace(frame.with_columns({DROPPED_BY: marked}), gapless=False)
+
+    def expand(self, frame: Frame, items: Column, growth: float = 1) -> Frame:
+        """One row for each item of an array, which lands in the column ITEM; remove that when done.
+
+        A null or empty array leaves its row, with a null item: `drop` such rows first.
+        `growth` estimates how many times the bytes there will be.
+        """
+        df = frame.df.select("*", F.posexplode_outer(frame.if_live(items)).alias(_ITEM_NUMBER, ITEM))
+        number = F.coalesce(F.col(_ITEM_NUMBER), F.lit(0))
+        grown = frame.with_df(df, extents={name: e.scaled(growth) for name, e in frame.extents.items()})
+        grown = grown.with_columns(
+            {
+                BRANCH: F.concat(F.col(BRANCH), F.lpad(F.hex(number), BRANCH_DIGITS, "0")),
+                ADDED_BY: F.when(number > 0, self.entry.number).otherwise(_mark(frame, ADDED_BY)),
+            }
+        )
+        return grown.with_df(grown.df.drop(_ITEM_NUMBER))
+
+    def kernel(self, frame: Frame, kernel: Kernel) -> Frame:
+        """Adds a kernel to those that the next stage runs. `frame.arrow` is its input's schema."""
+        return replace(frame, kernels=(*frame.kernels, (self.entry.number, kernel)), staged=False)
+
+    def stage(self, frame: Frame) -> Frame:
+        """Computes and stores the live rows, for an op that reads them twice or needs exact extents."""
+        return staging.stage(self.run, frame, f"rows for {self.entry.op}")
+
+    def save(self, df: DataFrame, name: str) -> tuple[DataFrame, int]:
+        """Computes and stores a helper table, and counts its rows. Build it from staged frames."""
+        return staging.save(self.run, df, name)
+
+    def gauge(self, frame: Frame, value: Column, gauge: Gauge) -> Frame:
+        """Has the next stage measure `value` over all rows, at no job of its own."""
+        name = f"{MARK_PREFIX}gauge_{self.entry.number}"
+        self.run.ledger.gauges[name] = (self.entry, gauge)
+        return frame.with_columns({name: value})
+
+    def working(self, name: str) -> AbstractContextManager[None]:
+        """Shows and times a piece of work, such as a collect."""
+        return self.run.working(name)
+
+    def remember(self, key: str, compute: Callable[[], bytes]) -> bytes:
+        """Reuses costly bytes within this process and after a crash. `key` is a hex digest of all inputs."""
+        return self.run.remember(key, compute)
+
+    def warn(self, message: str) -> None:
+        self.run.warn(f"{self.entry.title}: {message}")
+
+    def limit(self, column: str, length: int) -> None:
+        """Notes a cut-off in tokens, for the report's histograms."""
+        self.entry.limits[column] = length
+
+    def count_inputs(self, indexes: Sequence[int]) -> None:
+        """Only these inputs' rows flow through the step; it merely consults the others."""
+        self.entry.inputs = [self.entry.inputs[index] for index in indexes]
+
+
+def _mark(frame: Frame, name: str) -> Column:
+    return F.col(name) if name in frame.df.columns else F.lit(None).cast("int")

@@ -1,0 +1,1 @@
+"""A pipeline as a checked, immutable value. Nothing here needs Spark or reads data."""

@@ -1,0 +1,108 @@
+"""A step with everything upstream of it, as a value."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar
+
+from sparkseq.errors import ConfigError
+from sparkseq.plan.op import BuiltinOp
+from sparkseq.plan.options import Options, given_options
+from sparkseq.plan.schema import Schema
+
+
+@dataclass(frozen=True)
+class Label:
+    """Where a step stands: its node's name, its number there from 1, and `file:line` if from a file."""
+
+    node: str
+    step: int
+    place: str | None = None
+
+    def describe(self, op_name: str) -> str:
+        inside = f"{self.node}, step {self.step}, {op_name}"
+        return f"{self.place} ({inside})" if self.place else f"({inside})"
+
+
+@dataclass(frozen=True)
+class Ref:
+    """An option's value that names another node, or one of its columns."""
+
+    node: Node
+    column: str | None = None
+
+    _described_as: ClassVar[str] = "a node"
+
+    @staticmethod
+    def _from_option(value: Any) -> Any:
+        return value._as_ref() if hasattr(type(value), "_as_ref") else value
+
+
+class Node:
+    """Checked when built. Equal nodes do the same work, whatever their labels, and run once."""
+
+    def __init__(self, op: BuiltinOp, parent: Node | None = None, label: Label | None = None) -> None:
+        if op.begins_node() and parent is not None:
+            raise ConfigError("this can only be the first step of a node")
+        if not op.begins_node() and parent is None:
+            raise ConfigError("a node's first step is a source, a combiner or 'use'")
+        self.op, self.parent, self.label = op, parent, label
+        self.inputs = (*([parent] if parent else []), *(ref.node for ref in refs_of(op)))
+        self.schema = output_schema(op, [node.schema for node in self.inputs])
+        options = plain(given_options(op), lambda ref: [ref.node.digest, ref.column])
+        self.digest = digest_of([op.op_name(), options, parent and parent.digest])
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Node) and self.digest == other.digest
+
+    def __hash__(self) -> int:
+        return hash(self.digest)
+
+    def __repr__(self) -> str:
+        return f"<{self.op.op_name()} {self.digest[:8]}>"
+
+
+def output_schema(op: BuiltinOp, inputs: Sequence[Schema]) -> Schema:
+    schema = op.check(*inputs)
+    return replace(
+        schema,
+        history=schema.history | {op.op_name()},
+        dropped=schema.dropped or op.drops_rows,
+        multiplied=schema.multiplied or op.multiplies_rows,
+    )
+
+
+def refs_of(op: BuiltinOp) -> Iterator[Ref]:
+    for value in given_options(op).values():
+        for item in value if isinstance(value, tuple) else [value]:
+            if isinstance(item, Ref):
+                yield item
+
+
+def plain(value: Any, name_ref: Callable[[Ref], Any]) -> Any:
+    """Option values as lists, dicts and scalars. Other objects stay as they are."""
+    if isinstance(value, Ref):
+        return name_ref(value)
+    if isinstance(value, Options):
+        return plain(given_options(value), name_ref)
+    if isinstance(value, Mapping):
+        return {key: plain(item, name_ref) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [plain(item, name_ref) for item in value]
+    return value
+
+
+def digest_of(value: Any) -> str:
+    return hashlib.sha256(json.dumps(value, default=name_object).encode()).hexdigest()
+
+
+def name_object(value: Any) -> str:
+    """Stands in for an option that JSON cannot hold. An object can offer `_identity()` to be equal by value."""
+    if hasattr(type(value), "_identity"):
+        return str(value._identity())
+    if isinstance(value, set | frozenset):
+        return repr(sorted(map(repr, value)))
+    return f"<{type(value).__name__} {id(value):x}>"

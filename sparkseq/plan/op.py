@@ -1,0 +1,75 @@
+"""The two kinds of op: a user's own, and sparkseq's."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, ClassVar
+
+from sparkseq.plan.options import Options
+from sparkseq.plan.schema import Schema
+
+if TYPE_CHECKING:
+    from pyspark.sql import DataFrame, SparkSession
+
+    from sparkseq.engine.frame import Frame
+    from sparkseq.engine.run import Run
+
+NO_IDENTITY = object()
+
+
+@dataclass(frozen=True, kw_only=True)
+class Op(Options):
+    """Your own step, for `Pipeline.then`: a frozen dataclass whose fields are its options.
+
+    Override `apply` to transform rows, or `read` to be a source. `validate` may check the options.
+    """
+
+    def apply(self, df: DataFrame) -> DataFrame:
+        """Columns that start with `_ss_` hold each row's order and origin: keep them if you can."""
+        raise NotImplementedError
+
+    def read(self, spark: SparkSession) -> DataFrame:
+        raise NotImplementedError
+
+
+@dataclass(frozen=True, kw_only=True)
+class BuiltinOp(Options):
+    """An op of sparkseq. Its docstring and `option` fields are its page in the reference.
+
+    `check` and `compile` get the previous step first, unless `starts_node`, and then the nodes
+    that the op's `Ref` options name, in the order of the fields.
+    """
+
+    # A source or a combiner.
+    starts_node: ClassVar[bool] = False
+    # It only calls `step.kernel`, so it shares one Arrow UDF with the kernels around it.
+    is_kernel: ClassVar[bool] = False
+    # Every row of the nodes it names goes on unseen, so their drops can be counted later.
+    passes_rows_through: ClassVar[bool] = False
+    # What it may do to rows; the plan records these in `Schema.dropped` and `Schema.multiplied`.
+    drops_rows: ClassVar[bool] = False
+    multiplies_rows: ClassVar[bool] = False
+
+    @classmethod
+    def op_name(cls) -> str:
+        return re.sub(r"(?<!^)(?=[A-Z])", "_", cls.__name__).lower()
+
+    def begins_node(self) -> bool:
+        return self.starts_node
+
+    def check(self, *inputs: Any) -> Schema:
+        """The output's Schema from those of the inputs, or a ConfigError. Reads no data."""
+        return inputs[0]
+
+    def compile(self, step: Any, *inputs: Any) -> Frame:
+        """The output's Frame, from an `engine.step.Step` and the inputs' Frames."""
+        raise NotImplementedError
+
+    def identity(self, run: Run, *inputs: Any) -> Any:
+        """What the result depends on besides the options, as JSON, or NO_IDENTITY. Gets the Schemas."""
+        return None
+
+    def physical_steps(self) -> tuple[str, ...]:
+        """What `explain` says that the op becomes."""
+        return ("Arrow kernel",) if self.is_kernel else ("column expressions",)

@@ -1,0 +1,212 @@
+"""What is known about the rows at one point of a pipeline."""
+
+from __future__ import annotations
+
+import enum
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import TypeVar
+
+from sparkseq.columns import HIDDEN_PREFIX, SPLIT, TRAIN, is_hidden
+from sparkseq.errors import ConfigError, suggest
+
+_V = TypeVar("_V")
+
+SIDES = ("encoder", "decoder")
+
+
+class Kind(enum.Enum):
+    TEXT = "text"
+    INTEGERS = "an array of integers"
+    OTHER = "of another type"
+    UNKNOWN = "not known before the data is read"
+
+
+@dataclass(frozen=True)
+class VocabUse:
+    """A vocabulary under its name in the dataset."""
+
+    maker: str  # equal only for the same vocabulary: a digest of its training step, or its path
+    columns: tuple[str, ...] = ()  # the text columns that it was trained on
+    extra_ids: int = 0
+
+
+@dataclass(frozen=True)
+class Tokens:
+    """How an id column was made and shaped."""
+
+    vocab: str | None = None
+    bos: bool = False
+    eos: bool = False
+    packed_length: int | None = None
+    padded: str | None = None  # "right" or "left"
+
+
+@dataclass(frozen=True)
+class Schema:
+    """Each op's `check` runs twice: when the plan is built, and on the real column types."""
+
+    columns: Mapping[str, Kind] = field(default_factory=dict)
+    open: bool = False  # the data may bring more columns
+    vocabs: Mapping[str, VocabUse] = field(default_factory=dict)
+    tokens: Mapping[str, Tokens] = field(default_factory=dict)
+    splits: tuple[str, ...] | None = None  # None: no `split` column, or one that came with the data
+    batch_size: int | None = None
+    ordered: bool = True  # False: row i means nothing to the user, so pairing needs a key
+    dropped: bool = False  # some step may have dropped rows
+    multiplied: bool = False  # some step made several rows of one, or one of several
+    history: frozenset[str] = frozenset()  # the names of the ops upstream
+
+    def require(self, names: Iterable[str], kind: Kind | None = None) -> tuple[str, ...]:
+        """Returns the names, if each is such a column or may turn out to be."""
+        names = tuple(names)
+        for name in names:
+            if names.count(name) > 1:
+                raise ConfigError(f"column {name!r} is named twice")
+            found = self.columns.get(name)
+            if found is None and not self.open:
+                if f"{name}_ids" in self.tokens:
+                    raise ConfigError(
+                        f"no column {name!r}: tokenize turned it into '{name}_ids'. "
+                        "Name that one, move this step before tokenize, or give tokenize keep_text: true."
+                    )
+                raise ConfigError(f"no column {name!r}. {suggest(name, self.columns)}")
+            if kind and found not in (kind, Kind.UNKNOWN, None):
+                raise ConfigError(f"column {name!r} must be {kind.value}, but is {found.value}")
+        return names
+
+    def text_columns(self, chosen: Sequence[str] | None = None) -> tuple[str, ...]:
+        """A text op's `columns`, checked. Empty only if the data has yet to show them."""
+        if chosen is not None:
+            return self._chosen(chosen, Kind.TEXT)
+        names = [name for name in SIDES if name in self.columns] or list({"text"} & set(self.columns))
+        if not names and not self.open:
+            hint = "Text steps go before tokenize." if self.tokens else "Name some in 'columns'."
+            raise ConfigError(f"no column is called text, encoder or decoder; there are {self._list()}. {hint}")
+        return self.require(names, Kind.TEXT)
+
+    def sequence_columns(self, chosen: Sequence[str] | None = None) -> tuple[str, ...]:
+        """A sequence op's `columns`, checked. Empty only if the data has yet to show them."""
+        if chosen is not None:
+            return self._chosen(chosen, Kind.INTEGERS)
+        usual = [name for name in ("encoder_ids", "decoder_ids", "text_ids") if name in self.columns]
+        names = list(dict.fromkeys([*usual, *self.tokens]))
+        if not names and not self.open:
+            raise ConfigError(
+                f"no token columns among {self._list()}. Tokenize first, or name integer arrays in 'columns'."
+            )
+        return self.require(names, Kind.INTEGERS)
+
+    def droppable_splits(self, chosen: Sequence[str]) -> tuple[str, ...]:
+        """The `splits` option of an op that drops rows, checked."""
+        known = self.splits or (None if self.open or SPLIT in self.columns else (TRAIN,))
+        for name in chosen:
+            if known and name not in (*known, TRAIN):
+                raise ConfigError(f"the rows have no split {name!r} at this step. {suggest(name, known)}")
+        return tuple(chosen)
+
+    def refuse_after(self, ops: Iterable[str], because: str) -> None:
+        for name in ops:
+            if name in self.history:
+                raise ConfigError(f"this cannot come after {name}: {because}. Move it before {name}.")
+
+    def with_column(self, name: str, kind: Kind, tokens: Tokens | None = None) -> Schema:
+        """Adds the column, or replaces it in place."""
+        if not name or is_hidden(name):
+            raise ConfigError(f"a column's name cannot be empty or start with {HIDDEN_PREFIX!r}: {name!r}")
+        made = {**self.tokens, name: tokens} if tokens else _without(self.tokens, [name])
+        splits = None if name == SPLIT else self.splits
+        return replace(self, columns={**self.columns, name: kind}, tokens=made, splits=splits)
+
+    def with_splits(self, names: Iterable[str]) -> Schema:
+        return replace(self.with_column(SPLIT, Kind.TEXT), splits=tuple(dict.fromkeys(names)))
+
+    def without(self, *names: str) -> Schema:
+        return replace(self, columns=_without(self.columns, names), tokens=_without(self.tokens, names))
+
+    def select(self, sources: Mapping[str, str]) -> Schema:
+        """Only these columns, as {new name: old name}; what is known of each follows it."""
+
+        def renamed(names: tuple[str, ...]) -> tuple[str, ...]:
+            return tuple(new for new, old in sources.items() if old in names)
+
+        return replace(
+            self,
+            open=False,
+            columns={new: self.columns.get(old, Kind.UNKNOWN) for new, old in sources.items()},
+            tokens={new: self.tokens[old] for new, old in sources.items() if old in self.tokens},
+            vocabs={name: replace(use, columns=renamed(use.columns)) for name, use in self.vocabs.items()},
+            splits=self.splits if sources.get(SPLIT) == SPLIT else None,
+        )
+
+    def _chosen(self, names: Sequence[str], kind: Kind) -> tuple[str, ...]:
+        if not names:
+            raise ConfigError("option 'columns' is empty. Name a column, or leave the option out.")
+        return self.require(names, kind)
+
+    def _list(self) -> str:
+        return ", ".join(self.columns) or "none"
+
+
+def combine(schemas: Sequence[Schema]) -> Schema:
+    """The schema of several inputs' rows together. The first to have a column says what it is."""
+    columns: dict[str, Kind] = {}
+    tokens: dict[str, Tokens] = {}
+    vocabs: dict[str, VocabUse] = {}
+    for schema in schemas:
+        columns |= _without(schema.columns, columns)
+        tokens |= _without(schema.tokens, tokens)
+        for name, use in schema.vocabs.items():
+            known = vocabs.get(name, use)
+            if known.maker != use.maker:
+                raise ConfigError(
+                    f"two different vocabularies are both called {name!r}. Give each train_vocab its own "
+                    "'name', or train and tokenize after the nodes are combined."
+                )
+            vocabs[name] = replace(use, columns=tuple(dict.fromkeys(known.columns + use.columns)))
+    return Schema(
+        columns=columns,
+        tokens=tokens,
+        vocabs=vocabs,
+        open=any(schema.open for schema in schemas),
+        splits=_combined_splits(schemas),
+        batch_size=next((schema.batch_size for schema in schemas if schema.batch_size), None),
+        ordered=all(schema.ordered for schema in schemas),
+        dropped=any(schema.dropped for schema in schemas),
+        multiplied=any(schema.multiplied for schema in schemas),
+        history=frozenset().union(*(schema.history for schema in schemas)),
+    )
+
+
+def stack(schemas: Sequence[Schema]) -> Schema:
+    """The schema of a union by column name. Other columns may be missing on some inputs; these may not."""
+    whole = combine(schemas)
+    for name, kind in whole.columns.items():
+        essential = name in (*SIDES, "text") or name in whole.tokens
+        for number, schema in enumerate(schemas, 1):
+            found = schema.columns.get(name)
+            if found is None and essential and not schema.open:
+                raise ConfigError(
+                    f"input {number} has no column {name!r}, only {schema._list()}. "
+                    "Bring the inputs to the same columns first, with select."
+                )
+            if found and found is not kind and Kind.UNKNOWN not in (found, kind):
+                raise ConfigError(f"column {name!r} is {kind.value} in one input, {found.value} in another")
+            if found and schema.tokens.get(name) != whole.tokens.get(name):
+                raise ConfigError(
+                    f"column {name!r} was tokenized, padded or packed in different ways in two inputs. "
+                    "Do that after the nodes are combined."
+                )
+    return whole
+
+
+def _combined_splits(schemas: Sequence[Schema]) -> tuple[str, ...] | None:
+    unknown = any(s.splits is None and (s.open or SPLIT in s.columns) for s in schemas)
+    if unknown or not any(schema.splits for schema in schemas):
+        return None
+    return tuple(dict.fromkeys(name for schema in schemas for name in schema.splits or (TRAIN,)))
+
+
+def _without(mapping: Mapping[str, _V], names: Iterable[str]) -> dict[str, _V]:
+    gone = set(names)
+    return {name: value for name, value in mapping.items() if name not in gone}
