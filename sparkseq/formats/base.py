@@ -23,6 +23,9 @@ BOOKKEEPING = pa.schema(
     [(LINE, pa.int64()), (PROBLEM, pa.string()), (DETAIL, pa.string()), (RAW, pa.binary())]
 )
 
+# What a parser gives when the fields are only known after reading. Its op turns this into columns.
+ALL_FIELDS = pa.field("_ss_fields", pa.map_(pa.string(), pa.string()))
+
 
 class UnreadableError(DataError):
     """A fault of a whole file, which quarantine cannot set aside. The engine adds the file's name."""

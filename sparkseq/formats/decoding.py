@@ -131,7 +131,7 @@ def _refusal(head: bytes, encoding: str) -> str | None:
             return message
     if encoding.startswith(("utf-16", "utf-32")):
         return None
-    if re.match(rb"([\t-~]\x00){4}|(\x00[\t-~]){4}", head):
+    if re.match(rb"([^\0]\0){4}|(\0[^\0]){4}", head):
         order = "le" if head[0] else "be"
         return f"UTF-16 without a byte-order mark, it seems. Set `encoding: utf-16-{order}`."
     start = head[:4096]

@@ -1,0 +1,170 @@
+"""Finds a CSV file's delimiter and header from its first lines."""
+
+from __future__ import annotations
+
+import csv
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from sparkseq.errors import suggest
+from sparkseq.formats.base import HEAD_BYTES, UnreadableError
+
+DELIMITERS = ("\t", ",", ";", "|")
+MAX_TITLE_ROWS = 20
+_SAMPLE_ROWS = 200
+
+
+class Row(NamedTuple):
+    line: int
+    cells: list[str]
+
+
+@dataclass(frozen=True)
+class Layout:
+    delimiter: str
+    quoting: bool
+    line_end: str
+    rows: list[Row]  # a sample, from the header (or else the first row) on, without empty rows
+    has_title: bool = False
+
+    @property
+    def width(self) -> int:
+        return len(self.rows[0].cells) if self.rows else 0
+
+    @property
+    def agreement(self) -> float:
+        """The share of the sample that is as wide as its first row."""
+        return sum(len(row.cells) == self.width for row in self.rows) / max(1, len(self.rows))
+
+    def from_row(self, index: int) -> Layout:
+        return Layout(self.delimiter, self.quoting, self.line_end, self.rows[index:], has_title=index > 0)
+
+
+def find_layout(
+    name: str,
+    head: bytes,
+    *,
+    fields: Sequence[str] = (),
+    delimiter: str | None = None,
+    header: bool = True,
+    quoting: bool | None = None,
+) -> Layout:
+    """`head` is the file's start in UTF-8, and `fields` are names that the header must hold."""
+    usual = "\t" if re.search(r"\.(tsv|tab)(\.\w+)?$", name, re.IGNORECASE) else ","
+    if delimiter is None and usual == "\t" and not header:
+        delimiter = usual
+    candidates = [delimiter] if delimiter else sorted(DELIMITERS, key=lambda each: each != usual)
+    layouts = [
+        _sample(head, each, each != "\t" if quoting is None else quoting, header) for each in candidates
+    ]
+    if not layouts[0].rows:
+        if len(head) >= HEAD_BYTES:
+            raise UnreadableError(
+                f"there is no row in its first {HEAD_BYTES:,} bytes. Remove the empty ones."
+            )
+        return layouts[0]
+    if fields and (layout := _holding(fields, layouts)):
+        return layout
+    layout = _most_regular([_below_title(each) if header else each for each in layouts])
+    first = layout.rows[0]
+    if header and quoting is None and not layout.quoting and all(map(_is_quoted, first.cells)):
+        raise UnreadableError(
+            "the header's names are in quote marks, which are text in a tab-separated file. "
+            "Set `quoting: true`.",
+            first.line,
+        )
+    return layout
+
+
+def fold(name: str) -> str:
+    """What is left of a header name without case, and with spaces and underscores alike."""
+    return " ".join(name.replace("_", " ").casefold().split())
+
+
+def position(field: str | int, header: Row) -> int:
+    """Where a field is in the header. An exact name beats one in another case or spacing."""
+    if isinstance(field, int):
+        if field >= len(header.cells):
+            raise UnreadableError(
+                f"there is no field {field}: the first row has {len(header.cells)}, numbered from 0. "
+                "Check `columns` and `delimiter`.",
+                header.line,
+            )
+        return field
+    found = [i for i, cell in enumerate(header.cells) if cell == field]
+    found = found or [i for i, cell in enumerate(header.cells) if fold(cell) == fold(field)]
+    if not found:
+        names = [cell.strip()[:40] for cell in header.cells[:30]]
+        raise UnreadableError(
+            f"the header has no field {field!r}. {suggest(field, names)} "
+            "If the file has no header, set `header: false` and give fields by number.",
+            header.line,
+        )
+    if len(found) > 1:
+        raise UnreadableError(
+            f"the header has {field!r} more than once. "
+            f"Give the one you mean by number in `columns`: {' or '.join(map(str, found))}.",
+            header.line,
+        )
+    return found[0]
+
+
+def _sample(head: bytes, delimiter: str, quoting: bool, header: bool) -> Layout:
+    text = head.decode(errors="replace").replace("\0", "").lstrip("\ufeff")
+    # Excel for Mac ends rows at CR. Without a header, a CR in the first row may well be text.
+    ends_at_cr = re.match(r"[^\r\n]*\r(?!\r*\n)", text) and (header or "\n" not in text)
+    line_end = "\r" if ends_at_cr else "\n"
+    lines = [re.sub("[\r\n]", " ", line.rstrip("\r")) for line in text.split(line_end)]
+    reader = csv.reader(lines, delimiter=delimiter, quoting=csv.QUOTE_MINIMAL if quoting else csv.QUOTE_NONE)
+    rows, line = [], 1
+    for cells in reader:
+        if lines[line - 1].strip(f" \t{delimiter}"):
+            rows.append(Row(line, cells))
+        line = reader.line_num + 1
+        if len(rows) > _SAMPLE_ROWS:
+            break
+    if len(head) >= HEAD_BYTES and len(rows) > 1:
+        rows.pop()  # it may be cut short
+    return Layout(delimiter, quoting, line_end, rows)
+
+
+def _holding(fields: Sequence[str], layouts: list[Layout]) -> Layout | None:
+    wanted = set(map(fold, fields))
+    found = [
+        layout.from_row(index)
+        for layout in layouts
+        for index, row in enumerate(layout.rows[: MAX_TITLE_ROWS + 1])
+        if wanted <= set(map(fold, row.cells))
+    ]
+    return min(found, key=lambda each: (each.rows[0].line, -each.width), default=None)
+
+
+def _below_title(layout: Layout) -> Layout:
+    """Skips rows that hold only a first cell, if a regular table of several columns follows."""
+    rows = layout.rows
+    index = next((i for i, row in enumerate(rows) if any(cell.strip() for cell in row.cells[1:])), 0)
+    if not 0 < index <= MAX_TITLE_ROWS:
+        return layout
+    table = layout.from_row(index)
+    # One word right above the rows is more likely the header of a single column.
+    is_name = re.fullmatch(r"\w+", rows[0].cells[0]) and rows[1].line == rows[0].line + 1
+    return table if not is_name and len(table.rows) > 1 and table.agreement > 0.9 else layout
+
+
+def _most_regular(layouts: list[Layout]) -> Layout:
+    def score(layout: Layout) -> tuple[bool, bool, float, bool]:
+        return layout.agreement > 0.5, not layout.has_title, layout.agreement, layout.delimiter == "\t"
+
+    tables = sorted((layout for layout in layouts if layout.width > 1), key=score, reverse=True)
+    if len(tables) > 1 and score(tables[0]) == score(tables[1]):
+        raise UnreadableError(
+            f"both {tables[0].delimiter!r} and {tables[1].delimiter!r} could be the delimiter. Set `delimiter`.",
+            tables[0].rows[0].line,
+        )
+    return tables[0] if tables else layouts[0]
+
+
+def _is_quoted(cell: str) -> bool:
+    return len(cell) > 1 and cell[0] == cell[-1] == '"'

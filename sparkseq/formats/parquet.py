@@ -1,0 +1,175 @@
+"""Parquet files. The first file's schema is the source's, and the others must fit it without loss."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import BinaryIO, ClassVar
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+from pyarrow import types
+
+from sparkseq.errors import suggest
+from sparkseq.formats.arrow_types import convert, is_list, spark_type
+from sparkseq.formats.base import Block, Parser, UnreadableError
+from sparkseq.formats.batches import BATCH_BYTES, Fault, to_batch
+from sparkseq.formats.fields import TEXT_COLUMNS, steps_of
+from sparkseq.formats.lines import KEPT_BYTES
+
+Columns = tuple[tuple[str, str], ...]  # each column's name, and its field
+
+_MAX_BATCH_ROWS = 8192
+_CHECKSUMS = {"page_checksum_verification": True} if int(pa.__version__.split(".")[0]) >= 15 else {}
+
+
+def first_schema(stream: BinaryIO, columns: Columns | None) -> pa.Schema:
+    """The columns that a source gives whose first file this is. Reads the footer alone."""
+    with _refusing_damage():
+        stored = pq.ParquetFile(stream).schema_arrow
+    no_rows = pa.RecordBatch.from_pylist([], stored)
+    fields = []
+    for name, path in columns or _all_columns(stored):
+        try:
+            fields.append((name, spark_type(_select(no_rows, name, path).type)))
+        except TypeError as error:
+            raise UnreadableError(f"field {path!r}: {error}. Leave it out with `columns`.") from None
+    return pa.schema(fields)
+
+
+@dataclass(frozen=True, kw_only=True)
+class ParquetParser(Parser):
+    target: pa.Schema  # from `first_schema`
+    columns: Columns | None = None
+
+    unit: ClassVar[str] = "row"
+
+    @property
+    def schema(self) -> pa.Schema:
+        return self.target
+
+    def parse(self, stream: BinaryIO, block: Block) -> Iterator[pa.RecordBatch]:
+        block.lines = 0
+        with _refusing_damage():
+            file = pq.ParquetFile(stream, buffer_size=1 << 20, pre_buffer=False, **_CHECKSUMS)
+            columns = self.columns or self._same_columns(file.schema_arrow)
+            needed = list(dict.fromkeys(str(_steps(file.schema_arrow, path)[0]) for _, path in columns))
+            for index in range(file.num_row_groups):
+                group = file.metadata.row_group(index)
+                rows = min(_MAX_BATCH_ROWS, 1 + BATCH_BYTES * group.num_rows // (1 + group.total_byte_size))
+                for batch in file.iter_batches(rows, [index], needed, use_threads=False):
+                    yield self._checked([self._column(batch, *column) for column in columns], block.lines + 1)
+                    block.lines += batch.num_rows
+
+    def _same_columns(self, stored: pa.Schema) -> Columns:
+        names = [name for name, _ in _all_columns(stored)]
+        if sorted(names) != sorted(self.target.names):
+            raise UnreadableError(
+                f"its columns are {', '.join(names)}, but the first file's are {', '.join(self.target.names)}. "
+                "Choose the ones they share in `columns`, or read them as two sources."
+            )
+        return tuple((name, name) for name in self.target.names)
+
+    def _column(self, batch: pa.RecordBatch, name: str, path: str) -> pa.Array:
+        array, target = _select(batch, name, path), self.target.field(name).type
+        try:
+            array = convert(array, target)
+            array.validate(full=True)  # the Parquet reader does not check that strings are UTF-8
+        except (TypeError, pa.ArrowException) as error:
+            raise UnreadableError(
+                f"field {path!r} cannot be read without loss as {target}, its type in the first file ({error}). "
+                "Leave it out with `columns`, or read such files as a source of their own."
+            ) from None
+        return array
+
+    def _checked(self, arrays: list[pa.Array], first: int) -> pa.RecordBatch:
+        faults: dict[int, Fault] = {}
+
+        def add(rows: pa.Array, problem: str, detail: str) -> None:
+            for row in pc.indices_nonzero(rows).to_pylist():
+                values = {
+                    name: array[row].as_py() for name, array in zip(self.target.names, arrays, strict=True)
+                }
+                raw = json.dumps(values, ensure_ascii=False, default=str).encode()
+                faults.setdefault(
+                    row, Fault(problem, detail, raw[:KEPT_BYTES] if problem == "too_long" else raw)
+                )
+
+        for name, array in zip(self.target.names, arrays, strict=True):
+            if name in TEXT_COLUMNS:
+                add(array.is_null(), "missing_field", f"{name!r} is null, so there is no text.")
+            if types.is_string(array.type):
+                detail = (
+                    f"{name!r} is longer than max_line_bytes ({self.max_line_bytes:,}). "
+                    "Raise that limit if the text really is so long."
+                )
+                add(pc.greater(pc.binary_length(array), self.max_line_bytes), "too_long", detail)
+        rows = np.arange(len(arrays[0]))
+        if faults:
+            good = pa.array(rows, mask=np.isin(rows, list(faults)))
+            arrays = [array.take(good) for array in arrays]
+        return to_batch(self.target, arrays, rows + first, faults)
+
+
+@contextmanager
+def _refusing_damage() -> Iterator[None]:
+    try:
+        yield
+    except (pa.ArrowException, OSError) as error:
+        if isinstance(error, MemoryError) or getattr(error, "errno", None):  # not the file's fault
+            raise
+        reason = str(error).strip().partition("\n")[0]
+        raise UnreadableError(
+            f"this is not a whole Parquet file ({reason}). Copy it again, or narrow `path` to leave it out."
+        ) from None
+
+
+def _all_columns(stored: pa.Schema) -> Columns:
+    # pandas stores an unnamed index, which is no column to its users, after any filter or shuffle.
+    return tuple((name, name) for name in stored.names if not name.startswith("__index_level_"))
+
+
+def _steps(stored: pa.Schema, path: str) -> Sequence[str | int]:
+    steps = (path,) if path in stored.names else steps_of(path)
+    if steps[0] not in stored.names:
+        raise UnreadableError(f"there is no field {path!r}. {suggest(steps[0], stored.names)}")
+    if stored.names.count(steps[0]) > 1:
+        raise UnreadableError(
+            f"it has two columns named {steps[0]!r}. Write the file again with other names."
+        )
+    return steps
+
+
+def _select(batch: pa.RecordBatch, name: str, path: str) -> pa.Array:
+    top, *steps = _steps(batch.schema, path)
+    array = batch[top]
+    for step in steps:
+        kind = array.type
+        keys = [each.name for each in kind] if types.is_struct(kind) else []
+        if step in keys:
+            array = array.flatten()[keys.index(step)]
+        elif isinstance(step, int) and is_list(kind):
+            array = _item(array, step)
+        elif isinstance(step, str) and types.is_map(kind) and types.is_string(kind.key_type):
+            array = pc.map_lookup(array, step, "last")
+        else:
+            hint = suggest(step, keys) if keys else f"What comes before {step!r} is of type {kind}."
+            raise UnreadableError(f"there is no field {path!r}. {hint}")
+    kind = array.type
+    is_number = types.is_integer(kind) or types.is_floating(kind) or types.is_decimal(kind)
+    if name in TEXT_COLUMNS and (is_number or types.is_binary(kind) or types.is_large_binary(kind)):
+        return array.cast(pa.string(), safe=False)  # validated with the other strings
+    return array
+
+
+def _item(lists: pa.Array, index: int) -> pa.Array:
+    """Each list's item at `index`, or null where it has none."""
+    sizes = pc.list_value_length(lists).fill_null(0).to_numpy()
+    within = sizes + index if index < 0 else np.full(len(sizes), index)
+    return lists.flatten().take(
+        pa.array(sizes.cumsum() - sizes + within, mask=(within < 0) | (within >= sizes))
+    )

@@ -1,0 +1,185 @@
+import csv
+import gzip
+import io
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from sparkseq.formats.base import UnreadableError
+from sparkseq.formats.csv_layout import find_layout
+from sparkseq.formats.delimited import CsvParser
+from tests.formats.reading import read
+
+PAIR = (("source", "source"), ("target", "target"))
+ROWS = [{"source": "NA", "target": "null"}, {"source": "007", "target": "C:\\dir\\"}]
+CLEAN = "source,target\nNA,null\n007,C:\\dir\\\n"
+
+SAME_AS_CLEAN = {
+    "clean": CLEAN,
+    "semicolons": CLEAN.replace(",", ";"),
+    "tabs": CLEAN.replace(",", "\t"),
+    "pipes": CLEAN.replace(",", "|"),
+    "crlf": CLEAN.replace("\n", "\r\n"),
+    "cr only": CLEAN.replace("\n", "\r"),
+    "cr cr lf": CLEAN.replace("\n", "\r\r\n"),
+    "no final newline": CLEAN[:-1],
+    "mark": "\ufeff" + CLEAN,
+    "utf-16": CLEAN.replace(",", "\t").encode("utf-16"),
+    "gzip": gzip.compress(CLEAN.encode()),
+    "all quoted": '\ufeff"source","target"\n"NA","null"\n"007","C:\\dir\\"\n',
+    "title": "Exported pairs\n\n" + CLEAN,
+    "padded title": "Exported pairs,\n,\n" + CLEAN,
+    "separator hint": "sep=;\n" + CLEAN.replace(",", ";"),
+    "empty rows": "\n" + CLEAN.replace("\n", "\n\n,\n  \n"),
+    "header in another case": CLEAN.replace("source,target", " Source , TARGET"),
+    "another order": "target,source\nnull,NA\nC:\\dir\\,007\n",
+    "two files after cat": "\ufeffsource,target\nNA,null\n\ufeffsource,target\n007,C:\\dir\\\n",
+}
+
+
+@pytest.mark.parametrize("form", SAME_AS_CLEAN)
+@pytest.mark.parametrize("columns", [PAIR, None])
+def test_forms_read_like_a_clean_file(form, columns):
+    result = read(CsvParser(columns=columns), SAME_AS_CLEAN[form], name="a.csv", chunk_bytes=5)
+    assert (result.rows, result.bad) == (ROWS, [])
+    assert bool(result.warnings) == any(word in form for word in ("title", "hint", "cat"))
+
+
+def test_rows_keep_the_line_they_start_on():
+    result = read(CsvParser(columns=PAIR), 'Title, with comma\nsource,target\n"a\n\nb","say ""hi"""\n\nc,d\n')
+    assert result.rows == [{"source": "a\n\nb", "target": 'say "hi"'}, {"source": "c", "target": "d"}]
+    assert (result.lines, result.line_count) == ([3, 7], 7)
+
+
+def test_the_delimiter_is_the_one_under_which_the_header_holds_the_fields():
+    data = "price, net;name, short\n1,5;a,b\n"
+    assert read(CsvParser(columns=(("text", "price, net"),)), data).texts == ["1,5"]
+
+
+def test_an_ambiguous_delimiter_is_refused():
+    with pytest.raises(UnreadableError, match="Set `delimiter`"):
+        read(CsvParser(header=False), "Hello, you;Hallo, du\nYes, sir;Ja, Herr\n")
+
+
+def test_too_many_or_too_few_fields_spoil_only_their_rows():
+    result = read(CsvParser(columns=PAIR), "source,target\na,b,c\nd\ne,f\ng,h,\n")
+    assert result.rows == [{"source": "e", "target": "f"}]
+    assert result.bad == [(2, "field_count", b"a,b,c"), (3, "field_count", b"d"), (5, "field_count", b"g,h,")]
+    assert "has 3 fields, but the header (line 1) has 2" in result.details[0]
+
+
+def test_one_column_with_bare_commas_is_not_taken_for_a_title():
+    result = read(CsvParser(), "text\nYes, sir\nNo, sir\nWell, sir\n", name="a.csv")
+    assert [problem for _, problem, _ in result.bad] == ["field_count"] * 3
+
+
+def test_an_empty_cell_of_a_single_column_keeps_its_place():
+    assert read(CsvParser(), "text\na\n\n\nb\n\n").texts == ["a", "", "", "b"]
+
+
+def test_backslash_escapes_are_refused_by_name():
+    result = read(CsvParser(), 'a,b\n1,"say \\"hi\\" now"\n2,fine\n')
+    assert (result.lines, result.bad[0][:2]) == ([3], (2, "bad_quoting"))
+    assert "backslash" in result.details[0]
+
+
+@pytest.mark.parametrize("rows", ['1,"open\n2,b\n', '1,"open\n2,"b"\n3,c\n', '1,"x \\"y\\"\nmore, text"\n'])
+def test_a_row_whose_end_is_unknown_refuses_the_file(rows):
+    with pytest.raises(UnreadableError, match="quote mark") as caught:
+        read(CsvParser(), "a,b\n" + rows)
+    assert caught.value.line == 2
+
+
+def test_a_quote_mark_is_text_in_tsv():
+    data = 'a\tb\n"open\tone\ntwo\tclosed"\n'
+    assert read(CsvParser(), data).rows == [{"a": '"open', "b": "one"}, {"a": "two", "b": 'closed"'}]
+    assert read(CsvParser(quoting=True), 'a\tb\n"x\ty"\tz\n').rows == [{"a": "x\ty", "b": "z"}]
+
+
+def test_a_tsv_that_looks_quoted_is_not_misread_silently():
+    data = 'a\tb\n1\t"say ""hi"""\n'
+    assert "line 2 looks quoted" in read(CsvParser(), data).warnings[0]
+    assert read(CsvParser(quoting=False), data).warnings == []
+    with pytest.raises(UnreadableError, match="quoting: true"):
+        read(CsvParser(columns=PAIR), '"source"\t"target"\n"a"\t"b"\n')
+
+
+@pytest.mark.parametrize("character", ["\r", "\u2028", "\x85", "\f"])
+def test_only_a_line_end_ends_a_row(character):
+    value = f"x{character}y"
+    assert read(CsvParser(), f'a,b\n{value},z\n{value},"{value}"\n').rows == [
+        {"a": value, "b": "z"},
+        {"a": value, "b": value},
+    ]
+    assert read(CsvParser(header=False), f"{value}\tz\n").rows == [{"0": value, "1": "z"}]
+
+
+def test_fields_are_numbered_without_a_header():
+    parser = CsvParser(header=False, columns=(("encoder", 2), ("decoder", 0)))
+    assert read(parser, "a, b\tc\td, e\n").rows == [{"encoder": "d, e", "decoder": "a, b"}]
+    with pytest.raises(UnreadableError, match="no field 2: the first row has 2"):
+        read(parser, "a\tb\n")
+
+
+@pytest.mark.parametrize(
+    ("columns", "data", "message"),
+    [
+        (PAIR, "source;targte\na;b\n", "no field 'target'. Did you mean 'targte'"),
+        (PAIR, "source,target,target\na,b,c\n", "more than once.*1 or 2"),
+        (None, "id,ID\na,b\n", "more than once"),
+        (None, b"caf\xe9,b\n1,2\n", "header cannot be read.*encoding"),
+        (None, "a,b\n1,2\nb,a\n2,1\n", "header again, in another order"),
+    ],
+)
+def test_header_faults_refuse_the_file(columns, data, message):
+    with pytest.raises(UnreadableError, match=message):
+        read(CsvParser(columns=columns), data)
+
+
+def test_an_unnamed_field_goes_by_its_number():
+    result = read(CsvParser(), ",Source Text\n0,a\n")
+    assert (result.rows, result.facts) == ([{"0": "0", "source text": "a"}], [["0", "Source Text"]])
+
+
+def test_bad_bytes_spoil_the_whole_quoted_row():
+    result = read(CsvParser(), b'a,b\n1,"x\ncaf\xe9"\n2,"\0"\n3,ok\n')
+    assert (result.lines, result.bad) == (
+        [5],
+        [(2, "invalid_utf8", b'1,"x\ncaf\xe9"'), (4, "nul_byte", b'2,"\0"')],
+    )
+
+
+def test_long_rows():
+    long = "x" * 200_000  # past the csv module's own limit
+    assert read(CsvParser(), f'a,b\n1,"{long}"\n').rows == [{"a": "1", "b": long}]
+    assert read(CsvParser(max_line_bytes=9), f"a,b\n1,{long}\n2,b\n").bad == [(2, "too_long", b"1,xxxxxxx")]
+    with pytest.raises(UnreadableError, match="max_line_bytes"):
+        read(CsvParser(max_line_bytes=99), 'a,b\n1,"open\n' + "2,b\n" * 100)
+
+
+@pytest.mark.parametrize("data", ["", "\n\n", "a,b\n"])
+def test_a_file_without_rows(data):
+    assert read(CsvParser(), data).rows == []
+
+
+def test_a_layout_can_be_guessed_from_a_head():
+    layout = find_layout("a.csv", b"My export\n\nen;de\nYes, sir;Ja\nNo;Nein\n")
+    assert (layout.delimiter, layout.rows[0]) == (";", (3, ["en", "de"]))
+
+
+CELLS = st.text(st.sampled_from('ab ,;\t"\\\r\né\u2028'), max_size=6)
+
+
+@settings(max_examples=200)
+@given(
+    st.lists(st.tuples(CELLS.map("x{}".format), CELLS), max_size=6),
+    st.sampled_from(",;\t"),
+    st.sampled_from([csv.QUOTE_MINIMAL, csv.QUOTE_ALL]),
+    st.integers(1, 30),
+)
+def test_whatever_the_csv_module_writes_reads_back(rows, delimiter, quoting, chunk_bytes):
+    text = io.StringIO()
+    csv.writer(text, delimiter=delimiter, quoting=quoting).writerows([("source", "target"), *rows])
+    result = read(CsvParser(columns=PAIR, quoting=True), text.getvalue(), chunk_bytes=chunk_bytes)
+    assert ([tuple(row.values()) for row in result.rows], result.bad) == (rows, [])
