@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import cached_property
+from itertools import pairwise
 
 import pyarrow as pa
 
@@ -27,6 +28,10 @@ class Codec(ABC):
     @abstractmethod
     def encode(self, texts: pa.Array) -> Ragged:
         """The ids of a large_string array without nulls."""
+
+    def encode_pieces(self, texts: pa.Array) -> Iterable[list[str]]:
+        ids = self.encode(texts)
+        return (self.pieces(ids.values[start:stop].tolist()) for start, stop in pairwise(ids.offsets))
 
     @abstractmethod
     def decode(self, rows: list[list[int]]) -> list[str]: ...

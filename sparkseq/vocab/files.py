@@ -84,18 +84,18 @@ class Place:
             self._filesystem.delete_file(self._path + tail)
 
 
-def find(location: str, name: str | None) -> Found:
+def find(location: str, name: str | None, insist: bool) -> Found:
     if location.startswith(HUB_PREFIX):
         location = _download(location)
     place = Place(location)
     try:
         manifest = place.read("/manifest.json") if place.is_folder() else None
         if manifest is not None:
-            return _in_dataset(place, _parse(manifest, f"{location}/manifest.json"), name)
+            return _in_dataset(place, _parse(manifest, f"{location}/manifest.json"), name, insist)
         found = _in_model_folder(place) if place.is_folder() else _in_file(place)
     except OSError as error:
         raise SparkseqError(f"cannot read the vocabulary {location}: {error}") from None
-    if name is not None:
+    if insist:
         raise ConfigError(
             f"name={name!r} picks a vocabulary of a written dataset, and {location} is not one."
         )
@@ -122,12 +122,17 @@ def _in_file(place: Place) -> Found:
     return Found(model, special_pieces=_special_pieces(place, map(place.read_beside, _TOKENIZER_CONFIGS)))
 
 
-def _in_dataset(place: Place, manifest: dict[str, Any], name: str | None) -> Found:
+def _in_dataset(place: Place, manifest: dict[str, Any], name: str | None, insist: bool) -> Found:
     entries = manifest.get("vocabs") or {}
     if not entries:
         raise ConfigError(f"the dataset {place.location} has no vocabulary: it was written without tokenize.")
-    if name is None:
-        name = next(iter(entries)) if len(entries) == 1 else "shared"
+    if len(entries) == 1 and not insist:
+        name = next(iter(entries))
+    if name is None and "shared" not in entries:
+        raise ConfigError(
+            f"the dataset {place.location} has the vocabularies {', '.join(entries)}. Pick one with 'name'."
+        )
+    name = name or "shared"
     if name not in entries:
         raise ConfigError(
             f"the dataset {place.location} has no vocabulary {name!r}. {suggest(name, entries)}"

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import pyarrow as pa
 import sentencepiece
@@ -26,6 +26,10 @@ class SentencePieceCodec(Codec):
 
     def encode(self, texts: pa.Array) -> Ragged:
         return Ragged.from_lists(self._processor.encode(texts.to_pylist()))
+
+    def encode_pieces(self, texts: pa.Array) -> Iterable[list[str]]:
+        # Not from the ids: the library gives an unknown piece as the text that it stands for.
+        return (self._processor.encode(text, out_type=str) for text in texts.to_pylist())
 
     def decode(self, rows: list[list[int]]) -> list[str]:
         sentinels = frozenset(self.sentinels)

@@ -43,14 +43,7 @@ class Vocab:
 
         `name` picks one of a dataset's vocabularies.
         """
-        location = os.fspath(path)
-        found = files.find(location, name)
-        try:
-            vocab = cls(found.model) if found.entry is None else cls._from_entry(found.entry, found.model)
-        except DataError as error:
-            raise DataError(f"{location}: {error}") from None
-        named = {role: vocab._codec.find(piece) for role, piece in (found.special_pieces or {}).items()}
-        return vocab._with(**named)
+        return cls._load(os.fspath(path), name, insist=name is not None)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes the plain model file. Special ids that it cannot hold go beside it, in `PATH.ids.json`."""
@@ -139,6 +132,20 @@ class Vocab:
 
     # The rest is for sparkseq's own use.
 
+    @classmethod
+    def _load(cls, location: str, name: str | None, *, insist: bool) -> Vocab:
+        """Unless `insist`, `name` matters only for a dataset with several vocabularies."""
+        found = files.find(location, name, insist)
+        try:
+            vocab = cls(found.model) if found.entry is None else cls._from_entry(found.entry, found.model)
+        except DataError as error:
+            raise DataError(f"{location}: {error}") from None
+        named = {role: vocab._codec.find(piece) for role, piece in (found.special_pieces or {}).items()}
+        return vocab._with(**named)
+
+    def _identity(self) -> str:
+        return json.dumps(self._entry(), sort_keys=True)
+
     def _entry(self) -> dict[str, Any]:
         """What the manifest says about this vocabulary."""
         return {**self._facts, "sha256": self._sha256}
@@ -181,6 +188,15 @@ class Vocab:
                     f"Set add_{role} to false, or give tokenize the {role}_id to use."
                 )
         return self.bos_id if add_bos else None, self.eos_id if add_eos else None
+
+    def _encode_pieces(self, texts: pa.Array, *, add_bos: bool = False, add_eos: bool = False) -> pa.Array:
+        first, last = (
+            [] if token is None else self._pieces([token]) for token in self._frame(add_bos, add_eos)
+        )
+        strings = _as_strings(texts)
+        rows = iter(self._codec.encode_pieces(strings.drop_null()))
+        framed = (None if is_null else first + next(rows) + last for is_null in strings.is_null().to_pylist())
+        return pa.array(framed, pa.list_(pa.string()))
 
     def _pieces(self, ids: Iterable[int]) -> list[str]:
         return self._codec.pieces(self._checked(ids))

@@ -1,0 +1,107 @@
+"""Column functions for plain DataFrames, over the kernels that pipelines use."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pyarrow as pa
+
+from sparkseq.engine.sql import F
+from sparkseq.errors import ConfigError
+from sparkseq.kernels.enumerate import enumerate_lists
+from sparkseq.vocab import Vocab
+from sparkseq.vocab.ragged import offsets_of
+
+if TYPE_CHECKING:
+    from pyspark.sql import Column
+
+__all__ = ["detokenize", "sequence_enumerate", "tokenize"]
+
+_INTEGERS = {"tinyint": pa.int8(), "smallint": pa.int16(), "int": pa.int32(), "bigint": pa.int64()}
+
+
+def tokenize(
+    col: Column | str,
+    vocab: Vocab | str | os.PathLike[str],
+    *,
+    add_bos: bool = False,
+    add_eos: bool = True,
+    output: str = "ids",
+) -> Column:
+    """Text to `array<int>`, or to `array<string>` with `output="pieces"`. A null stays a null."""
+    if output not in ("ids", "pieces"):
+        raise ConfigError(f"output must be 'ids' or 'pieces', but is {output!r}.")
+    loaded = _loaded(vocab)
+    loaded._frame(add_bos, add_eos)
+    encode, kind = (
+        (Vocab.encode, "array<int>") if output == "ids" else (Vocab._encode_pieces, "array<string>")
+    )
+    return _call("tokenize", kind, lambda texts: encode(loaded, texts, add_bos=add_bos, add_eos=add_eos), col)
+
+
+def detokenize(col: Column | str, vocab: Vocab | str | os.PathLike[str]) -> Column:
+    """An array of ids to text. Control tokens such as eos leave no text."""
+    return _call("detokenize", "string", _loaded(vocab).decode, col)
+
+
+def sequence_enumerate(col: Column | str, win_size: int, pad_value: int = 0) -> Column:
+    """One window for each item of an integer array: it and the next `win_size - 1`, padded on the right.
+
+    The items keep their type.
+    """
+    enumerate_lists(pa.array([], pa.list_(pa.int64())), win_size, pad_value)  # checks the arguments
+    values = F.col(col) if isinstance(col, str) else col
+
+    def place_windows(lengths: pa.Array, types: pa.Array) -> pa.Array:
+        for name in types[:1].to_pylist():
+            kind = _INTEGERS.get(name.removeprefix("array<").removesuffix(">"))
+            if kind is None:
+                raise ConfigError(f"sequence_enumerate takes an array of integers, but the column is {name}.")
+            enumerate_lists(pa.array([], pa.list_(kind)), win_size, pad_value)
+        counts = lengths.to_numpy()
+        offsets = offsets_of(counts)
+        places = np.arange(offsets[-1]) - np.repeat(offsets[:-1], counts)
+        return enumerate_lists(
+            pa.ListArray.from_arrays(offsets.astype(np.int32), places.astype(np.int32)), win_size, -1
+        )
+
+    # A UDF has one return type, and a column's type is not known here. So the kernel makes windows of
+    # places in the array, and Spark looks the values up: they never pass through pandas and its floats.
+    length = F.when(values.isNull(), 0).otherwise(F.size(values))
+    places = _call("sequence_enumerate", "array<array<int>>", place_windows, length, F.typeof(values))
+    narrowest = next(name for name, kind in _INTEGERS.items() if _holds(kind, pad_value))
+    pad = F.lit(int(pad_value)).cast(narrowest)
+
+    def look_up(row: Column) -> Column:
+        def item(place: Column) -> Column:
+            return F.when(place < 0, pad).otherwise(row["values"][place])
+
+        return F.when(row["values"].isNotNull(), F.transform(row["places"], lambda w: F.transform(w, item)))
+
+    # Bound outside the lambdas, where `values` is computed once a row and may be a UDF itself.
+    return F.transform(F.array(F.struct(values.alias("values"), places.alias("places"))), look_up)[0]
+
+
+def _holds(kind: pa.DataType, value: int) -> bool:
+    return -(1 << kind.bit_width - 1) <= value < 1 << kind.bit_width - 1
+
+
+def _loaded(vocab: Vocab | str | os.PathLike[str]) -> Vocab:
+    return vocab if isinstance(vocab, Vocab) else Vocab.load(vocab)
+
+
+def _call(name: str, return_type: str, kernel: Callable[..., pa.Array], *columns: Column | str) -> Column:
+    """Runs a function of Arrow arrays; through pandas only before Spark 4.1."""
+
+    def on_arrow(*arrays: Any) -> Any:
+        return kernel(*arrays)
+
+    def on_pandas(*series: Any) -> Any:
+        return kernel(*map(pa.Array.from_pandas, series)).to_pandas()
+
+    function, make_udf = (on_arrow, F.arrow_udf) if hasattr(F, "arrow_udf") else (on_pandas, F.pandas_udf)
+    function.__name__, function.__annotations__ = name, {}  # Spark would read the annotations
+    return make_udf(function, return_type)(*columns)

@@ -1,0 +1,64 @@
+"""How ops name and find vocabularies."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Mapping
+from typing import TypeAlias
+
+from sparkseq.columns import stem
+from sparkseq.errors import ConfigError, suggest
+from sparkseq.plan.schema import Schema
+from sparkseq.vocab import Vocab
+
+Source: TypeAlias = str | Vocab  # a name from train_vocab, anything that Vocab.load takes, or a Vocab
+VocabOption: TypeAlias = Source | Mapping[str, Source] | None
+
+_NAME = re.compile(r"\w[\w-]*")
+
+
+def check_name(name: str) -> None:
+    if not _NAME.fullmatch(name):
+        raise ConfigError(f"a vocabulary's name may hold only letters, digits, '_' and '-', unlike {name!r}")
+
+
+def chosen_sources(option: VocabOption, columns: tuple[str, ...]) -> dict[str, Source | None]:
+    """What the `vocab` option says about each column."""
+    if not isinstance(option, Mapping):
+        return dict.fromkeys(columns, option)
+    for name in option:
+        if columns and name not in columns:
+            raise ConfigError(
+                f"'vocab' names {name!r}, which is not a column of this step. {suggest(name, columns)}"
+            )
+    return {name: option.get(name) for name in columns}
+
+
+def is_supplied(source: Source | None, schema: Schema) -> bool:
+    """True for a vocabulary from outside the pipeline."""
+    return isinstance(source, Vocab) or (source is not None and source not in schema.vocabs)
+
+
+def load(source: Source, schema: Schema, preferred_name: str | None) -> Vocab:
+    if isinstance(source, Vocab):
+        return source
+    if _NAME.fullmatch(source) and not os.path.exists(source):
+        hint = suggest(source, schema.vocabs) if schema.vocabs else "Put train_vocab before this step."
+        raise ConfigError(f"vocab {source!r} is neither a file nor a name from train_vocab. {hint}")
+    return Vocab._load(source, preferred_name, insist=False)
+
+
+def supplied_entries(option: VocabOption, schema: Schema, name: str | None = None) -> list[object] | None:
+    """An op's identity: the content of the vocabularies that it loads."""
+    sources = (
+        [(stem(key), value) for key, value in option.items()]
+        if isinstance(option, Mapping)
+        else [(name, option)]
+    )
+    entries: list[object] = [
+        load(source, schema, preferred)._entry()
+        for preferred, source in sources
+        if source is not None and is_supplied(source, schema)
+    ]
+    return entries or None
