@@ -38,6 +38,12 @@ class Layout:
         """The share of the sample that is as wide as its first row."""
         return sum(len(row.cells) == self.width for row in self.rows) / max(1, len(self.rows))
 
+    @property
+    def is_spaced(self) -> bool:
+        """Whether the first row has a space after each delimiter, as typed files do."""
+        later = self.rows[0].cells[1:]
+        return self.delimiter != "\t" and bool(later) and all(cell.startswith(" ") for cell in later)
+
     def from_row(self, index: int) -> Layout:
         return Layout(self.delimiter, self.quoting, self.line_end, self.rows[index:], has_title=index > 0)
 
@@ -149,7 +155,8 @@ def _below_title(layout: Layout) -> Layout:
         return layout
     table = layout.from_row(index)
     # One word right above the rows is more likely the header of a single column.
-    is_name = re.fullmatch(r"\w+", rows[0].cells[0]) and rows[1].line == rows[0].line + 1
+    line, cells = rows[0]
+    is_name = len(cells) <= 2 and re.fullmatch(r"\w+", cells[0]) and rows[1].line == line + 1
     return table if not is_name and len(table.rows) > 1 and table.agreement > 0.9 else layout
 
 
@@ -160,7 +167,7 @@ def _most_regular(layouts: list[Layout]) -> Layout:
     tables = sorted((layout for layout in layouts if layout.width > 1), key=score, reverse=True)
     if len(tables) > 1 and score(tables[0]) == score(tables[1]):
         raise UnreadableError(
-            f"both {tables[0].delimiter!r} and {tables[1].delimiter!r} could be the delimiter. Set `delimiter`.",
+            f"the delimiter could be {tables[0].delimiter!r} or {tables[1].delimiter!r}. Set `delimiter`.",
             tables[0].rows[0].line,
         )
     return tables[0] if tables else layouts[0]

@@ -54,7 +54,7 @@ class CsvParser(Parser):
             yield from in_batches(self.schema, self._records(source, block, layout))
 
     def _records(self, source: Decoded, block: Block, layout: Layout) -> Iterator[Record]:
-        rows = _RowReader(source, block, layout, self.max_line_bytes).rows()
+        rows = _RowReader(source, block, layout, self.max_line_bytes, self.header and layout.is_spaced).rows()
         first = layout.rows[0]
         if self.header:
             line, _, cells = next(rows)
@@ -67,7 +67,7 @@ class CsvParser(Parser):
         width = len(first.cells)
         names = set(first.cells) if self.header and width > 1 else set()
         may_be_quoted = self.quoting is None and not layout.quoting
-        repeats = []
+        repeats: list[str] = []
         for line, raw, cells in rows:
             if isinstance(cells, Fault):
                 yield line, len(raw), cells
@@ -99,15 +99,24 @@ class CsvParser(Parser):
         if len(set(keys)) < len(keys):
             repeated = next(name for name in names if keys.count(fold(name)) > 1)
             raise UnreadableError(
-                f"the header has {repeated!r} more than once. Choose fields in `columns`, by number if need be.",
+                f"the header has {repeated!r} more than once. Choose fields by number in `columns`.",
                 first.line,
             )
-        block.facts = names
-        return lambda cells: [list(zip(keys, cells, strict=True))]
+        # A delimiter that ends every line makes no column, unless some row has a value after it.
+        named = max(i + 1 for i, cell in enumerate(first.cells) if fold(cell) or not self.header or not i)
+        block.facts = names[:named]
+
+        def as_map(cells: list[str]) -> list[Any]:
+            if any(cells[named:]):
+                block.facts = names
+            return [list(zip(keys, cells, strict=True))]
+
+        return as_map
 
     def _describe_width(self, count: int, first: Row, layout: Layout, raw: bytes) -> str:
+        model = "header" if self.header else "first row"
         found = (
-            f"the row has {count} field{'s' * (count != 1)}, but the {'header' if self.header else 'first row'} "
+            f"the row has {count} field{'s' * (count != 1)}, but the {model} "
             f"(line {first.line}) has {len(first.cells)}, split at {layout.delimiter!r}."
         )
         if layout.agreement <= 0.5 and len(layout.rows) > 2:
@@ -124,8 +133,9 @@ class CsvParser(Parser):
 class _RowReader:
     """Joins lines into rows and splits them into cells."""
 
-    def __init__(self, source: Decoded, block: Block, layout: Layout, max_bytes: int) -> None:
+    def __init__(self, source: Decoded, block: Block, layout: Layout, max_bytes: int, spaced: bool) -> None:
         self._source, self._block, self._layout, self._max_bytes = source, block, layout, max_bytes
+        self._spaced = spaced
         self._end = layout.line_end.encode()
         self._lines = self._read_lines()
         if csv.field_size_limit() <= max_bytes:
@@ -152,7 +162,11 @@ class _RowReader:
             elif len(raw) > self._max_bytes:
                 yield start, raw, too_long(raw, self._source, self._max_bytes)
             else:
-                yield start, raw, self._source.fault(raw) or raw.decode().split(layout.delimiter)
+                yield start, raw, self._source.fault(raw) or self._split(raw.decode())
+
+    def _split(self, text: str) -> list[str]:
+        cells = text.split(self._layout.delimiter)
+        return [cell.lstrip(" ") for cell in cells] if self._spaced else cells
 
     def _read_lines(self) -> Iterator[bytes]:
         self._block.lines = 0
@@ -164,7 +178,12 @@ class _RowReader:
     def _quoted_row(self, first_line: bytes) -> _RawRow:
         start = self._block.lines
         held: list[bytes] = []
-        reader = csv.reader(self._feed(first_line, held), delimiter=self._layout.delimiter, strict=True)
+        reader = csv.reader(
+            self._feed(first_line, held),
+            delimiter=self._layout.delimiter,
+            skipinitialspace=self._spaced,
+            strict=True,
+        )
         try:
             cells = next(reader)
         except csv.Error:

@@ -75,7 +75,7 @@ class JsonParser(Parser):
                 shapes[name].observe(value, line)
             yield line, len(text), staged
 
-    def _named(self, record: Any, paths: list[tuple[str, str, Sequence[str | int]]]) -> dict[str, Any]:
+    def _named(self, record: Any, paths: Sequence[tuple[str, str, Sequence[str | int]]]) -> dict[str, Any]:
         if type(record) not in (dict, list):
             raise _not_an_object(record)
         values = {}

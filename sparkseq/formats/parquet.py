@@ -67,12 +67,13 @@ class ParquetParser(Parser):
 
     def _same_columns(self, stored: pa.Schema) -> Columns:
         names = [name for name, _ in _all_columns(stored)]
-        if sorted(names) != sorted(self.target.names):
+        wanted = self.target.names
+        if sorted(names) != sorted(wanted):
             raise UnreadableError(
-                f"its columns are {', '.join(names)}, but the first file's are {', '.join(self.target.names)}. "
+                f"its columns are {', '.join(names)}, but the first file's are {', '.join(wanted)}. "
                 "Choose the ones they share in `columns`, or read them as two sources."
             )
-        return tuple((name, name) for name in self.target.names)
+        return tuple((name, name) for name in wanted)
 
     def _column(self, batch: pa.RecordBatch, name: str, path: str) -> pa.Array:
         array, target = _select(batch, name, path), self.target.field(name).type
@@ -81,8 +82,8 @@ class ParquetParser(Parser):
             array.validate(full=True)  # the Parquet reader does not check that strings are UTF-8
         except (TypeError, pa.ArrowException) as error:
             raise UnreadableError(
-                f"field {path!r} cannot be read without loss as {target}, its type in the first file ({error}). "
-                "Leave it out with `columns`, or read such files as a source of their own."
+                f"field {path!r} cannot be read without loss as {target}, its type in the first file "
+                f"({error}). Leave it out with `columns`, or read such files as a source of their own."
             ) from None
         return array
 

@@ -33,6 +33,7 @@ SAME_AS_CLEAN = {
     "separator hint": "sep=;\n" + CLEAN.replace(",", ";"),
     "empty rows": "\n" + CLEAN.replace("\n", "\n\n,\n  \n"),
     "header in another case": CLEAN.replace("source,target", " Source , TARGET"),
+    "spaces after the delimiter": 'source, target\nNA, "null"\n007, C:\\dir\\\n',
     "another order": "target,source\nnull,NA\nC:\\dir\\,007\n",
     "two files after cat": "\ufeffsource,target\nNA,null\n\ufeffsource,target\n007,C:\\dir\\\n",
 }
@@ -140,6 +141,15 @@ def test_header_faults_refuse_the_file(columns, data, message):
 def test_an_unnamed_field_goes_by_its_number():
     result = read(CsvParser(), ",Source Text\n0,a\n")
     assert (result.rows, result.facts) == ([{"0": "0", "source text": "a"}], [["0", "Source Text"]])
+
+
+def test_a_delimiter_that_ends_every_line_makes_no_column():
+    assert read(CsvParser(), "a,b,\n1,2,\n").facts == [["a", "b"]]
+    assert read(CsvParser(), "a,b,\n1,2,\n3,4,note\n").facts == [["a", "b", "2"]]
+
+
+def test_a_heading_that_spans_the_header_is_a_title():
+    assert read(CsvParser(), "Values,,\na,b,c\n1,2,3\n").rows == [{"a": "1", "b": "2", "c": "3"}]
 
 
 def test_bad_bytes_spoil_the_whole_quoted_row():
