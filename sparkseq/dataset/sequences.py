@@ -37,6 +37,10 @@ class SequenceColumn:
         return f"{self.stem}_length"
 
     @property
+    def windows_column(self) -> str:
+        return f"{self.stem}_windows"
+
+    @property
     def companions(self) -> list[str]:
         """The stored columns without which this one cannot be understood."""
         return [self.segments_column] * self.packed + [self.length_column] * ("padded" in self.entry)
@@ -47,17 +51,15 @@ class SequenceColumn:
             return batch[self.length_column].fill_null(0).to_numpy().astype(np.int64)
         return list_lengths(batch[self.name])
 
-    def starts(self, stored: np.ndarray, true: np.ndarray) -> np.ndarray:
-        """Where each row's real tokens begin in the flat values, given both lengths of each row."""
-        return np.cumsum(stored) - (true if self.entry.get("padded") == "left" else stored)
+    def real(self, batch: pa.RecordBatch) -> np.ndarray:
+        """The indices of the real tokens among the flat values of a padded column."""
+        stored, true = list_lengths(batch[self.name]), self.lengths(batch)
+        return spread(np.cumsum(stored) - (true if self.entry["padded"] == "left" else stored), true)
 
     def tokens(self, batch: pa.RecordBatch) -> pa.Array:
         """All real tokens, end to end."""
         values = batch[self.name].flatten()
-        if "padded" not in self.entry:
-            return values
-        lengths = self.lengths(batch)
-        return values.take(spread(self.starts(list_lengths(batch[self.name]), lengths), lengths))
+        return values.take(self.real(batch)) if "padded" in self.entry else values
 
     def example_lengths(self, batch: pa.RecordBatch) -> np.ndarray:
         """The length of each example: one for each row, or for each segment of packed rows."""
@@ -78,6 +80,9 @@ def is_list(kind: pa.DataType) -> bool:
 
 def list_lengths(lists: pa.Array) -> np.ndarray:
     """A null list counts as an empty one."""
+    if len(lists) and not lists.null_count and pa.types.is_list(lists.type):  # several times as fast
+        offsets = lists.offsets.to_numpy()
+        return np.subtract(offsets[1:], offsets[:-1], dtype=np.int64)
     return pc.list_value_length(lists).fill_null(0).to_numpy().astype(np.int64)
 
 

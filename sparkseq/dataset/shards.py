@@ -7,6 +7,7 @@ import json
 import zlib
 from collections import Counter
 from collections.abc import Callable
+from itertools import pairwise
 from typing import Any, BinaryIO
 
 import numpy as np
@@ -106,7 +107,7 @@ class ShardWriter:
             self._counts["byte_fallback"][column.name] += int(np.count_nonzero(is_byte))
 
     def _add_to_index(self, batch: pa.RecordBatch) -> None:
-        columns = {column.name: pa.array(column.lengths(batch), pa.int32()) for column in self._sequences}
+        columns = {c.name: pa.array(list_lengths(batch[c.name]), pa.int32()) for c in self._sequences}
         columns.update({name: batch[name] for name in self._origins})
         self._index.append(pa.RecordBatch.from_pydict(columns))
 
@@ -131,7 +132,7 @@ class ShardWriter:
         ends = [footer.row_group(0).column(i).data_page_offset for i in range(1, footer.num_columns)]
         ends += [len(content) - footer.serialized_size - 8, len(content)]
         sink = _Sink(self._create(f"index/{self._name}.parquet"))
-        for start, end in zip([0, *ends], ends, strict=False):
+        for start, end in pairwise([0, *ends]):
             sink.write(content[start:end].to_pybytes())
             sink.end_block()
         return {**sink.finish(), "blocks": sink.blocks}

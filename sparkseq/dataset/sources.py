@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from bisect import bisect_right
-from itertools import accumulate
+from itertools import accumulate, pairwise
 from typing import Any
 
 import pyarrow as pa
@@ -44,7 +44,7 @@ class Sources:
     def to_parquet(self) -> bytes:
         # A file name need not be UTF-8, but a Parquet string must.
         paths = [path.encode(errors="backslashreplace") for path in self._paths]
-        lines = [stop - start for start, stop in zip(self._starts, self._starts[1:], strict=False)]
+        lines = [stop - start for start, stop in pairwise(self._starts)]
         buffer = pa.BufferOutputStream()
         pq.write_table(pa.table([paths, self._units, lines], schema=_SCHEMA), buffer, compression="zstd")
         return buffer.getvalue().to_pybytes()

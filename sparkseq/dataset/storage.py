@@ -69,21 +69,21 @@ def has_wildcard(path: str) -> bool:
 
 def matching_folders(filesystem: fs.FileSystem, pattern: str) -> list[str]:
     """The folders that a glob names, sorted. A wildcard stays within one level."""
-    wildcard = _WILDCARD.search(pattern)
-    if wildcard is None:
-        return [pattern]
-    parent, slash, start = pattern[: wildcard.start()].rpartition("/")
-    level, _, rest = (start + pattern[wildcard.start() :]).partition("/")
-    listing = filesystem.get_file_info(fs.FileSelector(parent or slash, allow_not_found=True))
-    names = sorted(entry.base_name for entry in listing if entry.type == fs.FileType.Directory)
-    folders = [parent + slash + name for name in names if fnmatch.fnmatchcase(name, level)]
-    if not rest:
-        return folders
-    return [
-        join(folder, found)
-        for folder in folders
-        for found in matching_folders(fs.SubTreeFileSystem(folder, filesystem), rest)
-    ]
+    fixed, slash, _ = _WILDCARD.split(pattern)[0].rpartition("/")
+    folders = [fixed or slash]
+    for level in pattern[len(fixed + slash) :].split("/"):
+        folders = [
+            join(folder, name)
+            for folder in folders
+            for name in fnmatch.filter(_subfolders(filesystem, folder), level)
+            if level.startswith(".") or not name.startswith(".")
+        ]
+    return folders
+
+
+def _subfolders(filesystem: fs.FileSystem, folder: str) -> list[str]:
+    listing = filesystem.get_file_info(fs.FileSelector(folder, allow_not_found=True))
+    return sorted(entry.base_name for entry in listing if entry.type == fs.FileType.Directory)
 
 
 def _as_arrow(filesystem: Any) -> fs.FileSystem:

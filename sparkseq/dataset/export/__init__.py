@@ -1,0 +1,38 @@
+"""Writes a split in another program's format."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from typing import Any
+
+from sparkseq.dataset.export.jsonl import write_jsonl
+from sparkseq.dataset.export.megatron import write_megatron
+from sparkseq.dataset.export.oip import write_oip
+from sparkseq.dataset.export.target import Target
+from sparkseq.dataset.shard_reader import Shard
+from sparkseq.errors import ConfigError, suggest
+
+FORMATS = ("megatron", "jsonl", "oip")
+
+
+def export(
+    manifest: dict[str, Any],
+    shards: Sequence[Shard],
+    format: str,
+    to: str | os.PathLike[str],
+    id_column: str | None,
+    batch_size: int | None,
+) -> dict[str, Any]:
+    if format not in FORMATS:
+        raise ConfigError(f"unknown export format {format!r}. {suggest(format, FORMATS)}")
+    if format != "oip" and (id_column is not None or batch_size is not None):
+        raise ConfigError(f"an id column and a batch size apply to the oip format, not to {format}.")
+    with Target(to) as target:
+        if format == "megatron":
+            records = write_megatron(manifest, shards, target)
+        elif format == "jsonl":
+            records = write_jsonl(manifest, shards, target)
+        else:
+            records = write_oip(manifest, shards, target, id_column, batch_size)
+    return {"format": format, "files": target.paths, "records": records}

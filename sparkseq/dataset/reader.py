@@ -1,0 +1,245 @@
+"""A written dataset, read without Spark or Java."""
+
+from __future__ import annotations
+
+import html
+import os
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from sparkseq.columns import KEY, ORIGIN, PARTNER, TRAIN
+from sparkseq.dataset.batches import Batches, Options, integer
+from sparkseq.dataset.combine import combined_manifest
+from sparkseq.dataset.manifest import MANIFEST_NAME, listed_files
+from sparkseq.dataset.shard_reader import Shard, ShardReader, scan
+from sparkseq.dataset.storage import has_wildcard, is_file, join, matching_folders, printable, resolve
+from sparkseq.dataset.store import REMEDY, DamagedFile, Store
+from sparkseq.errors import ConfigError, DataError, require, suggest
+
+if TYPE_CHECKING:
+    from sparkseq.dataset.torch_batches import TorchBatches
+    from sparkseq.vocab import Vocab
+
+Path = str | os.PathLike[str]
+
+_ROWS_AT_ONCE = 256
+_FINDINGS_SHOWN = 20
+
+
+def load(path: Path | Sequence[Path], filesystem: Any = None) -> Dataset:
+    """Opens the dataset at a path or URI, or a list or glob of datasets as one.
+
+    `filesystem` is a pyarrow or fsspec file system, for stores that need options.
+    """
+    stores = []
+    for one in path if isinstance(path, list | tuple) else [path]:
+        found, root = resolve(one, filesystem)  # type: ignore[arg-type]
+        is_glob = has_wildcard(root) and not is_file(found, join(root, MANIFEST_NAME))
+        roots = matching_folders(found, root) if is_glob else [root]
+        if not roots:
+            raise DataError(f"no folder matches {printable(one)}. Check the path.")  # type: ignore[arg-type]
+        stores += [Store(found, root) for root in roots]
+    if not stores:
+        raise ConfigError("load needs at least one path, but the list is empty.")
+    return Dataset(stores)
+
+
+class Dataset:
+    """What a pipeline wrote. Get one from `ss.load` or `Pipeline.write`."""
+
+    def __init__(self, stores: Sequence[Store]) -> None:
+        self._stores = list(stores)
+        self._manifest = combined_manifest(stores)
+        self._roots = ", ".join(store.root for store in stores)
+
+    @property
+    def manifest(self) -> dict[str, Any]:
+        return self._manifest
+
+    @property
+    def splits(self) -> list[str]:
+        return list(self._manifest["splits"])
+
+    def vocab(self, name: str = "shared") -> Vocab:
+        """A vocabulary by name. The default also finds the only one, whatever it is called."""
+        from sparkseq.vocab import Vocab
+
+        entries = self._manifest.get("vocabs", {})
+        if name == "shared" and len(entries) == 1:
+            (name,) = entries
+        if name not in entries:
+            raise ConfigError(f"{self._roots} has no vocabulary {name!r}. {suggest(name, entries)}")
+        return Vocab._from_entry(entries[name], self._stores[0].read(entries[name]))
+
+    def rows(self, split: str = TRAIN) -> Iterator[dict[str, Any]]:
+        """Dicts of plain Python values, in stored order."""
+        return (
+            row
+            for batch in scan(self._shards(split), list(self._manifest["columns"]))
+            for start in range(0, batch.num_rows, _ROWS_AT_ONCE)
+            for row in batch.slice(start, _ROWS_AT_ONCE).to_pylist()
+        )
+
+    def batches(
+        self,
+        split: str = TRAIN,
+        batch_size: int | None = None,
+        *,
+        max_tokens: int | None = None,
+        layout: str = "plain",
+        columns: list[str] | None = None,
+        shuffle: bool = False,
+        seed: int = 0,
+        num_epochs: int = 1,
+        rank: int = 0,
+        world_size: int = 1,
+        drop_last: bool = False,
+        pad_value: int | None = None,
+    ) -> Batches:
+        """Dicts of numpy arrays: `batch_size` rows each, or like rows up to `max_tokens` once padded.
+
+        `layout` is plain, ragged, hf, causal or t5x. In an epoch every row comes once, on one rank,
+        and every rank takes the same number of steps. Only `drop_last` loses rows.
+        """
+        shards = self._shards(split)
+        options = Options(split, batch_size, max_tokens, layout, columns, shuffle, seed, drop_last, pad_value)
+        return Batches(self._manifest, shards, options, num_epochs, rank, world_size)
+
+    def torch(
+        self,
+        split: str = TRAIN,
+        batch_size: int | None = None,
+        *,
+        rank: int | None = None,
+        world_size: int | None = None,
+        **options: Any,
+    ) -> TorchBatches:
+        """As `batches`, but of tensors, for `DataLoader(..., batch_size=None)`. Finds its own rank."""
+        require("torch", extra="torch", purpose="Dataset.torch()")
+        from sparkseq.dataset.torch_batches import TorchBatches, find_rank
+
+        rank, world_size = find_rank(rank, world_size)
+        return TorchBatches(self.batches(split, batch_size, rank=rank, world_size=world_size, **options))
+
+    def trace(self, split: str, row: int) -> list[dict[str, Any]]:
+        """The `file` and `line` of each example in a row, which is counted from 0 in stored order.
+
+        The other side of a merged pair is under `partner`, and a table row's key under `key`.
+        """
+        offset = integer("row", row, 0)
+        for shard in self._shards(split):
+            if offset < shard.entry["rows"]:
+                return _examples(shard.store, ShardReader(shard).origins(offset))
+            offset -= shard.entry["rows"]
+        raise ConfigError(f"there is no row {row:,}: {split} has {row - offset:,} rows, counted from 0.")
+
+    def quarantined(self) -> Iterator[dict[str, Any]]:
+        """The input that was set aside: `file`, `line`, `reason`, `detail` and `raw` of each."""
+        for store in self._stores:
+            for entry in store.manifest.get("quarantine", {}).get("files", []):
+                file = pq.ParquetFile(pa.BufferReader(store.read(entry)))
+                for batch in file.iter_batches(_ROWS_AT_ONCE, use_threads=False):
+                    for row in batch.to_pylist():
+                        yield {
+                            **_place(store, row[ORIGIN]),
+                            **{k: row[k] for k in ("reason", "detail", "raw")},
+                        }
+
+    def verify(self) -> dict[str, int]:
+        """Checks every file against the manifest, and returns the `files` and `bytes` checked.
+
+        A DataError names the files that are missing, cut or altered.
+        """
+        findings = []
+        checked = {"files": 0, "bytes": 0}
+        for store in self._stores:
+            findings += _miscounted(store)
+            for entry in listed_files(store.manifest):
+                try:
+                    checked["bytes"] += sum(map(len, store.chunks(entry)))
+                    if "index" in entry:
+                        ShardReader(Shard(store, entry))
+                except DamagedFile as damage:
+                    findings.append(damage.finding)
+                checked["files"] += 1
+        if findings := list(dict.fromkeys(findings)):
+            more = (
+                [f"and {len(findings) - _FINDINGS_SHOWN:,} more"] if len(findings) > _FINDINGS_SHOWN else []
+            )
+            lines = "\n  ".join(findings[:_FINDINGS_SHOWN] + more)
+            raise DataError(f"{self._roots} does not match its manifest:\n  {lines}\n{REMEDY}")
+        return checked
+
+    def export(
+        self,
+        format: str,
+        to: Path,
+        split: str = TRAIN,
+        *,
+        id_column: str | None = None,
+        batch_size: int | None = None,
+    ) -> dict[str, Any]:
+        """Writes a split as megatron, jsonl or oip. Files appear whole, and never replace another.
+
+        Returns the `format`, the `split`, the `files` written and the `records` in each.
+        """
+        from sparkseq.dataset.export import export
+
+        shards = self._shards(split)
+        return {"split": split, **export(self._manifest, shards, format, to, id_column, batch_size)}
+
+    def __repr__(self) -> str:
+        splits = ", ".join(
+            f"{name}: {split['rows']:,} rows" for name, split in self._manifest["splits"].items()
+        )
+        return f"<Dataset {self._roots} ({splits}) with {', '.join(self._manifest['columns'])}>"
+
+    def _repr_html_(self) -> str | None:
+        report = self._stores[0].report() if len(self._stores) == 1 else None
+        if report is None:
+            return None
+        frame = 'sandbox="" title="sparkseq report" style="width:100%;height:640px;border:0"'
+        return f'<iframe {frame} srcdoc="{html.escape(report)}"></iframe>'
+
+    def _shards(self, split: str) -> list[Shard]:
+        if not isinstance(split, str) or split not in self._manifest["splits"]:
+            raise ConfigError(f"{self._roots} has no split {split!r}. {suggest(split, self.splits)}")
+        for store in self._stores:
+            for finding in _miscounted(store):
+                raise DamagedFile(finding)
+        return [
+            Shard(store, entry)
+            for store in self._stores
+            for entry in store.manifest["splits"].get(split, {}).get("files", [])
+        ]
+
+
+def _miscounted(store: Store) -> list[str]:
+    return [
+        f"{join(store.root, MANIFEST_NAME)} gives {name} {split['rows']:,} rows, but lists {listed:,}"
+        for name, split in store.manifest["splits"].items()
+        if (listed := sum(file["rows"] for file in split["files"])) != split["rows"]
+    ]
+
+
+def _examples(store: Store, origins: dict[str, Any]) -> list[dict[str, Any]]:
+    count = max((len(value) for value in origins.values() if isinstance(value, list)), default=1)
+    values = (origins.get(name) for name in (ORIGIN, PARTNER, KEY))
+    examples = []
+    for origin, partner, key in zip(
+        *(v if isinstance(v, list) else [v] * count for v in values), strict=True
+    ):
+        example = _place(store, origin)
+        if partner is not None:
+            example["partner"] = _place(store, partner)
+        if key is not None:
+            example["key"] = key
+        examples.append(example)
+    return examples
+
+
+def _place(store: Store, origin: int | None) -> dict[str, Any]:
+    return {"file": None, "line": None} if origin is None else store.sources.locate(origin)

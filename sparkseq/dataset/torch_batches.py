@@ -1,0 +1,130 @@
+"""Batches for PyTorch's DataLoader. The only module that imports torch."""
+
+from __future__ import annotations
+
+import os
+import pickle
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+import torch
+from torch.utils.data import IterableDataset, get_worker_info
+
+from sparkseq.dataset.batches import Batches, Position
+from sparkseq.dataset.layouts import Batch
+from sparkseq.errors import ConfigError
+
+_LANES = 1024  # more than any loader has workers
+_POSITION_BYTES = 64 << 10
+
+
+class TorchBatches(IterableDataset):
+    """For `DataLoader(..., batch_size=None)`. The batches are the same with any number of workers.
+
+    Workers are copies of this object that may outlive an epoch, so the position that they start from
+    and the epochs that they have finished since are kept in shared memory.
+    """
+
+    def __init__(self, batches: Batches) -> None:
+        self._batches = batches
+        self._position = torch.zeros(_POSITION_BYTES, dtype=torch.uint8).share_memory_()
+        self._finished = torch.zeros(_LANES, dtype=torch.int64).share_memory_()
+        self._begun = torch.zeros(1, dtype=torch.int64).share_memory_()
+        self._publish()
+
+    def __len__(self) -> int:
+        return len(self._batches)
+
+    def __iter__(self) -> Iterator[dict[str, Any]]:
+        worker = get_worker_info()
+        if worker is None:
+            return self._in_this_process()
+        # A loop that was left early did not finish its epoch in every lane, and is read again.
+        epochs = int(self._finished.min())
+        self._finished[worker.id :: worker.num_workers] = epochs
+        self._begun[0] = epochs + 1
+        return self._in_worker(epochs, worker.id, worker.num_workers)
+
+    def set_epoch(self, epoch: int) -> None:
+        self._catch_up()
+        self._batches.set_epoch(epoch)
+        self._publish()
+
+    def state_dict(self, steps: int | None = None) -> dict[str, Any]:
+        """With workers, `steps` is how many batches the current `for` loop has taken."""
+        if not (begun := int(self._begun)):
+            return self._batches.state_dict(steps)
+        if steps is None:
+            raise ConfigError(
+                "DataLoader workers read ahead, so only the training loop knows how far it is. "
+                "Call state_dict(steps=N), where N is the number of batches that the loop has taken."
+            )
+        return self._batches._state(self._batches._after(self._start(begun - 1), steps))
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        self._batches.load_state_dict(state)
+        self._publish()
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self.__dict__.update(state)
+        for tensor in (self._position, self._finished, self._begun):
+            tensor.share_memory_()  # a plain pickle holds private copies
+
+    def _in_this_process(self) -> Iterator[dict[str, Any]]:
+        self._catch_up()
+        for batch in self._batches:
+            self._publish()
+            yield self._as_tensors(batch)
+        self._publish()
+
+    def _in_worker(self, epochs: int, worker: int, workers: int) -> Iterator[dict[str, Any]]:
+        start = self._start(epochs)
+        turns = len(range(worker, self._batches._steps_left(start), workers))
+        for turn, batch in enumerate(self._batches._read(start, worker, workers), 1):
+            # Before the last batch is handed over, since a loop over len() steps never asks for more.
+            if turn == turns:
+                self._finished[worker::workers] = epochs + 1
+            yield self._as_tensors(batch)
+        if not turns:
+            self._finished[worker::workers] = epochs + 1
+
+    def _publish(self) -> None:
+        content = pickle.dumps((self._batches._position, self._batches._num_epochs))
+        self._position.numpy()[: len(content)] = np.frombuffer(content, np.uint8)
+        self._finished.zero_()
+        self._begun.zero_()
+
+    def _start(self, epochs: int) -> Position:
+        """Where a loop begins that comes `epochs` whole epochs after the published position."""
+        position, self._batches._num_epochs = pickle.loads(self._position.numpy().data)
+        return Position(position.epoch + epochs) if epochs else position
+
+    def _catch_up(self) -> None:
+        if epochs := int(self._finished.min()):
+            self._batches._move_to(self._start(epochs))
+            self._publish()
+
+    def _as_tensors(self, batch: Batch) -> dict[str, Any]:
+        tensors: dict[str, Any] = {}
+        for key, array in batch.items():
+            # Losses and indexing want int64 ids.
+            is_narrow = array.dtype.kind in "iu" and key not in self._batches._layout.others
+            array = array.astype(np.int64, copy=False) if is_narrow else array
+            tensors[key] = array.tolist() if array.dtype == object else torch.from_numpy(array)
+        return tensors
+
+
+def find_rank(rank: int | None, world_size: int | None) -> tuple[int, int]:
+    """The given place, else that in the default process group, else the one that a launcher set."""
+    if rank is not None and world_size is not None:
+        return rank, world_size
+    if rank is not None or world_size is not None:
+        if rank is None and world_size == 1:
+            return 0, 1
+        raise ConfigError("give both rank and world_size, or neither.")
+    if torch.distributed.is_available() and torch.distributed.is_initialized():
+        return torch.distributed.get_rank(), torch.distributed.get_world_size()
+    if "RANK" in os.environ and "WORLD_SIZE" in os.environ:
+        return int(os.environ["RANK"]), int(os.environ["WORLD_SIZE"])
+    return 0, 1

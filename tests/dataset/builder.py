@@ -1,0 +1,141 @@
+"""Writes datasets without Spark, through the writer that executors use."""
+
+import hashlib
+import io
+import json
+import random
+from pathlib import Path
+from unittest import mock
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from sparkseq.columns import ORIGIN, is_hidden
+from sparkseq.dataset import shards
+from sparkseq.dataset.card import data_card
+from sparkseq.dataset.manifest import FORMAT_VERSION, MANIFEST_NAME, summarize_split
+from sparkseq.dataset.sources import Sources
+
+ATTEMPT = "data/first"
+IDS = pa.list_(pa.int32())
+PAD, EOS, UNK, BOS = 0, 1, 2, 3
+
+
+class Output(io.FileIO):
+    def __init__(self, root, name):
+        path = Path(root, ATTEMPT, name)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        super().__init__(path, "w")
+        self.name = f"{ATTEMPT}/{name}"
+
+
+def table(**columns):
+    """Columns named `*_ids` and `*_segment_lengths` get their stored type."""
+    is_int32 = ("_ids", "_segment_lengths")
+    return pa.table({k: pa.array(v, IDS) if k.endswith(is_int32) else v for k, v in columns.items()})
+
+
+def pairs(count, longest=9, seed=0):
+    """Each encoder side starts with 10 plus its row number, which `numbers` reads back."""
+    rng = random.Random(seed)
+
+    def ids(first):
+        return [first, *(rng.randrange(4, 100) for _ in range(rng.randrange(longest - 1))), EOS]
+
+    return table(encoder_ids=[ids(10 + n) for n in range(count)], decoder_ids=[ids(7) for _ in range(count)])
+
+
+def numbers(batch):
+    """The row numbers in a plain batch of `pairs`, filler left out."""
+    return [
+        int(ids[0]) - 10
+        for ids, mask in zip(batch["encoder_ids"], batch["encoder_mask"], strict=True)
+        if mask[0]
+    ]
+
+
+def as_lists(batch):
+    return {key: value if isinstance(value, list) else value.tolist() for key, value in batch.items()}
+
+
+def build(
+    root,
+    splits,
+    *,
+    shard_rows=1_000_000,
+    group_bytes=shards.GROUP_BYTES,
+    entries=None,
+    vocab=None,
+    model=b"not a model",
+    sources=None,
+    quarantine=None,
+    **more,
+):
+    """`splits` is a table, or a dict of them. `entries` and `vocab` add to what the manifest would say."""
+    splits = splits if isinstance(splits, dict) else {"train": splits}
+    schema = next(iter(splits.values())).schema
+    columns = {field.name: _entry(field, entries or {}) for field in schema if not is_hidden(field.name)}
+    table_of_files = sources or Sources()
+    summaries = {}
+    for split, rows in splits.items():
+        if sources is None:
+            first = table_of_files.add(f"{split}.txt", len(rows))
+            rows = rows.append_column(ORIGIN, pa.array(range(first, first + len(rows)), pa.int64()))
+        with mock.patch.object(shards, "GROUP_BYTES", group_bytes):
+            written = [
+                write_shard(root, f"{split}/part-{index:05}", rows.slice(start, shard_rows), columns)
+                for index, start in enumerate(range(0, len(rows), shard_rows))
+            ]
+        summaries[split] = summarize_split(written, columns)
+
+    facts = {"size": 32_000, "pad_id": PAD, "eos_id": EOS, "unk_id": UNK, "bos_id": BOS, "extra_ids": 0}
+    manifest = {
+        "format_version": FORMAT_VERSION,
+        "fingerprint": "0" * 64,
+        "attempt": ATTEMPT,
+        "columns": columns,
+        "splits": summaries,
+        "vocabs": {"shared": {**facts, **(vocab or {}), **_put(root, "vocabs/shared.model", model)}},
+        "sources": _put(root, "sources.parquet", table_of_files.to_parquet()),
+        "quarantine": _quarantine(root, quarantine),
+        **more,
+    }
+    Path(root, MANIFEST_NAME).write_text(json.dumps(manifest))
+    Path(root, "README.md").write_text(data_card(manifest))
+    return Path(root)
+
+
+def write_shard(root, name, rows, columns, batch_rows=10_000):
+    writer = shards.ShardWriter(rows.schema, columns, lambda file: Output(root, file), name)
+    for batch in rows.to_batches(batch_rows):
+        writer.write(batch)
+    return writer.close()
+
+
+def edit_manifest(root, change):
+    path = Path(root, MANIFEST_NAME)
+    manifest = json.loads(path.read_text())
+    change(manifest)
+    path.write_text(json.dumps(manifest))
+
+
+def _entry(field, entries):
+    entry = {"type": str(field.type)}
+    if field.name.endswith("_ids"):
+        entry.update(sequence=True, vocab="shared", bos=False, eos=True, unk_id=UNK, byte_ids=[4, 6])
+    return {**entry, **entries.get(field.name, {})}
+
+
+def _put(root, name, content):
+    with Output(root, name) as file:
+        file.write(content)
+    return {"path": file.name, "bytes": len(content), "sha256": hashlib.sha256(content).hexdigest()}
+
+
+def _quarantine(root, rows):
+    if rows is None:
+        return {"rows": 0, "files": []}
+    buffer = io.BytesIO()
+    pq.write_table(rows, buffer)
+    entry = _put(root, "quarantine/part-00000.parquet", buffer.getvalue())
+    return {"rows": len(rows), "files": [{**entry, "rows": len(rows)}]}
