@@ -3,17 +3,17 @@
 from __future__ import annotations
 
 import struct
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-UNIGRAM, BPE = 1, 2
+UNIGRAM, BPE, WORD, CHAR = range(1, 5)
 NORMAL, UNKNOWN, CONTROL, USER_DEFINED, UNUSED, BYTE = range(1, 7)
 
 _PIECE, _TRAINER_SPEC, _NORMALIZER_SPEC = 1, 2, 3
-_VARINT, _FIXED64, _DELIMITED = 0, 1, 2
+_VARINT, _FIXED64, _DELIMITED, _FIXED32 = 0, 1, 2, 5
 
 
 @dataclass(frozen=True)
@@ -54,15 +54,30 @@ class ModelFile:
         )
 
 
-def append_control_pieces(model: bytes, pieces: list[str]) -> bytes:
-    """Protobuf lets a repeated field go on at the end of a message, so the rest stays as it is."""
-    tail = struct.pack("<BfBB", 2 << 3 | 5, 0.0, 3 << 3 | _VARINT, CONTROL)
-    return model + b"".join(_delimited(_PIECE, _delimited(1, piece.encode()) + tail) for piece in pieces)
+def append_pieces(model: bytes, pieces: Iterable[tuple[str, float, int]]) -> bytes:
+    """Adds (text, score, kind). Protobuf lets a repeated field go on at the end of a message."""
+    added = (
+        _delimited(1, text.encode()) + struct.pack("<BfBB", 2 << 3 | _FIXED32, score, 3 << 3 | _VARINT, kind)
+        for text, score, kind in pieces
+    )
+    return model + b"".join(_delimited(_PIECE, piece) for piece in added)
+
+
+def for_normalized_text(model: bytes) -> bytes:
+    """The same model with a normalizer that changes nothing."""
+    kept = (
+        _delimited(number, value) for number, value in _fields(model) if number in (_PIECE, _TRAINER_SPEC)
+    )
+    switched_off = b"".join(bytes([number << 3 | _VARINT, 0]) for number in (3, 4, 5))
+    return b"".join(kept) + _delimited(_NORMALIZER_SPEC, switched_off)
 
 
 def _delimited(number: int, payload: bytes) -> bytes:
-    assert len(payload) < 0x80  # the length fits one byte
-    return bytes([number << 3 | _DELIMITED, len(payload)]) + payload
+    header, size = [number << 3 | _DELIMITED], len(payload)
+    while size >= 0x80:
+        header.append(size & 0x7F | 0x80)
+        size >>= 7
+    return bytes([*header, size]) + payload
 
 
 def _fields(message: bytes) -> Iterator[tuple[int, Any]]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from itertools import chain
+from itertools import chain, pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -20,11 +20,17 @@ class Ragged(NamedTuple):
         return cls(np.fromiter(chain.from_iterable(rows), np.int32, offsets[-1]), offsets)
 
     @classmethod
+    def from_buffers(cls, rows: Sequence[np.ndarray]) -> Ragged:
+        offsets = offsets_of(np.fromiter(map(len, rows), np.int64, len(rows)))
+        return cls(np.frombuffer(b"".join(rows), np.int32), offsets)  # type: ignore[arg-type]
+
+    @classmethod
     def concat(cls, parts: Sequence[Ragged]) -> Ragged:
         if len(parts) < 2:
             return parts[0] if parts else cls.from_lists([])
-        lengths = np.concatenate([part.lengths for part in parts])
-        return cls(np.concatenate([part.values for part in parts]), offsets_of(lengths))
+        starts = offsets_of(np.array([len(part.values) for part in parts]))
+        offsets = [part.offsets[:-1] + start for part, start in zip(parts, starts, strict=False)]
+        return cls(np.concatenate([part.values for part in parts]), np.concatenate([*offsets, starts[-1:]]))
 
     @property
     def lengths(self) -> np.ndarray:
@@ -37,6 +43,21 @@ class Ragged(NamedTuple):
         sources = np.repeat(starts - offsets[:-1], lengths)
         sources += np.arange(offsets[-1])
         return Ragged(self.values.take(sources), offsets)
+
+    def replace(self, rows: np.ndarray, others: Ragged) -> Ragged:
+        """With `others` in place of these rows, which are in rising order."""
+        if not len(rows):
+            return self
+        lengths = self.lengths
+        lengths[rows] = others.lengths
+        starts, stops = (
+            [0, *self.offsets[rows + 1].tolist()],
+            [*self.offsets[rows].tolist(), len(self.values)],
+        )
+        parts = [self.values] * (2 * len(rows) + 1)
+        parts[::2] = [self.values[start:stop] for start, stop in zip(starts, stops, strict=True)]
+        parts[1::2] = [others.values[start:stop] for start, stop in pairwise(others.offsets.tolist())]
+        return Ragged(np.concatenate(parts), offsets_of(lengths))
 
     def framed(self, first: int | None, last: int | None, rows: np.ndarray) -> Ragged:
         """With an id before and an id after each row where `rows` is true."""

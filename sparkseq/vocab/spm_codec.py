@@ -2,14 +2,24 @@
 
 from __future__ import annotations
 
+import threading
 from collections.abc import Iterable, Sequence
+from functools import cached_property
 
 import pyarrow as pa
 import sentencepiece
 
 from sparkseq.vocab.codec import SPECIAL_IDS, Codec
-from sparkseq.vocab.model_file import append_control_pieces
-from sparkseq.vocab.ragged import Ragged
+from sparkseq.vocab.fast.encoder import FastEncoder
+from sparkseq.vocab.library import encode_with_library
+from sparkseq.vocab.model_file import CONTROL, append_pieces
+from sparkseq.vocab.ragged import Ragged, spans, text_buffers
+
+CHUNK_BYTES = 4 << 20
+LEAST_FAST_BYTES = 1 << 17  # below this, the fast path's fixed costs outweigh what it saves
+# Where text hardly repeats, the library takes over, and the cache gets another try after a while.
+MOST_UNSAVED = 0.6
+REST_FACTOR = 10
 
 
 class SentencePieceCodec(Codec):
@@ -17,6 +27,8 @@ class SentencePieceCodec(Codec):
         self._model = model
         self._processor = sentencepiece.SentencePieceProcessor(num_threads=1)
         self._processor.LoadFromSerializedProto(model)
+        self._lock = threading.Lock()
+        self._resting_bytes = 0
         self.size = len(self._processor)
         ids = {name: getattr(self._processor, name)() for name in SPECIAL_IDS}
         self.special_ids = {name: None if value < 0 else value for name, value in ids.items()}
@@ -25,7 +37,22 @@ class SentencePieceCodec(Codec):
             self.byte_ids = range(first_byte, self._processor.piece_to_id("<0xFF>") + 1)
 
     def encode(self, texts: pa.Array) -> Ragged:
-        return Ragged.from_lists(self._processor.encode(texts.to_pylist()))
+        offsets = text_buffers(texts)[1]
+        chunks = spans(offsets, CHUNK_BYTES)
+        return Ragged.concat([self._encode(texts[a:b], int(offsets[b] - offsets[a])) for a, b in chunks])
+
+    def _encode(self, texts: pa.Array, size: int) -> Ragged:
+        with self._lock:
+            self._resting_bytes -= size
+            if size >= LEAST_FAST_BYTES and self._resting_bytes < 0 and self.fast and _is_valid(texts):
+                ids, unsaved = self.fast.encode(texts)
+                self._resting_bytes = REST_FACTOR * size if unsaved > MOST_UNSAVED else 0
+                return ids
+        return encode_with_library(self._processor, texts)
+
+    @cached_property
+    def fast(self) -> FastEncoder | None:
+        return FastEncoder.build(self._model, self._processor)
 
     def encode_pieces(self, texts: pa.Array) -> Iterable[list[str]]:
         # Not from the ids: the library gives an unknown piece as the text that it stands for.
@@ -52,4 +79,12 @@ class SentencePieceCodec(Codec):
         return token if 0 <= token < self.size and self._processor.id_to_piece(token) == piece else None
 
     def with_control_pieces(self, pieces: list[str]) -> bytes:
-        return append_control_pieces(self._model, pieces)
+        return append_pieces(self._model, ((piece, 0.0, CONTROL) for piece in pieces))
+
+
+def _is_valid(texts: pa.Array) -> bool:
+    try:
+        texts.validate(full=True)
+    except pa.ArrowInvalid:
+        return False
+    return True

@@ -1,0 +1,1 @@
+"""SentencePiece's exact ids, faster than the library gives them. Start with `encoder`."""
