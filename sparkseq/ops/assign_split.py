@@ -1,0 +1,32 @@
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
+
+from sparkseq.columns import SPLIT
+from sparkseq.engine.sql import F
+from sparkseq.ops._splits import refuse_new_split
+from sparkseq.plan.op import BuiltinOp
+from sparkseq.plan.options import option
+from sparkseq.plan.schema import Schema
+
+if TYPE_CHECKING:
+    from sparkseq.engine.frame import Frame
+    from sparkseq.engine.step import Step
+
+
+@dataclass(frozen=True, kw_only=True)
+class AssignSplit(BuiltinOp):
+    """Puts every row in one split, for corpora that come already split. Join the splits with `concat`.
+
+    Put it before any filter: a row without a split counts as `train`, and may be dropped.
+    """
+
+    name: str = option("The split: `train`, `validation`, `test` or a name of yours.")
+
+    def check(self, schema: Schema) -> Schema:
+        refuse_new_split(schema, SPLIT)
+        return schema.with_splits([self.name])
+
+    def compile(self, step: Step, frame: Frame) -> Frame:
+        return replace(frame.with_columns({SPLIT: F.lit(self.name)}), extents={self.name: frame.total})

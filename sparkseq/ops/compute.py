@@ -1,0 +1,38 @@
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from sparkseq.errors import ConfigError
+from sparkseq.ops._splits import refuse_new_split
+from sparkseq.ops._user_sql import row_expression
+from sparkseq.plan.op import BuiltinOp
+from sparkseq.plan.options import option
+from sparkseq.plan.schema import Kind, Schema
+
+if TYPE_CHECKING:
+    from sparkseq.engine.frame import Frame
+    from sparkseq.engine.step import Step
+
+
+@dataclass(frozen=True, kw_only=True)
+class Compute(BuiltinOp):
+    """Adds or replaces a column, from a Spark SQL expression.
+
+    A new column called `split` becomes the rows' split. An existing one cannot be replaced.
+    """
+
+    column: str = option("The column to write.")
+    expression: str = option("Spark SQL that gives one value for each row: `array_join(sentences, ' ')`.")
+
+    def validate(self) -> None:
+        if not self.expression.strip():
+            raise ConfigError("option 'expression' is empty")
+
+    def check(self, schema: Schema) -> Schema:
+        refuse_new_split(schema, self.column)
+        return schema.with_column(self.column, Kind.UNKNOWN)
+
+    def compile(self, step: Step, frame: Frame) -> Frame:
+        value, _ = row_expression(frame, self.expression)
+        return frame.with_columns({self.column: frame.if_live(value)})
