@@ -7,6 +7,8 @@ import sentencepiece
 
 from sparkseq.vocab.ragged import Ragged
 
+LEAST_ARRAY_ROW = 200
+
 
 def encode_with_library(
     processor: sentencepiece.SentencePieceProcessor, texts: pa.Array | list[str]
@@ -17,6 +19,7 @@ def encode_with_library(
         if isinstance(texts, list)
         else texts.view(pa.large_binary()).to_numpy(zero_copy_only=False).tolist()
     )
-    if hasattr(processor, "EncodeAsNumpy"):  # newer versions need no Python int for each id
+    # Newer versions can return an array a row, which pays off against a Python int an id on long rows.
+    if hasattr(processor, "EncodeAsNumpy") and sum(map(len, rows)) > LEAST_ARRAY_ROW * len(rows):
         return Ragged.from_buffers(processor.EncodeAsNumpy(rows, num_threads=1))
     return Ragged.from_lists(processor.encode(rows, num_threads=1))

@@ -11,7 +11,7 @@ import pyarrow as pa
 
 
 class Ragged(NamedTuple):
-    values: np.ndarray  # int32
+    values: np.ndarray  # int32 ids, or uint32 code points
     offsets: np.ndarray  # int64, from 0 to len(values)
 
     @classmethod
@@ -37,12 +37,11 @@ class Ragged(NamedTuple):
         return np.diff(self.offsets)
 
     def take(self, rows: np.ndarray) -> Ragged:
-        starts = self.offsets[rows]
-        lengths = self.offsets[rows + 1] - starts
-        offsets = offsets_of(lengths)
-        sources = np.repeat(starts - offsets[:-1], lengths)
-        sources += np.arange(offsets[-1])
-        return Ragged(self.values.take(sources), offsets)
+        # Arrow is fastest at this when it sees each row as one binary value.
+        width = self.values.itemsize
+        data, offsets = text_buffers(byte_slices(self.values, self.offsets * width).take(rows))
+        offsets //= width
+        return Ragged(data.view(self.values.dtype), offsets)
 
     def replace(self, rows: np.ndarray, others: Ragged) -> Ragged:
         """With `others` in place of these rows, which are in rising order."""
@@ -88,6 +87,12 @@ def text_buffers(texts: pa.Array) -> tuple[np.ndarray, np.ndarray]:
     _, offset_buffer, data = texts.buffers()
     offsets = np.frombuffer(offset_buffer, np.int64, len(texts) + 1, texts.offset * 8)
     return np.frombuffer(data or b"", np.uint8)[offsets[0] : offsets[-1]], offsets - offsets[0]
+
+
+def byte_slices(data: np.ndarray, offsets: np.ndarray) -> pa.Array:
+    """A large_binary array over these bytes, without a copy."""
+    buffers = [None, pa.py_buffer(offsets), pa.py_buffer(data)]
+    return pa.Array.from_buffers(pa.large_binary(), len(offsets) - 1, buffers)
 
 
 def spans(offsets: np.ndarray, limit: int) -> Iterator[tuple[int, int]]:

@@ -28,7 +28,7 @@ class SentencePieceCodec(Codec):
         self._processor = sentencepiece.SentencePieceProcessor(num_threads=1)
         self._processor.LoadFromSerializedProto(model)
         self._lock = threading.Lock()
-        self._resting_bytes = 0
+        self._resting_bytes = 4 * len(model)  # less text than this does not repay building the tables
         self.size = len(self._processor)
         ids = {name: getattr(self._processor, name)() for name in SPECIAL_IDS}
         self.special_ids = {name: None if value < 0 else value for name, value in ids.items()}

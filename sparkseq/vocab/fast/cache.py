@@ -3,16 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from itertools import repeat
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
+from sparkseq.vocab.fast.int_table import IntTable
 from sparkseq.vocab.fast.unigram import Solved
-from sparkseq.vocab.ragged import Ragged
+from sparkseq.vocab.ragged import Ragged, text_buffers
 
-MOST_UNITS = 400_000
-MOST_BYTES = 32 << 20  # of units and ids; with the cost of each entry, a full cache takes about 80 MB
+MOST_UNITS = 600_000
+MOST_BYTES = 24 << 20  # of text and ids; the table and each unit's numbers can take 60 MB more
+
+_FACTORS = np.array([0xBF58476D1CE4E5B9, 0x94D049BB133111EB, 0xD6E8FEB86659FD93], np.uint64)
+_MASKS = np.array([(1 << 8 * size) - 1 for size in range(9)], np.uint64)
 
 
 class Cache:
@@ -23,30 +27,57 @@ class Cache:
         self._clear()
 
     def _clear(self) -> None:
-        self._slots: dict[bytes, int] = {}
-        self._bytes = 0
-        self.solved = Solved(Ragged.from_lists([]), np.empty(0, np.float32), np.empty(0, np.float32))
+        self._slots = IntTable(np.empty(0, np.uint64), np.empty(0, np.int32))
+        nothing = Solved(Ragged.from_lists([]), np.empty(0, np.float32), np.empty(0, np.float32))
+        self._solved, self._units = nothing, pa.array([], pa.large_binary())
 
-    def find(self, units: pa.Array) -> tuple[np.ndarray, int]:
-        """Each unit's place in `solved`, until the next call, and how many bytes had to be solved."""
-        if len(self._slots) > MOST_UNITS or self._bytes > MOST_BYTES:
-            self._clear()
+    def find(self, units: pa.Array) -> tuple[Solved, np.ndarray]:
+        """All that is known, and each unit's place in it."""
         encoded = units.dictionary_encode()
-        keys = encoded.dictionary.to_numpy(zero_copy_only=False)
-        slots = np.fromiter(map(self._slots.get, keys, repeat(-1)), np.int64, len(keys))
-        missing = np.flatnonzero(slots < 0)
-        new = encoded.dictionary.take(missing)
-        if len(new):
-            slots[missing] = self._add(new)
-            self._slots.update(zip(keys[missing], slots[missing].tolist(), strict=True))
-        return slots.take(encoded.indices.to_numpy()), new.nbytes - 8 * len(new)
+        distinct = encoded.dictionary
+        hashes = _hashes(distinct)
+        slots = self._slots.find(hashes)
+        # A hash only suggests a slot. A unit that differs from the one there is solved again.
+        hits = np.flatnonzero(slots >= 0)
+        is_same = pc.equal(self._units.take(slots[hits]), distinct.take(hits)).to_numpy(zero_copy_only=False)
+        slots[hits[~is_same]] = -1
 
-    def _add(self, units: pa.Array) -> np.ndarray:
-        old, new = self.solved, self._solve(units)
-        self._bytes += units.nbytes + new.ids.values.nbytes
-        self.solved = Solved(
+        missing = np.flatnonzero(slots < 0)
+        slots[missing] = len(self._units) + np.arange(len(missing))
+        solved = (
+            self._add(distinct.take(missing), hashes[missing], slots[missing])
+            if len(missing)
+            else self._solved
+        )
+        return solved, slots.take(encoded.indices.to_numpy())
+
+    def _add(self, new_units: pa.Array, hashes: np.ndarray, slots: np.ndarray) -> Solved:
+        old, new = self._solved, self._solve(new_units)
+        solved = Solved(
             Ragged.concat([old.ids, new.ids]),
             np.concatenate([old.limits, new.limits]),
             np.concatenate([old.depths, new.depths]),
         )
-        return np.arange(len(old.limits), len(self.solved.limits))
+        size = self._units.nbytes + new_units.nbytes + solved.ids.values.nbytes
+        if len(solved.limits) > MOST_UNITS or size > MOST_BYTES:
+            self._clear()
+        else:
+            # The table comes last, so that an interrupt leaves no slot that points at nothing.
+            self._solved, self._units = solved, pa.concat_arrays([self._units, new_units])
+            self._slots = self._slots.plus(hashes, slots)
+        return solved
+
+
+def _hashes(units: pa.Array) -> np.ndarray:
+    """Non-zero, from each unit's size and its first, middle and last eight bytes."""
+    data, offsets = text_buffers(units)
+    padded = np.concatenate([data, np.zeros(8, np.uint8)])
+    eights = np.ndarray(len(data) + 1, "<u8", padded.data, strides=(1,))
+    sizes = np.diff(offsets)
+    masks, spare = _MASKS[np.minimum(sizes, 8)], np.maximum(sizes - 8, 0)
+    hashes = sizes.astype(np.uint64)
+    for factor, skipped in zip(_FACTORS, (0, spare >> 1, spare), strict=True):
+        hashes += eights[offsets[:-1] + skipped] & masks
+        hashes *= factor
+        hashes ^= hashes >> np.uint64(32)
+    return hashes | np.uint64(1)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import partial
+from itertools import pairwise
 
 import numpy as np
 import pyarrow as pa
@@ -12,7 +13,7 @@ import sentencepiece
 from sparkseq.vocab import model_file
 from sparkseq.vocab.fast.cache import Cache
 from sparkseq.vocab.fast.normalizer import Normalizer, as_text
-from sparkseq.vocab.fast.unigram import TOKENS_PER_SEARCH, Row, Solved, Unigram
+from sparkseq.vocab.fast.unigram import LARGEST_SCORE, TOKENS_PER_SEARCH, Row, Solved, Unigram
 from sparkseq.vocab.fast.units import Cut, Runs, Words
 from sparkseq.vocab.fast.viterbi import library_arithmetic
 from sparkseq.vocab.library import encode_with_library
@@ -31,7 +32,9 @@ class FastEncoder:
             return None
         if parsed.model_type == UNIGRAM:
             arithmetic = library_arithmetic()
-            return arithmetic and cls(parsed, processor, Unigram(parsed, arithmetic))
+            if arithmetic is None or np.abs(parsed.scores).max() > LARGEST_SCORE:
+                return None
+            return cls(parsed, processor, Unigram(parsed, arithmetic))
         # How BPE takes an unused piece apart depends on the rest of the row.
         if parsed.model_type in (BPE, CHAR) and UNUSED not in parsed.kinds:
             bare = sentencepiece.SentencePieceProcessor(model_proto=model_file.for_normalized_text(model))
@@ -46,36 +49,49 @@ class FastEncoder:
     ) -> None:
         self._processor, self._solver = processor, solver
         self._merges_unknowns = not model.byte_fallback
-        normalizer = Normalizer(model, processor.normalize)
-        self._words, self._runs = Words(model, normalizer), Runs(model, normalizer)
-        self._caches = {cutter: Cache(partial(self._solve, cutter)) for cutter in (self._words, self._runs)}
+        self._normalize = Normalizer(model, processor.normalize)
+        self._words, self._runs = Words(model, self._normalize), Runs(model)
+        self._known_words, self._known_runs = Cache(self._solve_words), Cache(self._solve_runs)
+        self._solved_ids = 0
 
     def encode(self, texts: pa.Array) -> tuple[Ragged, float]:
-        """The ids, and the share of the work that the cache did not save."""
-        cutter: Words | Runs = self._words
+        """The ids, and the share of them that the caches did not save work on."""
+        self._solved_ids = 0
         cut = self._words.cut(texts)
         if cut is None:
-            cutter, cut = self._runs, self._runs.cut(texts)
-        slots, new_bytes = self._caches[cutter].find(cut.units)
-        solved = self._caches[cutter].solved
+            cut, cache, normal_form = (
+                self._runs.cut(self._normalize(texts)),
+                self._known_runs,
+                self._runs.normal_form,
+            )
+        else:
+            cache, normal_form = self._known_words, self._words.normal_form
+        solved, slots = cache.find(cut.units)
         by_unit = solved.ids.take(slots)
         ids = Ragged(by_unit.values, by_unit.offsets[cut.offsets])
-        unsaved = new_bytes / max(cut.units.nbytes - 8 * len(cut.units), 1)
         if isinstance(self._solver, Unigram):
-            ids, rows = _corrected(self._solver, cut, cutter.normal_form, solved, slots, by_unit)
-            unsaved += ids.lengths[rows].sum() / max(len(ids.values), 1)
+            ids, rows = _corrected(self._solver, cut, normal_form, solved, slots, by_unit)
+            self._solved_ids += ids.lengths[rows].sum()
             ids = ids.replace(rows, encode_with_library(self._processor, texts.take(rows)))
+        unsaved = self._solved_ids / max(len(ids.values), 1)
         return _merge_runs(ids, self._processor.unk_id()) if self._merges_unknowns else ids, unsaved
 
-    def _solve(self, cutter: Words | Runs, units: pa.Array) -> Solved:
-        forms = cutter.normal_forms(units)
+    def _solve_words(self, words: pa.Array) -> Solved:
+        """A new word is mostly known runs, such as a known word and a comma."""
+        cut = self._runs.cut(self._normalize(words.view(pa.large_string())))
+        solved, slots = self._known_runs.find(cut.units)
+        return solved.joined(slots, cut.offsets)
+
+    def _solve_runs(self, runs: pa.Array) -> Solved:
+        forms = self._runs.normal_forms(runs)
         if isinstance(self._solver, Unigram):
-            return self._solver.solve(forms)
-        text, edges = as_text(forms.values), forms.offsets.tolist()
-        ids = encode_with_library(
-            self._solver, [text[start:stop] for start, stop in zip(edges, edges[1:], strict=False)]
-        )
-        return Solved(ids, np.full(len(units), np.inf, np.float32), np.zeros(len(units), np.float32))
+            solved = self._solver.solve(forms)
+        else:
+            text = as_text(forms.values)
+            ids = encode_with_library(self._solver, [text[a:b] for a, b in pairwise(forms.offsets.tolist())])
+            solved = Solved(ids, np.full(len(runs), np.inf, np.float32), np.zeros(len(runs), np.float32))
+        self._solved_ids += len(solved.ids.values)
+        return solved
 
 
 def _corrected(

@@ -8,16 +8,25 @@ _SPREAD = np.uint64(0x9E3779B97F4A7C15)
 
 
 class IntTable:
-    """Non-zero uint64 keys to int32 values, by linear probing. It holds `capacity` keys at most."""
+    """Non-zero uint64 keys to int32 values, by linear probing. It is never more than a third full."""
 
-    def __init__(self, capacity: int) -> None:
-        bits = (3 * capacity + 1).bit_length()
-        self._shift, self._mask = np.uint64(64 - bits), (1 << bits) - 1
+    def __init__(self, keys: np.ndarray, values: np.ndarray) -> None:
+        bits = (4 * len(keys) + 1).bit_length()
+        self._shift, self._mask, self._count = np.uint64(64 - bits), (1 << bits) - 1, 0
         self._keys = np.zeros(1 << bits, np.uint64)
         self._values = np.full(1 << bits, -1, np.int32)
+        self._insert(keys, values)
 
-    def insert(self, keys: np.ndarray, values: np.ndarray) -> None:
-        """The keys must be distinct and new."""
+    def plus(self, keys: np.ndarray, values: np.ndarray) -> IntTable:
+        """This table with more keys, or a larger one. A key that comes twice keeps one of its values."""
+        if 3 * (self._count + len(keys)) > len(self._keys):
+            used = np.flatnonzero(self._keys)
+            return IntTable(np.append(self._keys[used], keys), np.append(self._values[used], values))
+        self._insert(keys, values)
+        return self
+
+    def _insert(self, keys: np.ndarray, values: np.ndarray) -> None:
+        self._count += len(keys)
         slots = self._home(keys)
         while len(keys):
             is_free = self._keys[slots] == 0

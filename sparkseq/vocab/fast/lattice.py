@@ -36,8 +36,7 @@ class Lattice:
             nodes[alive] = count + numbers
             edges.append(distinct)
             count += len(distinct)
-        self._children = IntTable(count)
-        self._children.insert(np.concatenate(edges), np.arange(2, count))
+        self._children = IntTable(np.concatenate(edges), np.arange(2, count))
         self._token_at = np.full(count + 1, -1, np.int32)  # the last entry answers for node -1
         self._token_at[nodes] = tokens
 

@@ -20,7 +20,8 @@ from sparkseq.vocab.model_file import ModelFile
 from sparkseq.vocab.ragged import Ragged, offsets_of, spans
 
 LONGEST_UNIT = 64  # characters; a longer unit is always searched within its row
-LATTICE_CHARACTERS = 1 << 17
+LARGEST_SCORE = 500  # with smaller scores, setting a total back to zero rounds nothing
+LATTICE_CHARACTERS = 1 << 16
 TOKENS_PER_SEARCH = 100  # the library encodes about this many tokens in the time of one search here
 UNITS_PER_STRIDE = 4096
 SLACK = 1.0  # covers the rounding inside one unit, where totals are compared with a threshold
@@ -30,6 +31,18 @@ class Solved(NamedTuple):
     ids: Ragged
     limits: np.ndarray
     depths: np.ndarray  # how far a unit can move the total
+
+    def joined(self, units: np.ndarray, offsets: np.ndarray) -> Solved:
+        """Longer units, each made of a stretch of these `units`."""
+        by_unit = self.ids.take(units)
+        ids = Ragged(by_unit.values, by_unit.offsets[offsets])
+        limits, depths = np.full(len(offsets) - 1, np.inf, np.float32), np.zeros(len(offsets) - 1, np.float32)
+        filled = np.flatnonzero(np.diff(offsets))
+        depths[filled] = np.add.reduceat(self.depths[units], offsets[filled], dtype=np.float64)
+        # Rounding can at most double what an addition does, and adds less than 2**-7 below a restart.
+        limits[filled] = np.minimum.reduceat(self.limits[units], offsets[filled]) - 2 * depths[filled]
+        depths += ids.lengths / 2**7
+        return Solved(ids, limits, depths)
 
 
 class Row(NamedTuple):
@@ -80,11 +93,13 @@ class Unigram:
         paths = self._lattice.best_paths(units)
         ends = np.flatnonzero(paths.ids >= 0)
         ids = Ragged(paths.ids[ends], np.searchsorted(ends, units.offsets))
-        # Each addition errs by at most 2**-24 of the total, on the best path and on any other, which
-        # has at most a piece a character. A restart rounds each once more. The margin itself was
-        # summed from zero, with errors of the same kind.
-        roundings = ids.lengths + units.lengths + 2
-        limits = paths.margins * 2.0**24 / roundings - 3 * paths.depths - SLACK
+        # While totals are below 2**(e + 1), an addition errs by at most 2**(e - 24). That happens for each
+        # piece of the best path, and of its rival, which has at most a piece a character.
+        roundings = ids.lengths + units.lengths
+        margins = paths.margins - roundings * paths.depths / 2**23  # they were summed in float32 too
+        with np.errstate(divide="ignore"):
+            sizes = np.exp2(np.ceil(np.log2(np.maximum(margins, 0) * 2**24 / roundings)))
+        limits = sizes - 2 * paths.depths - SLACK
         inexact = np.flatnonzero(self._is_inexact[ids.values])
         limits[np.searchsorted(ids.offsets, inexact, "right") - 1] = -np.inf
         return Solved(self._spell_unknown(ids, units.values[ends]), limits, paths.depths)

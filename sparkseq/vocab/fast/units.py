@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from sparkseq.vocab.fast.normalizer import SPACE, Normalizer, as_rows, as_text
 from sparkseq.vocab.model_file import ModelFile
-from sparkseq.vocab.ragged import Ragged, text_buffers
+from sparkseq.vocab.ragged import Ragged, byte_slices, text_buffers
 
 LONG_WORD_BYTES = 48
 MOST_IN_LONG_WORDS = 0.03  # the share of bytes above which text counts as unspaced
@@ -47,10 +47,7 @@ class Words:
         sizes = np.diff(starts)
         if sizes[sizes > LONG_WORD_BYTES].sum() > MOST_IN_LONG_WORDS * len(data):
             return None
-        return Cut(_slices(data, starts), np.searchsorted(starts, offsets))
-
-    def normal_forms(self, units: pa.Array) -> Ragged:
-        return self._normalizer(units.view(pa.large_string()))
+        return Cut(byte_slices(data, starts), np.searchsorted(starts, offsets))
 
     def normal_form(self, unit: bytes) -> str:
         return self._normalizer.library(unit.decode())
@@ -62,15 +59,14 @@ class Runs:
     This suits any script and any normalization, at the cost of more work for each character.
     """
 
-    def __init__(self, model: ModelFile, normalizer: Normalizer) -> None:
-        self._normalizer = normalizer
+    def __init__(self, model: ModelFile) -> None:
         pieces = as_rows([piece.decode() for piece in model.pieces])
         # A collision of hashes only loses a cut.
         self._may_cut = np.ones(1 << _PAIR_BITS, bool)
         self._may_cut[np.delete(_pair_hashes(pieces.values), pieces.offsets[1:-1] - 1)] = False
 
-    def cut(self, texts: pa.Array) -> Cut:
-        points, offsets = self._normalizer(texts)
+    def cut(self, normal_forms: Ragged) -> Cut:
+        points, offsets = normal_forms
         is_start = np.empty(len(points) + 1, bool)
         for start in range(0, len(points), BLOCK):
             pairs = _pair_hashes(points[start : start + BLOCK + 1])
@@ -79,7 +75,7 @@ class Runs:
         starts = np.flatnonzero(is_start)
         rows = np.searchsorted(starts, offsets)
         starts *= points.itemsize
-        return Cut(_slices(points, starts), rows)
+        return Cut(byte_slices(points, starts), rows)
 
     def normal_forms(self, units: pa.Array) -> Ragged:
         data, offsets = text_buffers(units)
@@ -95,8 +91,3 @@ def _pair_hashes(points: np.ndarray) -> np.ndarray:
     hashes += points[1:]
     hashes &= np.uint32((1 << _PAIR_BITS) - 1)
     return hashes
-
-
-def _slices(data: np.ndarray, offsets: np.ndarray) -> pa.Array:
-    buffers = [None, pa.py_buffer(offsets), pa.py_buffer(data)]
-    return pa.Array.from_buffers(pa.large_binary(), len(offsets) - 1, buffers)

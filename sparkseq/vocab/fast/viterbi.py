@@ -16,6 +16,7 @@ from sparkseq.vocab import model_file
 from sparkseq.vocab.model_file import NORMAL, UNKNOWN, USER_DEFINED, ModelFile
 
 UNKNOWN_PENALTY = np.float32(10)
+KNOWN_LATTICES = 2048  # the same few words are in doubt again and again
 
 
 class Arithmetic(NamedTuple):
@@ -41,34 +42,42 @@ class Viterbi:
                 self.scores[token] = float(np.float32(size) * max(normal.max(), np.float32(0))) - 0.1
         usable = np.flatnonzero(np.isin(model.kinds, (NORMAL, USER_DEFINED))).tolist()
         self.ids = {model.pieces[token].decode(): token for token in usable}
-        self._scores = self.scores.tolist()
         self._prefixes = {piece[:size] for piece in self.ids for size in range(1, len(piece))}
+        self._known_edges = functools.lru_cache(KNOWN_LATTICES)(self._edges)
+
+    def _edges(self, text: str) -> list[list[tuple[int, int, float]]]:
+        """For each character, the pieces that start with it: where they stop, their ids and scores."""
+        ids, prefixes, score = self.ids, self._prefixes, self.scores.item
+        edges = []
+        for start, piece in enumerate(text):
+            stop, token = start + 1, ids.get(piece, self.unk_id)
+            found = [(stop, token, score(token))]
+            while piece in prefixes and stop < len(text):
+                stop += 1
+                piece = text[start:stop]
+                if piece in ids:
+                    found.append((stop, ids[piece], score(ids[piece])))
+            edges.append(found)
+        return edges
 
     def __call__(self, text: str, total: float) -> tuple[list[tuple[int, str]], float]:
         """The ids and pieces of normalized text that is reached with this total, and the total after it."""
         compares_doubles, restarts_beyond, _ = self.arithmetic
-        ids, scores, prefixes = self.ids, self._scores, self._prefixes
         best = array("f", [total] + [-math.inf] * len(text))
         arrivals = [(0, 0)] * len(best)
         rounded = array("f", [0])
-        frontier = 0
-        for start in range(len(text)):
+        for start, edges in enumerate(self._known_edges(text) if len(text) < 32 else self._edges(text)):
             total = best[start]
             if abs(total) > restarts_beyond:
-                for place in range(start, frontier + 1):
+                for place in range(start, len(best)):
                     best[place] -= total
                 total = 0.0
-            for stop in range(start + 1, len(best)):
-                piece = text[start:stop]
-                token = ids.get(piece, self.unk_id if stop == start + 1 else None)
-                if token is not None:
-                    rounded[0] = exact = total + scores[token]
-                    if (exact if compares_doubles and token != self.unk_id else rounded[0]) > best[stop]:
+            for stop, token, score in edges:
+                exact = total + score
+                if exact > best[stop]:
+                    rounded[0] = exact
+                    if rounded[0] > best[stop] or (compares_doubles and token != self.unk_id):
                         best[stop], arrivals[stop] = exact, (start, token)
-                if piece not in prefixes:
-                    break
-            if stop > frontier:
-                frontier = stop
         path, stop = [], len(text)
         while stop:
             start, token = arrivals[stop]
