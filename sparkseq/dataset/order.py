@@ -15,7 +15,9 @@ from sparkseq.dataset.pools import Pool, Pools, concatenate, permutation
 from sparkseq.dataset.shard_reader import Shard
 from sparkseq.errors import ConfigError
 
-_BUCKETS_PER_DOUBLING = 8
+# Saved states depend on these: a change needs a new STATE_VERSION.
+_BANDS_PER_DOUBLING = 12
+_BUDGET_PER_GROUP = 256  # so that a pool has rows enough for well over a hundred batches
 
 
 @dataclass(frozen=True)
@@ -116,7 +118,7 @@ class TokenBudget:
             )
 
     def pools(self) -> Pools:
-        return Pools(self._shards, self._seed)
+        return Pools(self._shards, self._seed, self._max_tokens // _BUDGET_PER_GROUP)
 
     def widths(self, pool: Pool) -> np.ndarray:
         """[side, row]"""
@@ -178,14 +180,12 @@ def _alike_together(widths: np.ndarray) -> np.ndarray:
     """Sorts rows so that neighbours are of like width on every side."""
     if len(widths) == 1:
         return np.argsort(widths[0], kind="stable")
-    # Narrow bands of the larger side's width, each walked along the other side, up and down in turn.
-    larger, *others = np.argsort(-widths.sum(axis=1), kind="stable")
-    exponents = np.frexp(widths[larger])[1].astype(np.int64)
-    bands = (exponents - 1) * _BUCKETS_PER_DOUBLING + (
-        widths[larger] * 2 * _BUCKETS_PER_DOUBLING >> exponents
-    )
-    rest = widths[others].max(axis=0)
-    return np.lexsort((widths[larger], np.where(bands % 2, -rest, rest), bands))
+    # Narrow bands of the widest side, each walked from source-heavy rows to target-heavy ones or back.
+    widest = widths.max(axis=0)
+    fractions, exponents = np.frexp(widest)
+    bands = exponents * _BANDS_PER_DOUBLING + (fractions * 2 * _BANDS_PER_DOUBLING).astype(np.int64)
+    lean = widths[0] - widths[1:].max(axis=0)
+    return np.lexsort((widest, np.where(bands % 2, -lean, lean), bands))
 
 
 def _locate(starts: list[int], position: int) -> tuple[int, int]:

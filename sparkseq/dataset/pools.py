@@ -47,8 +47,9 @@ class Pool:
 class Pools:
     """With no `seed`, pools hold neighbouring row groups and come in stored order."""
 
-    def __init__(self, shards: Sequence[Shard], seed: tuple[int, ...] | None) -> None:
+    def __init__(self, shards: Sequence[Shard], seed: tuple[int, ...] | None, least_groups: int = 0) -> None:
         self._seed = seed
+        self._least_groups = least_groups
         order = permutation(len(shards), seed, "shards")
         bundles = np.array_split(order, -(-len(shards) // BUNDLE_SHARDS)) if shards else []
         self._bundles = [[shards[index] for index in bundle] for bundle in bundles]
@@ -69,7 +70,8 @@ class Pools:
         # A group that holds one huge row counts as several.
         weights = np.maximum(np.concatenate([r.group_bytes for r in readers]) // GROUP_BYTES, 1)[order]
         total = int(weights.sum())
-        count = max(1, total // int(np.clip(total // POOLS_PER_BUNDLE, *POOL_GROUPS)))
+        size = int(np.clip(max(total // POOLS_PER_BUNDLE, self._least_groups), *POOL_GROUPS))
+        count = max(1, total // size)
         numbers = (np.cumsum(weights) - weights) * count // total
         pools = []
         for members in map(np.sort, np.split(order, np.flatnonzero(np.diff(numbers)) + 1)):

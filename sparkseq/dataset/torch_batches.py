@@ -101,8 +101,12 @@ class TorchBatches(IterableDataset):
         return Position(position.epoch + epochs) if epochs else position
 
     def _catch_up(self) -> None:
-        if epochs := int(self._finished.min()):
-            self._batches._move_to(self._start(epochs))
+        """Moves on to the next epoch if the last loop took all batches, here or in workers."""
+        batches, epochs = self._batches, int(self._finished.min())
+        if batches._position.step and batches._position != batches._start:
+            epochs = epochs or int(not batches._steps_left(batches._position))
+        if epochs:
+            batches._move_to(self._start(epochs))
             self._publish()
 
     def _as_tensors(self, batch: Batch) -> dict[str, Any]:

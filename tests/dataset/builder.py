@@ -35,6 +35,11 @@ def table(**columns):
     return pa.table({k: pa.array(v, IDS) if k.endswith(is_int32) else v for k, v in columns.items()})
 
 
+def tensors(kind, rows, axes=(1,)):
+    stored = pa.struct([("values", pa.list_(kind)), ("shape", pa.list_(pa.int64()))])
+    return pa.array([{"values": values, "shape": [*axes, len(values)]} for values in rows], stored)
+
+
 def pairs(count, longest=9, seed=0):
     """Each encoder side starts with 10 plus its row number, which `numbers` reads back."""
     rng = random.Random(seed)
@@ -121,7 +126,7 @@ def edit_manifest(root, change):
 
 def _entry(field, entries):
     entry = {"type": str(field.type)}
-    if field.name.endswith("_ids"):
+    if field.name.endswith("_ids") and field.type == IDS:
         entry.update(sequence=True, vocab="shared", bos=False, eos=True, unk_id=UNK, byte_ids=[4, 6])
     return {**entry, **entries.get(field.name, {})}
 

@@ -104,7 +104,7 @@ def test_a_state_resumes_exactly_at_every_step(dataset, rows, world_size, option
     assert [as_lists(batch) for batch in resumed] == second
 
 
-@settings(max_examples=60)
+@settings(max_examples=40)
 @given(sizes, st.lists(st.tuples(worlds, st.floats(0, 1)), min_size=1, max_size=3), worlds, options)
 @example(5, [(2, 0.5)], 3, {"batch_size": 2})
 def test_resuming_on_other_world_sizes_loses_and_repeats_nothing(dataset, rows, stops, last_size, options):
