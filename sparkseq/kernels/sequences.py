@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 
 from sparkseq.errors import ConfigError, DataError
 from sparkseq.kernels.base import RowError
-from sparkseq.vocab.ragged import offsets_of
+from sparkseq.vocab.ragged import offsets_of, text_buffers
 
 MOST_ITEMS = 2**31 - 1  # in one Arrow list array
 
@@ -49,6 +49,13 @@ class Sequences(NamedTuple):
 
     def ends_with(self, token: int | None) -> np.ndarray:
         return self._holds(token, self.offsets[1:] - 1)
+
+    def take(self, rows: np.ndarray) -> Sequences:
+        """Whole rows, none of them null. As byte strings, Arrow copies each in one go."""
+        buffers = [None, pa.py_buffer(self.offsets * self.values.itemsize), pa.py_buffer(self.values)]
+        taken = pa.Array.from_buffers(pa.large_binary(), len(self.offsets) - 1, buffers).take(rows)
+        content, offsets = text_buffers(taken)
+        return Sequences(content.view(self.values.dtype), offsets // self.values.itemsize)
 
     def parts(self, rows: np.ndarray, starts: np.ndarray, lengths: np.ndarray) -> Sequences:
         """One sequence for each range of a row. Ranges may overlap."""
@@ -113,7 +120,7 @@ def column_item_type(schema: pa.Schema, column: str) -> pa.DataType:
     return item_type(schema.field(column).type, f"column {column!r}")
 
 
-def check_fits(name: str, value: object, dtype: np.dtype | type) -> None:
+def check_fits(name: str, value: object, dtype: np.dtype | str) -> None:
     """Refuses an option that integers of this type cannot hold."""
     limits = np.iinfo(dtype)
     if not is_whole(value) or not limits.min <= int(value) <= limits.max:  # type: ignore[call-overload]

@@ -1,0 +1,183 @@
+"""Several examples to a row."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import ClassVar, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from sparkseq.columns import BRANCH, ORIGINS, SPLIT, TRAIN, is_hidden, stem
+from sparkseq.kernels import bins
+from sparkseq.kernels.base import Kernel, RowError, Tally, in_splits, with_field
+from sparkseq.kernels.branches import extend_branches
+from sparkseq.kernels.sequences import Sequences, enumerate_items, lengths_of, list_array
+from sparkseq.kernels.sizes import bounded, row_bytes
+from sparkseq.kernels.truncate import Cut, TruncateKernel
+from sparkseq.vocab.ragged import offsets_of
+
+POOL_BYTES = 32 << 20  # examples can share a row only within a pool
+
+
+class _Segments(NamedTuple):
+    """What goes into rows: whole examples, or consecutive parts of them."""
+
+    sources: np.ndarray  # rows of the pool
+    starts: np.ndarray  # within the source
+    tokens: dict[str, Sequences]
+
+
+@dataclass(frozen=True)
+class PackKernel(Kernel):
+    needs_order: ClassVar[bool] = True
+    regroups: ClassVar[bool] = True
+
+    cuts: Mapping[str, Cut]  # each column's length, and how to truncate it
+    strategy: str = "best_fit"
+    overflow: str = "drop"
+    pool_bytes: int = POOL_BYTES
+
+    def schema(self, incoming: pa.Schema) -> pa.Schema:
+        schema = incoming
+        for field in incoming:
+            if self._becomes_list(field.name):
+                schema = with_field(schema, field.name, pa.list_(field.type))
+        for column in self.cuts:
+            schema = with_field(schema, f"{stem(column)}_segment_lengths", pa.list_(pa.int32()))
+        return schema
+
+    def run(self, batches: Iterator[pa.RecordBatch], tally: Tally) -> Iterator[pa.RecordBatch]:
+        if self.strategy == "concat":
+            return self._concatenate(batches, tally)
+        if self.overflow == "truncate":
+            batches = TruncateKernel(self.cuts).run(batches, tally)
+        elif self.overflow != "chunk":
+            batches = (self._without_long(batch, tally) for batch in batches)
+        return self._fit(batches, tally)
+
+    @property
+    def _lengths(self) -> list[int]:
+        return [cut.length or 0 for cut in self.cuts.values()]
+
+    def _becomes_list(self, name: str) -> bool:
+        return name in ORIGINS or not (is_hidden(name) or name == SPLIT or name in self.cuts)
+
+    def _without_long(self, batch: pa.RecordBatch, tally: Tally) -> pa.RecordBatch:
+        too_long = np.zeros(batch.num_rows, bool)
+        for column, length in zip(self.cuts, self._lengths, strict=True):
+            lengths = lengths_of(batch[column])
+            too_long |= lengths > length
+            if self.overflow == "fail" and too_long.any():
+                row = int(too_long.argmax())
+                raise RowError(
+                    f"column {column!r} has {lengths[row]:,} tokens, but rows are packed to {length:,}. "
+                    "Raise 'length', or choose another 'overflow'.",
+                    batch,
+                    row,
+                )
+        return tally.drop(batch, too_long & in_splits(batch, [TRAIN]), "too_long")
+
+    def _fit(self, batches: Iterator[pa.RecordBatch], tally: Tally) -> Iterator[pa.RecordBatch]:
+        for parts, _ in _pools(batches, self.pool_bytes):
+            if not parts:
+                continue
+            pool = _joined(parts)
+            segments = self._segments(pool)
+            sizes = [sequences.lengths for sequences in segments.tokens.values()]
+            if in_splits(pool[:1], [TRAIN])[0]:
+                rows = bins.best_fit(sizes, self._lengths)
+            elif len(sizes) == 1:
+                rows = bins.in_order(sizes[0], self._lengths[0])
+            else:
+                rows = np.arange(pool.num_rows)
+            yield from self._assemble(pool, segments, rows, tally)
+
+    def _segments(self, pool: pa.RecordBatch) -> _Segments:
+        tokens = {column: Sequences.of(pool, column) for column in self.cuts}
+        if self.overflow != "chunk":
+            return _Segments(np.arange(pool.num_rows), np.zeros(pool.num_rows, np.int64), tokens)
+        ((column, whole),), (length,) = tokens.items(), self._lengths
+        sources, numbers = enumerate_items(np.maximum(-(-whole.lengths // length), 1))
+        offsets = np.append(whole.offsets[sources] + numbers * length, len(whole.values))
+        return _Segments(sources, numbers * length, {column: Sequences(whole.values, offsets)})
+
+    def _concatenate(self, batches: Iterator[pa.RecordBatch], tally: Tally) -> Iterator[pa.RecordBatch]:
+        (column,), (length,) = self.cuts, self._lengths
+        # A pool's last block waits for the next pool: these rows, less the first one's first tokens.
+        carried: list[pa.RecordBatch] = []
+        written = 0
+        for parts, is_last in _pools(batches, self.pool_bytes):
+            if not carried and not parts:
+                continue
+            pool = _joined(carried + parts)
+            whole = Sequences.of(pool, column)
+            values, edges = whole.values[written:], whole.offsets - written
+            last_tokens = np.maximum(edges[1:] - 1, 0)
+            first_blocks = edges[:-1].clip(0, last_tokens) // length
+            sources, numbers = enumerate_items(last_tokens // length - first_blocks + 1)
+            blocks = first_blocks[sources] + numbers
+            begins = np.maximum(edges[sources], blocks * length)
+            tokens = Sequences(values, np.append(begins, len(values)))
+            segments = _Segments(sources, begins - edges[sources], {column: tokens})
+            if not is_last:
+                ready = np.searchsorted(blocks, blocks[-1])
+                carried, written = [pool[sources[ready] :]], int(segments.starts[ready])
+                blocks = blocks[:ready]
+            yield from self._assemble(pool, segments, blocks, tally)
+
+    def _assemble(
+        self, pool: pa.RecordBatch, segments: _Segments, rows: np.ndarray, tally: Tally
+    ) -> Iterator[pa.RecordBatch]:
+        """Puts each of the first segments into the row that `rows` gives it."""
+        order, edges = bins.stable_order(rows), offsets_of(np.bincount(rows))
+        tally.added += int(np.count_nonzero(segments.starts[: len(rows)]))
+        tally.merged += len(rows) - (len(edges) - 1)
+
+        sizes = row_bytes(pool, without=self.cuts)[segments.sources]
+        sizes += sum(tokens.lengths * tokens.values.itemsize for tokens in segments.tokens.values())
+        schema = self.schema(pool.schema)
+        for part in bounded(np.diff(offsets_of(sizes[order])[edges])):
+            bounds = edges[part.start : part.stop + 1]
+            columns = self._columns(pool, segments, order[bounds[0] : bounds[-1]], bounds - bounds[0])
+            yield pa.RecordBatch.from_arrays([columns[name] for name in schema.names], schema=schema)
+
+    def _columns(
+        self, pool: pa.RecordBatch, segments: _Segments, chosen: np.ndarray, edges: np.ndarray
+    ) -> dict[str, pa.Array]:
+        """The rows that `edges` cuts the chosen segments into."""
+        sources, columns = segments.sources[chosen], {}
+        for name in pool.schema.names:
+            if name in self.cuts:
+                tokens = segments.tokens[name].take(chosen)
+                columns[name] = Sequences(tokens.values, tokens.offsets[edges]).to_arrow()
+                lengths = Sequences(tokens.lengths.astype(np.int32), edges)
+                columns[f"{stem(name)}_segment_lengths"] = lengths.to_arrow()
+            elif self._becomes_list(name):
+                columns[name] = list_array(pool[name].take(sources), edges)
+            else:
+                columns[name] = pool[name].take(sources[edges[:-1]])
+        if self.overflow == "chunk":
+            columns[BRANCH] = extend_branches(columns[BRANCH], segments.starts[chosen[edges[:-1]]])
+        return columns
+
+
+def _pools(batches: Iterator[pa.RecordBatch], limit: int) -> Iterator[tuple[list[pa.RecordBatch], bool]]:
+    """Runs of rows that end with the row that reaches `limit` bytes, and whether each is the last."""
+    held: list[pa.RecordBatch] = []
+    filled = 0
+    for batch in batches:
+        ends = filled + np.cumsum(row_bytes(batch))
+        while len(ends) and ends[-1] >= limit:
+            count = int(np.searchsorted(ends, limit)) + 1
+            yield [*held, batch[:count]], False
+            held, filled, batch, ends = [], 0, batch[count:], ends[count:] - ends[count - 1]
+        if len(ends):
+            held.append(batch)
+            filled = int(ends[-1])
+    yield held, True
+
+
+def _joined(parts: list[pa.RecordBatch]) -> pa.RecordBatch:
+    return pa.Table.from_batches(parts).combine_chunks().to_batches()[0]
