@@ -5,6 +5,8 @@ from typing import TYPE_CHECKING
 
 from sparkseq.columns import SPLIT
 from sparkseq.engine.sql import F
+from sparkseq.engine.staging import SPLIT_NAME, SPLIT_NAME_RULE
+from sparkseq.errors import ConfigError
 from sparkseq.ops._splits import refuse_new_split
 from sparkseq.plan.op import BuiltinOp
 from sparkseq.plan.options import option
@@ -23,6 +25,10 @@ class AssignSplit(BuiltinOp):
     """
 
     name: str = option("The split: `train`, `validation`, `test` or a name of yours.")
+
+    def validate(self) -> None:
+        if not SPLIT_NAME.fullmatch(self.name):
+            raise ConfigError(f"a split's name is {SPLIT_NAME_RULE}, but this is {self.name!r:.80}")
 
     def check(self, schema: Schema) -> Schema:
         refuse_new_split(schema, SPLIT)

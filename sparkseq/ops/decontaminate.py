@@ -112,7 +112,7 @@ class Decontaminate(BuiltinOp):
             return schema.text_columns(self.columns if has_ours else None)
         except ConfigError:
             raise ConfigError(
-                f"a node in 'against' has no text, encoder or decoder column, only {', '.join(schema.columns)}. "
+                f"a node in 'against' has no text column, only {', '.join(schema.columns)}. "
                 'Name the one to compare with: node.column, or node["column"] in Python.'
             ) from None
 

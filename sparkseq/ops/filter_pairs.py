@@ -21,7 +21,7 @@ class FilterPairs(BuiltinOp):
     """Drops pairs that look like noise in a translation corpus.
 
     Each rule is a drop reason under its own name, and a pair counts under the first that it breaks.
-    The defaults keep good Chinese, Japanese and Thai. They do not suit code, or tasks whose sides may be equal.
+    The defaults keep good Chinese, Japanese and Thai. They do not suit code, or sides that may be equal.
     """
 
     is_kernel: ClassVar[bool] = True

@@ -36,11 +36,12 @@ class Mix(BuiltinOp):
     Copies count as added, and rows left out as `downsampled`. Held-out rows pass through untouched.
     """
 
+    starts_node: ClassVar[bool] = True  # unless it has only `by`
     drops_rows: ClassVar[bool] = True
     multiplies_rows: ClassVar[bool] = True
 
     nodes: tuple[Ref, ...] = option("The nodes to mix. With this, `mix` is a node's first step.", ())
-    by: str | None = option("The column whose values to mix; at most 10,000 of them.", None)
+    by: str | None = option("Mixes this column's values, at most 10,000, and not the nodes.", None)
     weights: tuple[float, ...] | Mapping[str, float] | None = option(
         "Relative shares of the result's rows: a list with one for each node, or a mapping from each "
         "value of `by`. A weight of 0 leaves a group out.",
@@ -53,8 +54,8 @@ class Mix(BuiltinOp):
     seed: int = option("Chooses which rows are left out or repeated.", 0)
 
     def validate(self) -> None:
-        if bool(self.nodes) == (self.by is not None):
-            raise ConfigError("give either 'nodes' or 'by'")
+        if self.by is None and len(self.nodes) < (1 if self.rows else 2):
+            raise ConfigError("there is nothing to mix. Give two or more 'nodes', or a column in 'by'.")
         if any(ref.column is not None for ref in self.nodes):
             raise ConfigError("'nodes' takes whole nodes. To keep one column of a node, use select.")
         if self.by == SPLIT:
@@ -68,11 +69,11 @@ class Mix(BuiltinOp):
             raise ConfigError(f"option 'temperature' must be finite and above 0, but is {self.temperature}")
         if self.weights is None:
             return
-        if self.nodes and (isinstance(self.weights, Mapping) or len(self.weights) != len(self.nodes)):
+        if self.by is None and (isinstance(self.weights, Mapping) or len(self.weights) != len(self.nodes)):
             raise ConfigError(
                 f"'weights' must be a list of {len(self.nodes)} numbers, in the order of 'nodes'"
             )
-        if not self.nodes and not isinstance(self.weights, Mapping):
+        if self.by is not None and not isinstance(self.weights, Mapping):
             raise ConfigError(f"'weights' must map each value of {self.by!r} to a number")
         weights = self._given_weights().values()
         if not any(weights) or not all(0 <= weight < math.inf for weight in weights):
@@ -82,10 +83,9 @@ class Mix(BuiltinOp):
         return bool(self.nodes)
 
     def check(self, *schemas: Schema) -> Schema:
-        if self.by is None:
-            return stack(schemas)
-        schemas[0].require([self.by])
-        return schemas[0]
+        schema = stack(schemas)
+        schema.require([] if self.by is None else [self.by])
+        return schema
 
     def physical_steps(self) -> tuple[str, ...]:
         return ("stage the rows", "count each group, and find its cut-off by hash", "drop and repeat rows")
@@ -97,7 +97,7 @@ class Mix(BuiltinOp):
             frame = union([part.with_columns({_GROUP: F.lit(group)}) for group, part in numbered.items()])
             extents = {group: part.extents.get(TRAIN, Extent()) for group, part in numbered.items()}
         else:
-            frame = staged[0].with_columns({_GROUP: column(self.by).cast("string")})
+            frame = union(staged).with_columns({_GROUP: column(self.by).cast("string")})
             extents = self._count_groups(step, frame)
         sizes = {group: extent.rows for group, extent in extents.items() if extent.rows}
         targets = self._targets(sizes, step.previewing)

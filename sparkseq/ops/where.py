@@ -22,9 +22,10 @@ _NAMES_SPLIT = re.compile(r"\bsplit`?\s*(=|!=|<>|(not\s+)?in\b)", re.IGNORECASE)
 
 @dataclass(frozen=True, kw_only=True)
 class Where(BuiltinOp):
-    """Keeps the rows for which a condition is true. Where it is false or null, the row is dropped as `condition`.
+    """Keeps the rows for which a condition is true.
 
-    Later steps never see a dropped row, so a condition can guard a cast that would fail on it.
+    Where it is false or null, the row is dropped as `condition`. Later steps never see a dropped row,
+    so a condition can guard a cast that would fail on it.
     """
 
     drops_rows: ClassVar[bool] = True

@@ -1,0 +1,59 @@
+"""Plain Python statements of what the text ops promise, sharing no code with them."""
+
+import itertools
+import unicodedata
+
+
+def is_noise(letter):
+    category = unicodedata.category(letter)
+    return category[0] in "PZ" or category in ("Cc", "Cf")
+
+
+def loose(text):
+    return "".join(letter for letter in (text or "").lower() if not is_noise(letter))
+
+
+def normalize(text, form="NFC", lowercase=False, collapse_spaces=False, trim=True):
+    if text is None:
+        return None
+    text = text.replace("\r\n", "\n").replace("\r", "\n")
+    text = "".join(" " if letter in "\v\f\x85" else letter for letter in text).replace("\ufeff", "")
+    text = "".join(letter for letter in text if letter in "\t\n" or unicodedata.category(letter) != "Cc")
+    in_form = (lambda same: same) if form == "none" else (lambda other: unicodedata.normalize(form, other))
+    text = in_form(in_form(text).lower()) if lowercase else in_form(text)
+    if collapse_spaces:
+        text = "\n".join(map(_collapse, text.split("\n")))
+    return text.strip() if trim else text
+
+
+def _collapse(line):
+    runs = ["".join(run) for _, run in itertools.groupby(line, str.isspace)]
+    return "".join(" " if number and run.isspace() else run for number, run in enumerate(runs))
+
+
+def length_fault(sides, unit, min=1, max=None, max_ratio=None):
+    lengths = sorted(len((side or "").split() if unit == "words" else side or "") for side in sides)
+    if lengths[0] < min:
+        return "too_short"
+    if max is not None and lengths[-1] > max:
+        return "too_long"
+    return "length_ratio" if max_ratio and lengths[-1] > max_ratio * lengths[0] else None
+
+
+def has_repeats(text, times):
+    text = loose(text)
+    return any(
+        text[start].isalpha() and text[start : start + size * times] == text[start : start + size] * times
+        for size in range(3, 51)
+        for start in range(len(text) - size * times + 1)
+    )
+
+
+def fingerprints(texts, ngram=None):
+    """Two rows overlap if they share one of these."""
+    found = {loose(text) for text in texts} - {""}
+    for text in texts if ngram else ():
+        spaced = (" " if is_noise(c) else f" {c} " if "ぁ" <= c <= "鿿" else c for c in (text or "").lower())
+        words = "".join(spaced).split()
+        found |= {tuple(words[start : start + ngram]) for start in range(len(words) - ngram + 1)}
+    return found
