@@ -46,6 +46,9 @@ class Extent:
         first, last = min(self.first, other.first), max(self.last, other.last)
         return Extent(self.rows + other.rows, self.bytes + other.bytes, first, last)
 
+    def moved(self, offset: int) -> Extent:
+        return replace(self, first=self.first + offset, last=self.last + offset)
+
     def scaled(self, factor: float) -> Extent:
         rows = max(round(self.rows * factor), 1) if self.rows and factor else 0
         return replace(self, rows=rows, bytes=round(self.bytes * factor))
@@ -139,9 +142,7 @@ def union(frames: Sequence[Frame]) -> Frame:
     for frame in frames:
         moved = {POSITION: F.col(POSITION) + offset, **({SPLIT: frame.split} if any_split else {})}
         dfs.append(frame.with_columns(moved).df)
-        extents.append(
-            {name: replace(e, first=e.first + offset, last=e.last + offset) for name, e in frame.extents.items()}
-        )
+        extents.append({name: extent.moved(offset) for name, extent in frame.extents.items()})
         offset += frame.span
     return Frame(
         df=functools.reduce(lambda a, b: a.unionByName(b, allowMissingColumns=True), dfs),

@@ -34,6 +34,7 @@ class Entry:
     node: str
     step: int
     op: str
+    where: str  # how an error names the step
     inputs: list[Entry]
     rows_read: int = 0  # by a source
     makes_pairs: bool = False  # every two rows that are not dropped become one
@@ -52,6 +53,9 @@ class Counts:
         self._reasons, self._gauges = reasons, gauges
         self.tallies: defaultdict[int, Tally] = defaultdict(Tally)
         self.sums: dict[str, np.ndarray] = {}
+
+    def fresh(self) -> Counts:
+        return Counts(self._reasons, self._gauges)
 
     def take_marks(self, batch: pa.RecordBatch) -> pa.RecordBatch:
         """Counts the batch's marks, and returns its live rows without them."""
@@ -78,8 +82,8 @@ class Ledger:
         self.gauges: dict[str, tuple[Entry, Gauge]] = {}
         self._reasons: list[tuple[int, str]] = []
 
-    def open_entry(self, node: str, step: int, op: str, inputs: list[Entry]) -> Entry:
-        self.entries.append(Entry(len(self.entries), node, step, op, inputs))
+    def open_entry(self, node: str, step: int, op: str, where: str, inputs: list[Entry]) -> Entry:
+        self.entries.append(Entry(len(self.entries), node, step, op, where, inputs))
         return self.entries[-1]
 
     def code_for(self, entry: Entry, reason: str) -> int:

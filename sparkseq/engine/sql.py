@@ -28,7 +28,18 @@ else:
     F = _Lazy("pyspark.sql.functions")
     T = _Lazy("pyspark.sql.types")
 
-__all__ = ["F", "T", "column", "identity_hash", "lookup", "loose", "row_hash", "stable_hash", "unit_hash"]
+__all__ = [
+    "F",
+    "T",
+    "column",
+    "content_hash",
+    "identity_hash",
+    "lookup",
+    "loose",
+    "row_hash",
+    "stable_hash",
+    "unit_hash",
+]
 
 
 def column(name: str) -> Column:
@@ -65,3 +76,15 @@ def unit_hash(hashed: Column) -> Column:
 def lookup(numbers: Iterable[int], index: Column) -> Column:
     """`numbers[index]`. Spark folds the text into one constant array, however long it is."""
     return F.split(F.lit(",".join(map(str, numbers)) or "0"), ",").cast("array<bigint>")[index.cast("int")]
+
+
+def content_hash(purpose: str, names: Sequence[str]) -> tuple[Column, Column]:
+    """`identity_hash` of whole columns of any type. It goes by their JSON, as Spark hashes no maps."""
+    return identity_hash(purpose, [F.to_json(F.struct(*map(column, names)), _EXACT_JSON)])
+
+
+_EXACT_JSON = {
+    "timeZone": "UTC",
+    "timestampFormat": "yyyy-MM-dd'T'HH:mm:ss.SSSSSS",
+    "timestampNTZFormat": "yyyy-MM-dd'T'HH:mm:ss.SSSSSS",
+}

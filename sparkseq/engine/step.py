@@ -13,6 +13,7 @@ from sparkseq.engine.frame import ADDED_BY, DROPPED_BY, MARK_PREFIX, Frame
 from sparkseq.engine.ledger import Entry, Gauge
 from sparkseq.engine.sql import F
 from sparkseq.kernels.base import Kernel
+from sparkseq.plan.schema import Schema
 
 if TYPE_CHECKING:
     from pyspark.sql import Column, DataFrame, SparkSession
@@ -27,12 +28,13 @@ class Step:
     """Ops drop and add rows only through these methods, which keep the ledger.
 
     The engine puts the step's place before the message of any sparkseq error that the op raises,
-    and sets the returned frame's schema from the op's `check`.
+    and gives the returned frame `schema`: the result of the op's `check`, which the op may amend.
     """
 
-    def __init__(self, run: Run, entry: Entry) -> None:
+    def __init__(self, run: Run, entry: Entry, schema: Schema) -> None:
         self.run = run
         self.entry = entry
+        self.schema = schema
 
     @property
     def spark(self) -> SparkSession:

@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
 from sparkseq.engine.ingest import Ingested, ingest
-from sparkseq.engine.listing import InputFile, capture_names
+from sparkseq.engine.listing import InputFile, capture_names, explain_no_match
+from sparkseq.engine.scan import Scan
 from sparkseq.errors import ConfigError, DataError
 from sparkseq.formats.base import Parser
 from sparkseq.plan.op import BuiltinOp
@@ -71,15 +72,12 @@ class FileSource(BuiltinOp, ABC):
     def physical_steps(self) -> tuple[str, ...]:
         return ("list the files", "parse them in blocks, and stage the rows with their line numbers")
 
+    def prepare(self, run: Run) -> None:
+        files = self._files(run)
+        run.scans[id(self)] = Scan(files, self.parser(files), capture_names(self.path[0]))
+
     def compile(self, step: Step) -> Frame:
-        files = self._files(step.run)
-        ingested = ingest(
-            step,
-            files,
-            self.parser(files),
-            captures=capture_names(self.path[0]),
-            quarantine=self.on_error == "quarantine",
-        )
+        ingested = ingest(step, step.run.scans[id(self)], quarantine=self.on_error == "quarantine")
         for part in ingested.frame.parts:
             if not part.rows and not self.allow_empty:
                 raise DataError(f"{part.name} holds no rows. If that is expected, set allow_empty: true.")
@@ -90,6 +88,6 @@ class FileSource(BuiltinOp, ABC):
         for pattern in self.path:
             found = run.list_files(pattern)
             if not found and not self.allow_empty:
-                raise DataError(run.explain_no_match(pattern))
+                raise DataError(explain_no_match(pattern))
             files += found
         return files

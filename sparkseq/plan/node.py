@@ -23,8 +23,9 @@ class Label:
     place: str | None = None
 
     def describe(self, op_name: str) -> str:
-        inside = f"{self.node}, step {self.step}, {op_name}"
-        return f"{self.place} ({inside})" if self.place else f"({inside})"
+        if self.place:
+            return f"{self.place} ({self.node}, step {self.step}, {op_name})"
+        return f"{op_name} ({self.node}, step {self.step})"
 
 
 @dataclass(frozen=True)

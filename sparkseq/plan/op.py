@@ -62,6 +62,12 @@ class BuiltinOp(Options):
         """The output's Schema from those of the inputs, or a ConfigError. Reads no data."""
         return inputs[0]
 
+    def check_portable(self) -> None:
+        """Raises ConfigError if no config file can say this step."""
+
+    def prepare(self, run: Run) -> None:
+        """Called on every op before any compiles, so that sources can share one Spark job."""
+
     def compile(self, step: Any, *inputs: Any) -> Frame:
         """The output's Frame, from an `engine.step.Step` and the inputs' Frames."""
         raise NotImplementedError

@@ -82,7 +82,9 @@ class Schema:
         names = [name for name in SIDES if name in self.columns] or list({"text"} & set(self.columns))
         if not names and not self.open:
             hint = "Text steps go before tokenize." if self.tokens else "Name some in 'columns'."
-            raise ConfigError(f"no column is called text, encoder or decoder; there are {self._list()}. {hint}")
+            raise ConfigError(
+                f"no column is called text, encoder or decoder; there are {self._list()}. {hint}"
+            )
         return self.require(names, Kind.TEXT)
 
     def sequence_columns(self, chosen: Sequence[str] | None = None) -> tuple[str, ...]:

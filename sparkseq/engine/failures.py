@@ -1,0 +1,78 @@
+"""Turns what Spark raises into a few lines that say where and why."""
+
+from __future__ import annotations
+
+import contextlib
+import re
+from collections.abc import Iterator
+
+from sparkseq.errors import ConfigError, DataError, SparkseqError
+
+_BAD_EXPRESSION = {"AnalysisException", "ParseException"}
+_BAD_VALUE = {
+    "ArithmeticException",
+    "ArrayIndexOutOfBoundsException",
+    "DateTimeException",
+    "NumberFormatException",
+    "SparkRuntimeException",
+}
+_CAUSE = re.compile(r"^\s*(?:Caused by: |: )?((?:[\w$]+\.)*\w*(?:Error|Exception)): (\S.*)", re.MULTILINE)
+_REASON_CHARS = 600
+
+
+def placed(error: SparkseqError, where: str) -> SparkseqError:
+    """The error with its place first. An error that has its place keeps it."""
+    if not getattr(error, "placed", False):
+        error.args = (f"{where}: {error}",)
+        error.placed = True  # type: ignore[attr-defined]
+    return error
+
+
+@contextlib.contextmanager
+def explained(where: str | None = None) -> Iterator[None]:
+    """Within this, failures of Spark and of storage become sparkseq errors, chained to the original."""
+    try:
+        yield
+    except SparkseqError as error:
+        if where:
+            placed(error, where)
+        raise
+    except Exception as error:
+        translated = _translate(error)
+        if translated is None:
+            raise
+        raise (placed(translated, where) if where else translated) from error
+
+
+def short_reason(error: BaseException) -> str:
+    """The innermost cause that a Java or Python stack trace names."""
+    text = str(error)
+    causes = _CAUSE.findall(text)
+    from_python = [cause for cause in causes if "." not in cause[0] or cause[0].startswith("pyarrow")]
+    if causes and not text.lstrip().startswith("["):
+        kind, message = (from_python or causes)[-1]
+        return f"{kind.rpartition('.')[2]}: {message}"[:_REASON_CHARS]
+    return (text.strip().splitlines() or [type(error).__name__])[0][:_REASON_CHARS]
+
+
+def _translate(error: Exception) -> SparkseqError | None:
+    if isinstance(error, OSError):
+        return SparkseqError(_with_remedy(str(error)))
+    kinds = type(error).__mro__
+    if not any(kind.__module__.partition(".")[0] in ("pyspark", "py4j", "grpc") for kind in kinds):
+        return None
+    names, reason = {kind.__name__ for kind in kinds}, short_reason(error)
+    if names & _BAD_EXPRESSION:
+        # Spark's list of near names would show the hidden columns.
+        return ConfigError(re.sub(r"`_ss_\w+`, |, `_ss_\w+`", "", reason).rstrip(";"))
+    if names & _BAD_VALUE:
+        return DataError(f"a SQL expression failed on some row: {reason}")
+    return SparkseqError(_with_remedy(f"Spark failed: {reason}"))
+
+
+def _with_remedy(message: str) -> str:
+    if "No space left" in message or "quota exceeded" in message:
+        return f"{message}\nNothing was published. Free some space or choose another work_dir, and run again."
+    if "OutOfMemoryError" in message:
+        return f"{message}\nGive Spark more memory (spark.executor.memory; locally, spark.driver.memory)."
+    return message

@@ -1,0 +1,141 @@
+"""Stores rows in the scratch folder, so that they are computed and counted exactly once."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from sparkseq.columns import BRANCH, HIDDEN_PREFIX, POSITION, SPLIT, TRAIN
+from sparkseq.dataset.folder import Folder
+from sparkseq.engine.batching import ScratchWriter, row_sizes
+from sparkseq.engine.frame import Extent, Frame, Part, add_extents
+from sparkseq.engine.places import literal
+from sparkseq.engine.rowwork import store_rows
+from sparkseq.engine.shards import Shard, ShardPlan
+from sparkseq.engine.sql import F, lookup
+from sparkseq.engine.tasks import TaskFiles
+from sparkseq.engine.types import spark_schema
+from sparkseq.kernels.base import RowError, with_columns, with_field
+
+if TYPE_CHECKING:
+    from pyspark.sql import Column, DataFrame
+
+    from sparkseq.engine.run import Run
+
+SPLIT_NAME = re.compile(r"(?!(?:index|vocabs|quarantine)$)[A-Za-z0-9][A-Za-z0-9_.-]{0,63}")
+SPLIT_NAME_RULE = "up to 64 letters, digits and ._- (not index, vocabs or quarantine), such as 'validation'"
+_MOST_SPLITS = 100
+_TASK = HIDDEN_PREFIX + "task"
+
+
+@dataclass
+class Stored:
+    """What one task or shard left in the scratch folder."""
+
+    rows: int = 0
+    extents: dict[str, Extent] = field(default_factory=dict)
+    names: list[str] = field(default_factory=list)
+
+
+def stage(run: Run, frame: Frame, name: str) -> Frame:
+    if frame.staged:
+        return frame
+    plan = ShardPlan(frame.extents) if needs_order(frame) else None
+    folder, stored = store(run, frame, plan, name)
+    extents = add_extents(part.extents for _, part in stored)
+    staged = replace(frame, df=read(run, folder, frame.arrow, bool(stored)), kernels=(), extents=extents)
+    return replace(staged, staged=True, gapless=staged.total.rows == staged.span)
+
+
+def save(run: Run, df: DataFrame, name: str) -> tuple[DataFrame, int]:
+    frame = Frame(df)
+    folder, stored = store(run, frame, None, name)
+    return read(run, folder, frame.arrow, bool(stored)), sum(part.rows for _, part in stored)
+
+
+def number(run: Run, frame: Frame, order: Sequence[Column], name: str) -> Frame:
+    """Gives the live rows the positions 0, 1, 2... in this order, as one Part. Takes no kernels."""
+    in_order = frame.with_df(frame.df.repartitionByRange(*order).sortWithinPartitions(*order))
+    ranged = in_order.with_columns({POSITION: F.lit(0).cast("bigint"), BRANCH: F.lit("")})
+    folder, stored = store(run, ranged, None, f"rows of {name}", numbered=True)
+    rows_of = {shard.index: part.rows for shard, part in stored}
+    offsets = [0, *itertools.accumulate(rows_of.get(task, 0) for task in range(max(rows_of, default=0) + 1))]
+    df = read(run, folder, with_field(ranged.arrow, _TASK, pa.int32()), bool(stored))
+    extents = add_extents(
+        {split: extent.moved(offsets[shard.index]) for split, extent in part.extents.items()}
+        for shard, part in stored
+    )
+    df = df.withColumn(POSITION, F.col(POSITION) + lookup(offsets, F.col(_TASK))).drop(_TASK)
+    parts = (Part(name, offsets[-1], "row"),)
+    return replace(frame, df=df, extents=extents, parts=parts, staged=True, gapless=True)
+
+
+def needs_order(frame: Frame) -> bool:
+    return any(kernel.needs_order for _, kernel in frame.kernels)
+
+
+def store(
+    run: Run, frame: Frame, plan: ShardPlan | None, name: str, *, numbered: bool = False
+) -> tuple[Folder, list[tuple[Shard, Stored]]]:
+    folder = run.scratch_folder()
+    with run.working(f"staging {name}"):
+        return folder, store_rows(run, frame, plan, functools.partial(_Writer, frame.arrow, numbered), folder)
+
+
+def read(run: Run, folder: Folder, schema: pa.Schema, any_files: bool) -> DataFrame:
+    struct = spark_schema(schema)
+    if not any_files:
+        return run.spark.range(0).select(*(F.lit(None).cast(f.dataType).alias(f.name) for f in struct.fields))
+    return run.spark.read.schema(struct).parquet(literal(folder.uri), recursiveFileLookup=True)
+
+
+class _Writer:
+    def __init__(self, schema: pa.Schema, numbered: bool, files: TaskFiles, shard: Shard) -> None:
+        self._schema = with_field(schema, _TASK, pa.int32()) if numbered else schema
+        self._task = shard.index if numbered else None
+        self._files = ScratchWriter(files, f"{shard.split or 'rows'}-{shard.index:05d}", self._schema)
+        self._stored = Stored(names=self._files.names)
+
+    def write(self, batch: pa.RecordBatch) -> None:
+        start, self._stored.rows = self._stored.rows, self._stored.rows + len(batch)
+        numbers = {}
+        if self._task is not None:
+            numbers[POSITION] = pa.array(np.arange(start, self._stored.rows, dtype=np.int64))
+            numbers[_TASK] = pa.array(np.full(len(batch), self._task, np.int32))
+        batch = with_columns(batch, self._schema, numbers)
+        if POSITION in self._schema.names:
+            self._stored.extents = add_extents([self._stored.extents, _extents(batch)])
+            if len(self._stored.extents) > _MOST_SPLITS:
+                raise RowError(
+                    f"column {SPLIT!r} has over {_MOST_SPLITS} values. If it is no split, rename it."
+                )
+        self._files.write(batch)
+
+    def close(self) -> Stored:
+        self._files.close()
+        return self._stored
+
+
+def _extents(batch: pa.RecordBatch) -> dict[str, Extent]:
+    sizes, positions = row_sizes(batch), batch[POSITION].to_numpy()
+    names, codes = [TRAIN], np.zeros(len(batch), np.int32)
+    if SPLIT in batch.schema.names:
+        encoded = pc.dictionary_encode(batch[SPLIT], null_encoding="encode")
+        names, codes = encoded.dictionary.to_pylist(), encoded.indices.to_numpy()
+    extents = {}
+    for code, name in enumerate(names[: _MOST_SPLITS + 1]):
+        rows = np.flatnonzero(codes == code)
+        if not isinstance(name, str) or not SPLIT_NAME.fullmatch(name):
+            problem = f"column {SPLIT!r} holds {name!r:.80}, but a split's name is {SPLIT_NAME_RULE}"
+            raise RowError(f"{problem}. If the column is no split, rename it.", batch, int(rows[0]))
+        at = positions[rows]
+        extents[name] = Extent(len(rows), int(sizes[rows].sum()), int(at.min()), int(at.max()))
+    return extents

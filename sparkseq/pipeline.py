@@ -1,0 +1,246 @@
+"""The fluent API, and the one list of ops."""
+
+from __future__ import annotations
+
+import atexit
+import dataclasses
+import html
+import inspect
+import os
+import time
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+from sparkseq.engine import results
+from sparkseq.engine.failures import explained
+from sparkseq.engine.iterator import RowIterator
+from sparkseq.engine.places import locate
+from sparkseq.engine.preview import PREVIEW_ROWS, Preview, preview
+from sparkseq.engine.run import Run
+from sparkseq.engine.summary import summarize
+from sparkseq.engine.walk import compile_tree
+from sparkseq.engine.write import write_dataset
+from sparkseq.errors import ConfigError, suggest
+from sparkseq.ops.from_dataframe import FromDataframe
+from sparkseq.ops.then import Then
+from sparkseq.plan.explain import explain
+from sparkseq.plan.node import Node, Ref
+from sparkseq.plan.op import BuiltinOp, Op
+from sparkseq.plan.options import at_least, build, default_of
+from sparkseq.plan.output import Output, TableMode
+from sparkseq.plan.tree import Tree
+from sparkseq.plan.yaml_text import to_yaml
+
+if TYPE_CHECKING:
+    from pyspark.sql import DataFrame, SparkSession
+
+    from sparkseq.dataset import Dataset
+    from sparkseq.vocab import Vocab
+
+WorkDir = str | os.PathLike[str] | None
+
+OPS: dict[str, type[BuiltinOp]] = {"then": Then}  # every op that a config may name
+
+
+def _landed(name: str) -> Any:
+    import importlib
+
+    try:
+        cls = getattr(importlib.import_module(f"sparkseq.ops.{name}"), name.title().replace("_", ""))
+    except Exception as error:
+
+        def missing(*args: Any, cause: Exception = error, **kwargs: Any) -> Any:
+            raise cause
+
+        return missing
+    return _fluent(cls)
+
+
+def _fluent(cls: type[BuiltinOp]) -> Callable[..., Pipeline]:
+    """Lists an op, and makes its function (a source or combiner) or its method.
+
+    Required options may also be given by position.
+    """
+    OPS[cls.op_name()] = cls
+    fields = dataclasses.fields(cls)
+    required = [field.name for field in fields if default_of(field) is dataclasses.MISSING]
+
+    def add(*args: Any, **options: Any) -> Pipeline:
+        parent, args = (None, args) if cls.starts_node else (args[0]._node, args[1:])
+        with explained(cls.op_name()):
+            by_position = dict(zip(required, args, strict=False))
+            if len(args) > len(required) or by_position.keys() & options:
+                raise ConfigError(f"give options by name, as in {fields[-1].name}=..., and each once")
+            return Pipeline(Node(build(cls, {**by_position, **options}), parent))
+
+    positional = [*([] if cls.starts_node else ["self"]), *required]
+    add.__signature__ = inspect.Signature(  # type: ignore[attr-defined]
+        [inspect.Parameter(name, inspect.Parameter.POSITIONAL_OR_KEYWORD) for name in positional]
+        + [
+            inspect.Parameter(field.name, inspect.Parameter.KEYWORD_ONLY, default=default_of(field))
+            for field in fields
+            if field.name not in required
+        ]
+    )
+    add.__name__ = add.__qualname__ = cls.op_name()
+    lines = [f"    {field.name}: {field.metadata.get('doc', '')}" for field in fields]
+    add.__doc__ = "\n".join([inspect.getdoc(cls) or "", "", "Options:", *lines])
+    return add
+
+
+read_text = _landed("read_text")
+read_jsonl = _landed("read_jsonl")
+read_csv = _landed("read_csv")
+read_parquet = _landed("read_parquet")
+read_table = _landed("read_table")
+merge = _landed("merge")
+concat = _landed("concat")
+mix = _landed("mix")
+
+
+def from_dataframe(df: DataFrame, columns: Any = None, key: Any = None) -> Pipeline:
+    """Starts from a DataFrame. `columns` keeps and renames; `key` gives the rows an order and an origin."""
+    with explained("from_dataframe"):
+        return Pipeline(Node(FromDataframe(df=df, columns=columns, key=key)))
+
+
+def then(op: Op) -> Pipeline:
+    """Starts from a source of your own: an `ss.Op` with a `read` method."""
+    with explained("then"):
+        return Pipeline(Node(Then.of(op)))
+
+
+class Pipeline:
+    """An immutable plan. Each method checks its step and returns a new one; nothing runs until asked."""
+
+    def __init__(self, node: Node) -> None:
+        self._node = node
+
+    select = _landed("select")
+    explode = _landed("explode")
+    where = _landed("where")
+    compute = _landed("compute")
+    format = _landed("format")
+    swap = _landed("swap")
+    normalize = _landed("normalize")
+    filter_length = _landed("filter_length")
+    filter_pairs = _landed("filter_pairs")
+    dedup = _landed("dedup")
+    split = _landed("split")
+    assign_split = _landed("assign_split")
+    decontaminate = _landed("decontaminate")
+    train_vocab = _landed("train_vocab")
+    tokenize = _landed("tokenize")
+    detokenize = _landed("detokenize")
+    sequence_enumerate = _landed("sequence_enumerate")
+    window = _landed("window")
+    truncate = _landed("truncate")
+    pad = _landed("pad")
+    pack = _landed("pack")
+    span_corrupt = _landed("span_corrupt")
+    tensors = _landed("tensors")
+
+    def mix(self, **options: Any) -> Pipeline:
+        """`ss.mix` across the values of the column `by`."""
+        return mix(nodes=[self], **options)
+
+    def then(self, op: Op) -> Pipeline:
+        """Applies your own subclass of `ss.Op`."""
+        with explained("then"):
+            return Pipeline(Node(Then.of(op), self._node))
+
+    def write(
+        self, path: str | os.PathLike[str], *, spark: SparkSession | None = None, **output: Any
+    ) -> Dataset:
+        """Runs the pipeline, unless `path` holds its result already. Takes the keys of a config's `output`."""
+        from sparkseq.dataset import load
+
+        with explained("write"):
+            options = build(Output, {"path": path, **output})
+        self._write(options, spark)
+        root = locate(os.fspath(path), spark)
+        return load(root.path, filesystem=root.filesystem)
+
+    def write_table(
+        self, name: str, mode: TableMode = "error", *, spark: SparkSession | None = None, **output: Any
+    ) -> None:
+        """Runs the pipeline into a catalog table."""
+        with explained("write_table"):
+            options = build(Output, {"table": name, "mode": mode, **output})
+        self._write(options, spark)
+
+    def to_dataframe(self, spark: SparkSession | None = None, *, work_dir: WorkDir = None) -> DataFrame:
+        """Runs the pipeline. The DataFrame reads scratch files, which last until Python exits."""
+        run = self._new_run(spark, work_dir)
+        atexit.register(run.clean_up)
+        with explained():
+            return results.to_dataframe(run, Tree(self._node))
+
+    def iterator(
+        self, num_epochs: int = 1, *, spark: SparkSession | None = None, work_dir: WorkDir = None
+    ) -> RowIterator:
+        """The rows as dicts, in source order. The work starts at the first row, and is done once."""
+        return RowIterator(lambda: self._new_run(spark, work_dir), Tree(self._node), num_epochs)
+
+    def vocab(
+        self, name: str = "shared", spark: SparkSession | None = None, *, work_dir: WorkDir = None
+    ) -> Vocab:
+        """Runs the pipeline as far as this vocabulary. The other calls arrive at the same one."""
+        if name not in self._node.schema.vocabs:
+            raise ConfigError(
+                f"the pipeline has no vocabulary {name!r}. {suggest(name, self._node.schema.vocabs)}"
+            )
+        maker = next(node for node in Tree(self._node).steps if name in node.schema.vocabs)
+        with self._new_run(spark, work_dir) as run:
+            return compile_tree(run, Tree(maker)).vocabs[name]
+
+    def preview(self, n: int = 10, *, spark: SparkSession | None = None, work_dir: WorkDir = None) -> Preview:
+        """The first rows, text beside pieces, from a run on the start of each input."""
+        at_least(1, n=n)
+        with self._new_run(spark, work_dir, max(PREVIEW_ROWS, n)) as run:
+            return preview(run, Tree(self._node), n)
+
+    def explain(self) -> str:
+        """The tree of nodes, and the work that each step becomes."""
+        return explain(self._node)
+
+    def to_yaml(self) -> str:
+        """A config from which `ss.from_yaml` builds an equal pipeline."""
+        return to_yaml(Tree(self._node))
+
+    def __getitem__(self, column: str) -> Ref:
+        """One column, as an entry of `merge`."""
+        if not isinstance(column, str):
+            raise TypeError("a Pipeline is indexed by a column's name. For its rows, use iterator().")
+        self._node.schema.require([column])
+        return Ref(self._node, column)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Pipeline) and self._node == other._node
+
+    def __hash__(self) -> int:
+        return hash(self._node)
+
+    def __repr__(self) -> str:
+        return f"<Pipeline {' > '.join(node.op.op_name() for node in Tree(self._node).steps)}>"
+
+    def _repr_html_(self) -> str:
+        return f"<pre>{html.escape(self.explain())}</pre>"
+
+    def _as_ref(self) -> Ref:
+        return Ref(self._node)
+
+    def _new_run(self, spark: SparkSession | None, work_dir: WorkDir, preview_rows: int | None = None) -> Run:
+        given = (node.op.df for node in Tree(self._node).steps if isinstance(node.op, FromDataframe))
+        return Run(spark or next((df.sparkSession for df in given), None), work_dir, preview_rows)
+
+    def _write(self, output: Output, spark: SparkSession | None = None) -> dict[str, Any]:
+        """Runs the pipeline, and returns the JSON-ready summary."""
+        started, tree = time.monotonic(), Tree(self._node)
+        with self._new_run(spark, output.work_dir) as run:
+            if output.path:
+                root = locate(output.path, run.given_spark)
+                summary = summarize(root, *write_dataset(run, tree, output, root))
+            else:
+                summary = results.write_table(run, tree, output)
+        return {**summary, "seconds": round(time.monotonic() - started, 2)}
