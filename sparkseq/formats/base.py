@@ -12,6 +12,7 @@ import pyarrow as pa
 from sparkseq.errors import DataError
 
 HEAD_BYTES = 1 << 16
+LONGEST_RECORD = 1 << 30  # whatever max_line_bytes says: an Arrow column ends at 2 GiB
 
 # Every parsed batch ends with these columns. A bad record is still a row, with null values, so
 # that it keeps its place and can take its partner with it.
@@ -52,6 +53,9 @@ class Parser(ABC):
     max_line_bytes: int = 64 << 20
 
     unit: ClassVar[str] = "line"  # what LINE counts
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "max_line_bytes", min(self.max_line_bytes, LONGEST_RECORD))
 
     @property
     @abstractmethod

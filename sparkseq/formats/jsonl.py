@@ -49,7 +49,8 @@ class JsonParser(Parser):
         return is_plain_utf8(head, self.encoding) and starts_as_lines(head)
 
     def parse(self, stream: BinaryIO, block: Block) -> Iterator[pa.RecordBatch]:
-        yield from in_batches(self.schema, self._records(Decoded(stream, block, self.encoding), block))
+        records = self._records(Decoded(stream, block, self.encoding), block)
+        yield from in_batches(self.schema, _numbering_faults(records))
 
     def _records(self, source: Decoded, block: Block) -> Iterator[Record]:
         block.facts = shapes = {name: Shape() for name, _ in self.columns or ()}
@@ -99,6 +100,16 @@ class JsonParser(Parser):
                 found = f"is {_to_json(record[name])}" if name in record else "is missing"
                 raise _BadRecordError("missing_field", f"field {name!r} {found}, so the record has no text.")
         return values
+
+
+def _numbering_faults(records: Iterator[Record]) -> Iterator[Record]:
+    """A line number alone does not find an item of an array that is all on one line."""
+    previous = 0
+    for number, (line, size, values) in enumerate(records, 1):
+        if line == previous and type(values) is Fault:
+            values = values._replace(detail=f"in record {number:,} of the file, {values.detail}")
+        previous = line
+        yield line, size, values
 
 
 def _follow(value: Any, steps: Sequence[str | int]) -> tuple[Any, Any, str | int]:

@@ -140,6 +140,10 @@ def test_an_array_item_is_placed_at_its_line():
     assert result.bad == [(3, "invalid_utf8", b'{\n "text": "caf\xe9"}'), (5, "not_an_object", b"7")]
 
 
+def test_an_item_of_a_one_line_array_is_placed_by_its_number():
+    assert "in record 3 of the file" in read(TEXT, '[{"text": "a"}, {"text": "b"}, {}]').details[0]
+
+
 @pytest.mark.parametrize("chunk_bytes", [1, 1000])
 @pytest.mark.parametrize(
     ("data", "message", "line"),
