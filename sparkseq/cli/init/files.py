@@ -1,0 +1,114 @@
+"""Which files were meant, and whether their names pair them or give them splits."""
+
+from __future__ import annotations
+
+import glob
+import os
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+from sparkseq.columns import TRAIN
+from sparkseq.errors import ConfigError, DataError
+
+FORMATS = {"jsonl": "jsonl", "ndjson": "jsonl", "json": "jsonl", "csv": "csv", "tsv": "csv", "tab": "csv"}
+
+_NOT_DATA = re.compile(r"\.|_SUCCESS|(licen[cs]e|readme|copying|notice)(\.(md|txt|rst))?$", re.IGNORECASE)
+_SPLIT_WORDS = {TRAIN: "train|training", "validation": "val|valid|validation|dev", "test": "test"}
+
+
+@dataclass(frozen=True)
+class Side:
+    files: list[str]
+    path: str | list[str]  # what the config says: a folder or glob, if it gives just these files
+
+
+@dataclass(frozen=True)
+class Corpus:
+    name: str
+    # The one side of each split, or the two of line-aligned text. The only key is None if they have no splits.
+    parts: dict[str | None, list[Side]]
+
+    @property
+    def training_sides(self) -> list[Side]:
+        return self.parts.get(TRAIN) or self.parts[None]
+
+
+def find_corpus(source: str, target: str | None) -> Corpus:
+    sides = [_side(source)] if target is None else [_side(source), _side(target)]
+    if target is None:
+        sides = _paired(sides[0])
+    elif structured := [file for side in sides for file in side.files if suffix(file) in FORMATS]:
+        raise ConfigError(
+            f"SOURCE and TARGET are two line-aligned text files, but {structured[0]} is "
+            f"{suffix(structured[0]).upper()}. Give only one such file, or their folder."
+        )
+    elif sides[0].files == sides[1].files:
+        raise ConfigError(f"SOURCE and TARGET are both {source}. Leave TARGET out for a single text.")
+    place = Path(os.path.abspath(source if os.path.isdir(source) else sides[0].files[0]))
+    name = re.sub(r"[^\w-]+", "_", place.name.partition(".")[0]) or "dataset"
+    return Corpus(name, _by_split(sides))
+
+
+def suffix(file: str) -> str:
+    return _without_compression(os.path.basename(file)).rpartition(".")[2].lower()
+
+
+def _without_compression(file: str) -> str:
+    return re.sub(r"\.(gz|bz2|xz|zst)$", "", file)
+
+
+def _side(path: str) -> Side:
+    if "://" in path:
+        raise ConfigError(
+            f"init reads local files, not {path}. Copy a part of the data here, then edit the path."
+        )
+    if os.path.isdir(path):
+        found = [str(child) for child in Path(path).iterdir()]
+    else:
+        found = [path] if os.path.exists(path) else glob.glob(path, recursive=True)
+    if found == [path] and os.path.isfile(path):
+        return Side(found, path)
+    files = sorted(file for file in found if os.path.isfile(file) and not _NOT_DATA.match(Path(file).name))
+    if not files:
+        problem = "holds no data files" if found or os.path.isdir(path) else "does not exist"
+        raise DataError(f"{path} {problem}. Relative paths start at {os.getcwd()}.")
+    if len({FORMATS.get(suffix(file)) for file in files}) > 1:
+        kinds = ", ".join(sorted({suffix(file) for file in files})[:8])
+        raise DataError(f"{path} holds files of several formats ({kinds}). Name a file, or give a glob.")
+    return Side(files, path if len(files) == len(found) else files)
+
+
+def _paired(side: Side) -> list[Side]:
+    """Two sides, if all files come as NAME.x and NAME.y. English, if it is one of them, is the input."""
+    endings = sorted(
+        {suffix(file) for file in side.files}, key=lambda each: (each not in ("en", "eng"), each)
+    )
+    if len(endings) != 2 or endings[0] in FORMATS:
+        return [side]
+    groups = [[file for file in side.files if suffix(file) == ending] for ending in endings]
+    first, second = ([_without_compression(file).rpartition(".")[0] for file in group] for group in groups)
+    return [Side(group, group) for group in groups] if first == second else [side]
+
+
+def _by_split(sides: list[Side]) -> dict[str | None, list[Side]]:
+    """Splits, if every file's name gives one, and there is both training and held-out data."""
+    names = [[_split_of(file) for file in side.files] for side in sides]
+    found = set(names[0])
+    if None in found or TRAIN not in found or len(found) == 1 or any(set(each) != found for each in names):
+        return {None: sides}
+    return {
+        split: [Side(files := [f for f in side.files if _split_of(f) == split], files) for side in sides]
+        for split in _SPLIT_WORDS
+        if split in found
+    }
+
+
+def _split_of(file: str) -> str | None:
+    words = [word.lower() for word in re.findall("[A-Z]?[a-z]+|[A-Z]+", os.path.basename(file))]
+    named = [
+        split
+        for split, pattern in _SPLIT_WORDS.items()
+        if any(re.fullmatch(f"({pattern})(set)?", word) for word in words)
+    ]
+    return named[0] if len(named) == 1 else None
