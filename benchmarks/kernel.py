@@ -27,6 +27,7 @@ import sentencepiece
 from sparkseq.vocab import Vocab
 from sparkseq.vocab import vocab as vocab_module
 from sparkseq.vocab.ragged import Ragged, spans, text_buffers
+from sparkseq.vocab.spm_codec import SentencePieceCodec
 from sparkseq.vocab.training import Trainer
 
 KYOTO_EN, KYOTO_JA, SOTU = "kyoto/kyoto.en", "kyoto/kyoto.ja", "mono/sotu.en"
@@ -68,7 +69,9 @@ def run_once(model: Path, lines: list[str], batches: list[pa.Array]) -> dict[str
 
     vocab_module._codecs.clear()
     vocab = Vocab.load(model)
-    setup, _ = timed(lambda: vocab._codec.fast)
+    codec = vocab._codec
+    assert isinstance(codec, SentencePieceCodec)
+    setup, _ = timed(lambda: codec.fast)
     kernel, parts = timed(lambda: [vocab.encode(batch) for batch in batches])
     ids = pa.concat_arrays(parts)
     if not (np.array_equal(ids.values, expected.values) and np.array_equal(ids.offsets, expected.offsets)):

@@ -102,6 +102,8 @@ def _call(name: str, return_type: str, kernel: Callable[..., pa.Array], *columns
     def on_pandas(*series: Any) -> Any:
         return kernel(*map(pa.Array.from_pandas, series)).to_pandas()
 
-    function, make_udf = (on_arrow, F.arrow_udf) if hasattr(F, "arrow_udf") else (on_pandas, F.pandas_udf)
+    has_arrow = hasattr(F, "arrow_udf")
+    function = on_arrow if has_arrow else on_pandas
+    make_udf: Any = F.arrow_udf if has_arrow else F.pandas_udf
     function.__name__, function.__annotations__ = name, {}  # Spark would read the annotations
     return make_udf(function, return_type)(*columns)

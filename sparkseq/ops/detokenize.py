@@ -8,7 +8,7 @@ from sparkseq.columns import stem
 from sparkseq.errors import ConfigError
 from sparkseq.kernels.detokenize import DetokenizeKernel
 from sparkseq.ops import _vocabs
-from sparkseq.ops._vocabs import Source, VocabOption
+from sparkseq.ops._vocabs import Source
 from sparkseq.plan.op import BuiltinOp
 from sparkseq.plan.options import option
 from sparkseq.plan.schema import Kind, Schema
@@ -26,7 +26,9 @@ class Detokenize(BuiltinOp):
     is_kernel: ClassVar[bool] = True
 
     columns: tuple[str, ...] | None = option("The columns of ids; by default the token columns.", None)
-    vocab: VocabOption = option("As in tokenize. By default, the vocabulary that made each column.", None)
+    vocab: Source | Mapping[str, Source] | None = option(
+        "As in tokenize. By default, the vocabulary that made each column.", None
+    )
     keep_ids: bool = option("Keep the id columns too.", False)
 
     def check(self, schema: Schema) -> Schema:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Literal
 from sparkseq.errors import ConfigError
 from sparkseq.kernels.tokenize import TokenizeKernel
 from sparkseq.ops import _vocabs
-from sparkseq.ops._vocabs import Source, VocabOption
+from sparkseq.ops._vocabs import Source
 from sparkseq.plan.node import name_object
 from sparkseq.plan.op import BuiltinOp
 from sparkseq.plan.options import at_least, option
@@ -31,7 +31,7 @@ class Tokenize(BuiltinOp):
     is_kernel: ClassVar[bool] = True
 
     columns: tuple[str, ...] | None = option("The columns to tokenize; by default the text columns.", None)
-    vocab: VocabOption = option(
+    vocab: Source | Mapping[str, Source] | None = option(
         "A name from train_vocab, a .model file, a tokenizer.json, a written dataset or hf:ORG/NAME, "
         "or one of these for each column. By default a column takes the vocabulary trained on it.",
         None,
@@ -112,8 +112,8 @@ class Tokenize(BuiltinOp):
                 changed = self._changed(uses[name])
                 if changed != uses[name] and any(made.vocab == name for made in schema.tokens.values()):
                     raise ConfigError(
-                        f"{', '.join(self._changes())} would change the vocabulary {name!r}, which an earlier "
-                        "tokenize has used. Give both steps the same values."
+                        f"{', '.join(self._changes())} would change the vocabulary {name!r}, which an "
+                        "earlier tokenize has used. Give both steps the same values."
                     )
                 uses[name] = changed
         return names, uses

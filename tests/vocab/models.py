@@ -1,0 +1,54 @@
+"""Small trained models, pretrained ones, and the library as the oracle."""
+
+import functools
+from pathlib import Path
+
+import pytest
+import sentencepiece
+
+from sparkseq.vocab.training import Trainer
+
+EXAMPLES = Path(__file__).resolve().parents[2] / "examples" / "data"
+ENGLISH, GERMAN = ((EXAMPLES / f"corpus.{side}").read_text("utf-8").splitlines() for side in ("en", "de"))
+# Model-written. Repeated letters give pieces that tie, as in `w ww` and `ww w`.
+ODD = [
+    "www ww wwww 00 000 0000 ... .... ----",
+    "京都の寺 京都の庭 東京の寺 東京の庭",
+    "naïve café 😀 ﬁn ½",
+] * 9
+LINES = ENGLISH + GERMAN + ODD
+SYMBOLS = ("<2de>", "<sep>", "ﬁx", "\n", "▁<b>")
+
+PRETRAINED = {
+    "t5": ("google-t5/t5-small", "spiece.model"),
+    "xlmr": ("FacebookAI/xlm-roberta-base", "sentencepiece.bpe.model"),
+    "t5.json": ("google-t5/t5-small", "tokenizer.json"),
+    "xlmr.json": ("FacebookAI/xlm-roberta-base", "tokenizer.json"),
+    "gpt2.json": ("openai-community/gpt2", "tokenizer.json"),
+}
+
+
+@functools.cache
+def trained(model_type="unigram", byte_fallback=True, symbols=(), extra_ids=0, **params):
+    trainer = Trainer(
+        vocab_size=800,
+        model_type=model_type,
+        byte_fallback=byte_fallback,
+        user_defined_symbols=symbols,
+        extra_ids=extra_ids,
+        params=params,
+    )
+    return trainer.train(line.encode() for line in LINES)
+
+
+def pretrained(name):
+    """The path of a file from the Hugging Face Hub."""
+    hub = pytest.importorskip("huggingface_hub")
+    try:
+        return hub.hf_hub_download(*PRETRAINED[name])
+    except Exception as error:
+        pytest.skip(f"cannot download {'/'.join(PRETRAINED[name])}: {type(error).__name__}")
+
+
+def library(vocab):
+    return sentencepiece.SentencePieceProcessor(model_proto=vocab._model, num_threads=1)
