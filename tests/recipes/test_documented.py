@@ -1,0 +1,113 @@
+"""Runs every block of docs/recipes.md, and checks what each recipe wrote."""
+
+import collections
+import json
+import re
+import shlex
+from pathlib import Path
+
+import pytest
+
+import sparkseq as ss
+from sparkseq.cli import main
+from tests.recipes import stored
+
+ROOT = Path(__file__).resolve().parents[2]
+EXAMPLES = ROOT / "examples" / "recipes"
+SECTIONS = dict(
+    re.findall(r"^## (.+)\n((?:(?!## ).*\n)+)", (ROOT / "docs/recipes.md").read_text("utf-8"), re.M)
+)
+
+
+@pytest.fixture
+def follow(spark, tmp_path, monkeypatch, capsys):
+    for folder in ("conf", "examples"):
+        (tmp_path / folder).symlink_to(ROOT / folder)
+    monkeypatch.chdir(tmp_path)
+
+    def run_section(title):
+        printed = None
+        for language, block in re.findall(r"```(\w*)\n(.*?)```", SECTIONS[title], re.S):
+            if language == "text":
+                assert printed == block
+            elif language == "python":
+                exec(block, {})
+            else:
+                for program, *arguments in map(shlex.split, block.splitlines()):
+                    assert (program, main(arguments)) == ("sparkseq", 0), capsys.readouterr().err
+            printed = capsys.readouterr().out
+
+    return run_section
+
+
+def lines(name):
+    return (EXAMPLES / name).read_text("utf-8").splitlines()
+
+
+def test_every_section_has_a_test():
+    assert set(SECTIONS) == set(re.findall(r'^    follow\("(.+)"\)', Path(__file__).read_text("utf-8"), re.M))
+
+
+@pytest.mark.parametrize("name", ["presplit", "multilingual", "summarize", "language_model"])
+def test_a_recipe_is_short_and_survives_a_round_trip(name, tmp_path):
+    path = ROOT / "conf" / f"{name}.yaml"
+    assert len([line for line in path.read_text("utf-8").splitlines() if line[:1] not in "#"]) <= 30
+    plan = ss.from_yaml(path)
+    (tmp_path / "copy.yaml").write_text(plan.to_yaml(), "utf-8")
+    assert ss.from_yaml(tmp_path / "copy.yaml") == plan
+
+
+def test_presplit(follow):
+    follow("A corpus that comes already split")
+    dataset = ss.load("out/presplit")
+    for column, vocab, language in (("encoder", "source", "en"), ("decoder", "target", "fr")):
+        for split in ("validation", "test"):
+            assert stored.texts(dataset, split, column, vocab) == lines(f"presplit/{split}.{language}")
+    assert dataset.vocab("source").encode(["the"]) != dataset.vocab("target").encode(["the"])
+    assert dataset.manifest["splits"]["train"]["rows"] == 32
+
+
+def test_multilingual(follow):
+    follow("One model for many languages")
+    dataset = ss.load("out/multilingual")
+    stored.assert_held_out_is_clean(dataset)
+    language_of = {}
+    for language in ("deu", "fra", "spa"):
+        for side in ("eng", language):
+            language_of |= dict.fromkeys(lines(f"multilingual/sample.eng-{language}.{side}"), side)
+    pairs = stored.tagged_pairs(dataset, "train")
+    assert [tag for tag, _, _ in pairs] == [f"<2{language_of[target]}>" for _, _, target in pairs]
+    sizes = collections.Counter(language_of[text] for _, *sides in pairs for text in sides)
+    assert sizes["spa"] < sizes["fra"] < sizes["deu"] < 2.5 * sizes["spa"]  # from 5 times as large
+    assert len(dataset.vocab().encode(["<2spa>"])[0]) <= 2  # the tag, and the mark of a word's start
+
+
+def test_summarize(follow):
+    tokenizer = stored.t5_tokenizer()
+    follow("Summarisation with T5's vocabulary")
+    dataset = ss.load("out/summarize")
+    expected = [
+        (tokenizer.encode("summarize: " + record["article"]).ids, tokenizer.encode(record["summary"]).ids)
+        for record in map(json.loads, lines("articles.jsonl"))
+    ]
+    rows = [row for split in dataset.splits for row in dataset.rows(split)]
+    assert sorted((row["encoder_ids"], row["decoder_ids"]) for row in rows) == sorted(expected)
+    assert set(dataset.splits) == {"train", "validation", "test"}
+
+
+def test_language_model(follow):
+    follow("A language-model corpus")
+    dataset = ss.load("out/language_model")
+    documents = [path.read_text("utf-8").strip() for path in (EXAMPLES / "documents").iterdir()]
+    vocab = dataset.vocab()
+    held_out = [token for row in dataset.rows("validation") for token in row["text_ids"]]
+    assert vocab.decode([held_out])[0] in documents
+    tokens = sum(len(ids) + 1 for ids in vocab.encode(documents))
+    *full, last = sorted((len(row["text_ids"]) for row in dataset.rows("train")), reverse=True)
+    assert set(full) == {128}
+    assert sum(full) + last + len(held_out) == tokens
+
+
+def test_variations(follow):
+    follow("Variations")
+    assert sum(len(row["text"]) > 50 for row in ss.load("out/mixed").rows()) == 20
