@@ -1,4 +1,4 @@
-"""`sparkseq run`, for spark-submit: spark-submit jobs/run_pipeline.py conf/translate.yaml --set out=/data/v1"""
+"""`sparkseq run`, for spark-submit: spark-submit jobs/run_pipeline.py conf/translate.yaml --set out=/data"""
 
 import sys
 

@@ -102,9 +102,9 @@ class _Variables:
         if not isinstance(given, str):
             return _from_python(given, place)
         # Brackets and braces are common in paths and symbols, so only the default says that a list is meant.
-        if name in self._declared and not isinstance(self._declared[name].data, str):
-            if given.startswith(("[", "{")):
-                return parse_document(given, place)
+        takes_many = name in self._declared and not isinstance(self._declared[name].data, str)
+        if takes_many and given.startswith(("[", "{")):
+            return parse_document(given, place)
         return Value(given, place, plain=bool(given))
 
 

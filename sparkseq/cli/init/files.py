@@ -26,7 +26,7 @@ class Side:
 @dataclass(frozen=True)
 class Corpus:
     name: str
-    # The one side of each split, or the two of line-aligned text. The only key is None if they have no splits.
+    # Each split's one side, or the two of line-aligned text. Without splits, the only key is None.
     parts: dict[str | None, list[Side]]
 
     @property

@@ -51,7 +51,7 @@ def _length_variables(lengths: list[Lengths]) -> list[str]:
         length = min(max(lengths[0].limit, _PACKED_LENGTHS[0]), _PACKED_LENGTHS[1])
         return [f"  length: {length}  # {measured(lengths[0])}"]
     return [
-        f"  {side}_length: {each.limit}  # {measured(each)}; {math.floor(each.share_within * 1000) / 10:g}% fit"
+        f"  {side}_length: {each.limit}  # {measured(each)}; {math.floor(each.share_within * 100)}% fit"
         for side, each in zip(("encoder", "decoder"), lengths, strict=True)
     ]
 
