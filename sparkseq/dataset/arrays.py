@@ -12,7 +12,7 @@ from sparkseq.dataset.sequences import SequenceColumn, is_list, list_lengths, sp
 from sparkseq.errors import DataError
 
 
-@dataclass(frozen=True)
+@dataclass
 class Tokens:
     """The real tokens of a batch end to end, and the grid that they are laid out in."""
 

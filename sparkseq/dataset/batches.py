@@ -102,7 +102,8 @@ class Batches:
             self._budget = TokenBudget(shards, seed, self._layout.sides, options.max_tokens)
         batches = self._count(self._order(0))
         self._steps = batches // self._world_size if options.drop_last else -(-batches // self._world_size)
-        self._move_to(Position())
+        self._position = self._start = Position()
+        self._stream: Iterator[Batch] | None = None
 
     def __len__(self) -> int:
         """The steps of a whole epoch, which are the same on every rank and in every epoch."""
@@ -155,7 +156,7 @@ class Batches:
 
     def _move_to(self, position: Position) -> None:
         self._position = self._start = position
-        self._stream: Iterator[Batch] | None = None
+        self._stream = None
 
     def _read(self, position: Position, worker: int = 0, workers: int = 1) -> Iterator[Batch]:
         """The rest of the epoch, or one worker's turns in it."""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
@@ -11,7 +11,7 @@ import pyarrow as pa
 from sparkseq.dataset.arrays import Tokens, flat_windows, other_column, stored_pad
 from sparkseq.dataset.order import Side
 from sparkseq.dataset.selection import Selection
-from sparkseq.dataset.sequences import SequenceColumn, is_list, spread
+from sparkseq.dataset.sequences import SequenceColumn, is_list, spread, tokenized
 from sparkseq.errors import ConfigError
 
 Batch = dict[str, np.ndarray]
@@ -30,7 +30,15 @@ class Layout(ABC):
         self.columns = list(dict.fromkeys([*stored, *windows, *self.others]))
 
     def __call__(self, rows: pa.RecordBatch) -> Batch:
-        return {**{name: self._other(rows[name]) for name in self.others}, **self._arrange(rows)}
+        batch = self._arrange(rows)
+        for name in self.others:
+            if name in batch:
+                raise ConfigError(
+                    f"the column {name!r} has the name of an array that this layout makes. "
+                    "Leave it out with columns=, or rename it in the pipeline."
+                )
+            batch[name] = self._other(rows[name])
+        return batch
 
     def filler(self, row: pa.RecordBatch) -> Batch:
         """A batch in the shape of this row that holds no token and adds no loss."""
@@ -120,7 +128,7 @@ class _ForModel(Layout):
     """Takes one sequence column or an encoder and a decoder, and other columns only when named."""
 
     def _choose(self) -> list[SequenceColumn]:
-        columns = self.selection.sequences
+        columns = self.selection.sequences if self.selection.named else tokenized(self.selection.sequences)
         by_stem = {column.stem: column for column in columns}
         if {"encoder", "decoder"} <= by_stem.keys() and (len(columns) == 2 or not self.selection.named):
             return [by_stem["encoder"], by_stem["decoder"]]
@@ -163,10 +171,10 @@ class HuggingFace(_ForModel):
         pad = self._pad(self._sequences[0], rows)
         if not targets:
             return _language_model(source, source.values, pad)
-        # Models shift labels to the right to feed the decoder, so their padding must come last.
-        target = replace(targets[0], left=False)
+        (target,) = targets
+        target.left = False  # models shift labels to the right to feed the decoder
         if self._sequences[0].packed:
-            source, target = replace(source, least_width=1), replace(target, least_width=1)
+            source.least_width = target.least_width = 1
         return {
             "input_ids": source.grid(source.values, pad, np.int64),
             "attention_mask": source.mask.astype(np.int64),

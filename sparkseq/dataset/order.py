@@ -122,8 +122,8 @@ class TokenBudget:
 
     def widths(self, pool: Pool) -> np.ndarray:
         """[side, row]"""
-        lengths = [sum(pool.stored_lengths(column) for column in side.columns) for side in self._sides]
-        return np.maximum(lengths, [[side.least] for side in self._sides])
+        lengths = [np.sum([pool.stored_lengths(c) for c in side.columns], axis=0) for side in self._sides]
+        return np.maximum(lengths, np.array([[side.least] for side in self._sides]))
 
     def cut(self, widths: np.ndarray) -> tuple[np.ndarray, list[int]]:
         """An order of the rows, and where its batches begin and end. Equal rows keep their order."""

@@ -103,6 +103,9 @@ class Dataset:
 
         `layout` is plain, ragged, hf, causal or t5x. In an epoch every row comes once, on one rank,
         and every rank takes the same number of steps. Only `drop_last` loses rows.
+
+        Give packed hf and causal batches to a transformers model with `use_cache=False`: with a cache
+        it does not keep examples apart by their `position_ids`.
         """
         shards = self._shards(split)
         options = Options(split, batch_size, max_tokens, layout, columns, shuffle, seed, drop_last, pad_value)

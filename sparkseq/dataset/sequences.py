@@ -58,13 +58,13 @@ class SequenceColumn:
 
     def tokens(self, batch: pa.RecordBatch) -> pa.Array:
         """All real tokens, end to end."""
-        values = batch[self.name].flatten()
+        values = list_items(batch[self.name])
         return values.take(self.real(batch)) if "padded" in self.entry else values
 
     def example_lengths(self, batch: pa.RecordBatch) -> np.ndarray:
         """The length of each example: one for each row, or for each segment of packed rows."""
         if self.packed:
-            return batch[self.segments_column].flatten().to_numpy().astype(np.int64)
+            return list_items(batch[self.segments_column]).to_numpy().astype(np.int64)
         return self.lengths(batch)
 
 
@@ -74,16 +74,33 @@ def sequence_columns(columns: dict[str, dict[str, Any]]) -> list[SequenceColumn]
     return [column for column in found if column.packed] or found
 
 
+def tokenized(columns: list[SequenceColumn]) -> list[SequenceColumn]:
+    """Those that hold token ids. Without any, the other integer lists stand in for them."""
+    return [column for column in columns if "vocab" in column.entry] or columns
+
+
 def is_list(kind: pa.DataType) -> bool:
     return pa.types.is_list(kind) or pa.types.is_large_list(kind) or pa.types.is_fixed_size_list(kind)
 
 
 def list_lengths(lists: pa.Array) -> np.ndarray:
     """A null list counts as an empty one."""
-    if len(lists) and not lists.null_count and pa.types.is_list(lists.type):  # several times as fast
+    if _has_plain_offsets(lists):
         offsets = lists.offsets.to_numpy()
         return np.subtract(offsets[1:], offsets[:-1], dtype=np.int64)
     return pc.list_value_length(lists).fill_null(0).to_numpy().astype(np.int64)
+
+
+def list_items(lists: pa.Array) -> pa.Array:
+    if _has_plain_offsets(lists):
+        offsets = lists.offsets.to_numpy()
+        return lists.values.slice(offsets[0], offsets[-1] - offsets[0])
+    return lists.flatten()
+
+
+def _has_plain_offsets(lists: pa.Array) -> bool:
+    """Reading them spares a call into pyarrow.compute, which costs more than padding a small batch."""
+    return type(lists) is pa.ListArray and len(lists) > 0 and not lists.null_count
 
 
 def whole_numbers(values: pa.Array, column: str) -> np.ndarray:

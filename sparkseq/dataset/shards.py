@@ -115,7 +115,9 @@ class ShardWriter:
         table = pa.Table.from_batches(self._index).combine_chunks()
         if not table.num_columns:
             table = pa.table({ORIGINS[0]: pa.nulls(sum(self._group_rows), pa.int64())})
-        layout = json.dumps({"group_rows": self._group_rows, "blocks": self._sink.blocks}, separators=",:")
+        layout = json.dumps(
+            {"group_rows": self._group_rows, "blocks": self._sink.blocks}, separators=(",", ":")
+        )
         table = table.replace_schema_metadata({INDEX_KEY: layout})
         buffer = pa.BufferOutputStream()
         integers = {

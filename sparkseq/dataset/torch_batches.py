@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import os
-import pickle
 from collections.abc import Iterator, Mapping
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -16,21 +16,15 @@ from sparkseq.dataset.layouts import Batch
 from sparkseq.errors import ConfigError
 
 _LANES = 1024  # more than any loader has workers
-_POSITION_BYTES = 64 << 10
+_POSITION_CELLS = 4096
 
 
 class TorchBatches(IterableDataset):
-    """For `DataLoader(..., batch_size=None)`. The batches are the same with any number of workers.
-
-    Workers are copies of this object that may outlive an epoch, so the position that they start from
-    and the epochs that they have finished since are kept in shared memory.
-    """
+    """For `DataLoader(..., batch_size=None)`. The batches are the same with any number of workers."""
 
     def __init__(self, batches: Batches) -> None:
         self._batches = batches
-        self._position = torch.zeros(_POSITION_BYTES, dtype=torch.uint8).share_memory_()
-        self._finished = torch.zeros(_LANES, dtype=torch.int64).share_memory_()
-        self._begun = torch.zeros(1, dtype=torch.int64).share_memory_()
+        self._shared = _Shared(torch.zeros(1 + _LANES + _POSITION_CELLS, dtype=torch.int64))
         self._publish()
 
     def __len__(self) -> int:
@@ -41,9 +35,9 @@ class TorchBatches(IterableDataset):
         if worker is None:
             return self._in_this_process()
         # A loop that was left early did not finish its epoch in every lane, and is read again.
-        epochs = int(self._finished.min())
-        self._finished[worker.id :: worker.num_workers] = epochs
-        self._begun[0] = epochs + 1
+        epochs = int(self._shared.finished.min())
+        self._shared.finished[worker.id :: worker.num_workers] = epochs
+        self._shared.begun[0] = epochs + 1
         return self._in_worker(epochs, worker.id, worker.num_workers)
 
     def set_epoch(self, epoch: int) -> None:
@@ -53,7 +47,7 @@ class TorchBatches(IterableDataset):
 
     def state_dict(self, steps: int | None = None) -> dict[str, Any]:
         """With workers, `steps` is how many batches the current `for` loop has taken."""
-        if not (begun := int(self._begun)):
+        if not (begun := int(self._shared.begun[0])):
             return self._batches.state_dict(steps)
         if steps is None:
             raise ConfigError(
@@ -65,11 +59,6 @@ class TorchBatches(IterableDataset):
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         self._batches.load_state_dict(state)
         self._publish()
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        self.__dict__.update(state)
-        for tensor in (self._position, self._finished, self._begun):
-            tensor.share_memory_()  # a plain pickle holds private copies
 
     def _in_this_process(self) -> Iterator[dict[str, Any]]:
         self._catch_up()
@@ -84,25 +73,22 @@ class TorchBatches(IterableDataset):
         for turn, batch in enumerate(self._batches._read(start, worker, workers), 1):
             # Before the last batch is handed over, since a loop over len() steps never asks for more.
             if turn == turns:
-                self._finished[worker::workers] = epochs + 1
+                self._shared.finish(epochs, worker, workers)
             yield self._as_tensors(batch)
         if not turns:
-            self._finished[worker::workers] = epochs + 1
+            self._shared.finish(epochs, worker, workers)
 
     def _publish(self) -> None:
-        content = pickle.dumps((self._batches._position, self._batches._num_epochs))
-        self._position.numpy()[: len(content)] = np.frombuffer(content, np.uint8)
-        self._finished.zero_()
-        self._begun.zero_()
+        self._shared.write(self._batches._position, self._batches._num_epochs)
 
     def _start(self, epochs: int) -> Position:
         """Where a loop begins that comes `epochs` whole epochs after the published position."""
-        position, self._batches._num_epochs = pickle.loads(self._position.numpy().data)
+        position, self._batches._num_epochs = self._shared.read()
         return Position(position.epoch + epochs) if epochs else position
 
     def _catch_up(self) -> None:
         """Moves on to the next epoch if the last loop took all batches, here or in workers."""
-        batches, epochs = self._batches, int(self._finished.min())
+        batches, epochs = self._batches, int(self._shared.finished.min())
         if batches._position.step and batches._position != batches._start:
             epochs = epochs or int(not batches._steps_left(batches._position))
         if epochs:
@@ -112,11 +98,40 @@ class TorchBatches(IterableDataset):
     def _as_tensors(self, batch: Batch) -> dict[str, Any]:
         tensors: dict[str, Any] = {}
         for key, array in batch.items():
-            # Losses and indexing want int64 ids.
-            is_narrow = array.dtype.kind in "iu" and key not in self._batches._layout.others
-            array = array.astype(np.int64, copy=False) if is_narrow else array
-            tensors[key] = array.tolist() if array.dtype == object else torch.from_numpy(array)
+            if array.dtype.kind in "iu" and key not in self._batches._layout.others:
+                array = array.astype(np.int64, copy=False)  # as losses and indexing want
+            tensors[key] = array.tolist() if array.dtype.kind == "O" else torch.from_numpy(array)
         return tensors
+
+
+class _Shared:
+    """What a dataset and its workers tell each other. Workers are copies that may outlive an epoch.
+
+    The dataset writes its position. Workers count the epochs that they have `begun` and `finished`
+    since; worker k of n finishes in every n-th lane from k, so that n may change between loops.
+    """
+
+    def __init__(self, memory: torch.Tensor) -> None:
+        self._memory = memory.share_memory_()
+        self.begun, self.finished, self._position = np.split(memory.numpy(), [1, 1 + _LANES])
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _Shared, (self._memory,)
+
+    def write(self, position: Position, num_epochs: int) -> None:
+        cells = [num_epochs, position.epoch, position.step, len(position.earlier), *chain(*position.earlier)]
+        self._position[: len(cells)] = cells
+        self.begun[0] = 0
+        self.finished.fill(0)
+
+    def read(self) -> tuple[Position, int]:
+        num_epochs, epoch, step, parts = self._position[:4].tolist()
+        earlier = self._position[4:].reshape(-1, 2)[:parts].tolist()
+        return Position(epoch, tuple((size, steps) for size, steps in earlier), step), num_epochs
+
+    def finish(self, epochs: int, worker: int, workers: int) -> None:
+        if self.begun[0] == epochs + 1:  # or else the dataset has moved since this worker began
+            self.finished[worker::workers] = epochs + 1
 
 
 def find_rank(rank: int | None, world_size: int | None) -> tuple[int, int]:

@@ -257,6 +257,14 @@ def test_model_layouts_do_not_guess_sides_or_mix_vocabularies(tmp_path):
         ss.load(tmp_path).batches("train", 1, layout="causal", columns=["a", "b"])
 
 
+def test_other_columns_are_neither_taken_for_tokens_nor_overwritten(first):
+    rows = table(text_ids=[[5, 1]], spans=[[0, 9]], labels=[3])
+    entries = {"spans": {"sequence": True}}
+    assert first(rows, entries, layout="hf")["labels"] == [[5, 1]]
+    with pytest.raises(ss.ConfigError, match="'labels' has the name of an array"):
+        first(rows, entries, layout="hf", columns=["text", "labels"])
+
+
 def test_max_tokens_bounds_the_joined_sequence_of_causal(tmp_path):
     data = ss.load(build(tmp_path, table(encoder_ids=[[5, 6, 1]] * 9, decoder_ids=[[7, 8, 1]] * 9)))
     assert {batch["input_ids"].shape for batch in data.batches(max_tokens=18, layout="causal")} == {(3, 5)}

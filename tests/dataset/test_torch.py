@@ -91,6 +91,16 @@ def test_a_state_resumes_at_every_step_with_other_workers(data):
         assert resumed.state_dict(steps=len(epoch) - step) == states[-1]
 
 
+def test_workers_resume_a_state_from_another_world_size(data):
+    state = data.batches("train", 8, shuffle=True, world_size=3).state_dict(steps=2)
+    options = {"shuffle": True, "rank": 1, "world_size": 2}
+    expected, batches = data.batches("train", 8, **options), data.torch("train", 8, **options)
+    for reader in (expected, batches):
+        reader.load_state_dict(state)
+    found = lists(loader(batches, 2))
+    assert (len(found), found) == (3, lists(expected))
+
+
 def test_without_workers_the_state_needs_no_count(data):
     batches = data.torch("train", 8)
     list(islice(loader(batches, 0), 3))

@@ -34,11 +34,10 @@ def write_lines(file: pa.NativeFile, records: Iterable[Any]) -> int:
 
 def _line(record: Any) -> str:
     try:
-        return (
-            json.dumps(record, ensure_ascii=False, allow_nan=False, separators=",:", default=as_text) + "\n"
-        )
+        text = json.dumps(record, ensure_ascii=False, allow_nan=False, separators=(",", ":"), default=as_text)
     except ValueError:
         return _line(_spelled_out(record))
+    return text + "\n"
 
 
 def as_text(value: Any) -> str:

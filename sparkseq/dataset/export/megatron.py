@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 
 from sparkseq.dataset.export.target import Target
-from sparkseq.dataset.sequences import SequenceColumn, sequence_columns, whole_numbers
+from sparkseq.dataset.sequences import SequenceColumn, sequence_columns, tokenized, whole_numbers
 from sparkseq.dataset.shard_reader import Shard, scan
 from sparkseq.errors import ConfigError, DataError
 
@@ -22,8 +22,8 @@ _LENGTHS_AT_ONCE = 1 << 20
 
 
 def write_megatron(manifest: dict[str, Any], shards: Sequence[Shard], target: Target) -> int:
-    """One pair of files for each sequence column. Each example is a document, packed or not."""
-    columns = sequence_columns(manifest["columns"])
+    """One pair of files for each column of ids. Each example is a document, packed or not."""
+    columns = tokenized(sequence_columns(manifest["columns"]))
     if not columns:
         raise ConfigError("the megatron format holds token ids, and this dataset has none. Add tokenize.")
     base = (

@@ -72,7 +72,7 @@ def _datatype(name: str, kind: pa.DataType) -> str:
 
 
 def _input(name: str, datatype: str, tensor: dict[str, Any] | None, number: int) -> dict[str, Any]:
-    data = tensor and tensor["values"]
+    data = None if tensor is None else tensor["values"]
     if tensor is None or data is None or None in data:
         raise DataError(
             f"{name} has a null in row {number:,}, which a request cannot hold. Filter such rows."
