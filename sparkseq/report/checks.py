@@ -1,0 +1,174 @@
+"""Warnings of what looks wrong in a dataset, from its counts alone."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator
+from typing import Any
+
+from sparkseq.columns import TRAIN
+from sparkseq.dataset.sequences import SequenceColumn, sequence_columns
+from sparkseq.report.figures import count, percent
+from sparkseq.report.steps import StepRecord, step_records
+
+MOST_DROPPED = 0.5
+MOST_TOO_LONG = 0.05
+MOST_CUT = 0.1
+MOST_BLANK = 0.05
+MOST_UNKNOWN = 0.01
+MOST_BYTE_FALLBACK = 0.1
+LEAST_FILL = 0.7
+# Fewer than these are chance, whatever their share.
+FEWEST_ROWS = 5
+FEWEST_TOKENS = 10
+FEWEST_PACKED_ROWS = 20
+
+_LOOK = "Look at the dropped rows in the report"
+_ADVICE_BY_REASON = {
+    "condition": "Check the condition: a row is also dropped where it is null.",
+    "duplicate": "Check that no input is listed twice, and that 'columns' holds all that tells rows apart.",
+    "identical": "Check that the two sides are not the same text. If they may be, set identical: false.",
+    "length_ratio": "Check that the sides are aligned, and that 'unit' and 'max_ratio' suit both of them.",
+    "no_items": "Check that 'column' names the array that holds the items.",
+    "overlap": "Check that the held-out text is no copy of the training text, or raise 'ngram'.",
+    "script": "Check that 'script' names each side's scripts, and that the sides are not swapped.",
+}
+_ADVICE_BY_OP = {
+    ("filter_length", "too_long"): "Check 'max' and 'unit', or keep such rows with truncate or window.",
+    ("filter_length", "too_short"): "Check 'min' and 'unit', and that no column is empty.",
+    ("pack", "too_long"): "Raise 'length', or keep their start with overflow: truncate.",
+    ("window", "too_short"): "Lower 'size', or set drop_short: false.",
+}
+
+
+def review(manifest: dict[str, Any]) -> list[str]:
+    steps, splits = step_records(manifest), manifest["splits"]
+    columns = sequence_columns(manifest.get("columns", {}))
+    warnings = [*_emptiness(splits, steps), *_drops(steps), *_cuts(splits, steps)]
+    # The ends of a sequence that was cut in parts can be as short as a blank one.
+    is_cut_in_parts = any(step.entry["limits"] and step.entry["added"] for step in steps)
+    for column in columns:
+        if "vocab" in column.entry:
+            warnings += _coverage(splits, column)
+            warnings += [] if is_cut_in_parts else _blanks(splits, column)
+    return [*warnings, *_packing(splits.get(TRAIN), [column for column in columns if column.packed])]
+
+
+def _emptiness(splits: dict[str, Any], steps: list[StepRecord]) -> Iterator[str]:
+    empty = [name for name, split in splits.items() if not split["rows"]]
+    if len(empty) == len(splits):
+        emptied = [step for step in steps if step.entry["rows_in"] and not step.entry["rows_out"]]
+        if emptied:
+            yield f"the dataset is empty: no row came out of ({emptied[-1].title}). Check that step."
+        else:
+            yield "the dataset is empty: the input has no rows. Check the sources."
+        return
+    for name in empty:
+        if name == TRAIN:
+            advice = "Hold out less, and check the steps that drop rows."
+        elif any(step.options.get(name) for step in steps if step.op == "split"):
+            advice = f"Raise its fraction in split, or ask for a number of rows with '{name}_rows'."
+        else:
+            advice = "Check its input, and the steps that name it in 'splits'."
+        yield f"the split {name!r} is empty. {advice}"
+
+
+def _drops(steps: list[StepRecord]) -> Iterator[str]:
+    branches = Counter(step.continues for step in steps if step.continues)
+    for step in steps:
+        rows, reasons = step.entry["rows_in"], step.entry["dropped"]
+        shares_out = step.op == "where" and branches[step.continues or ""] > 1
+        # A source has warned of its quarantined records itself.
+        if not reasons or step.op == "mix" or step.op.startswith("read_") or shares_out:
+            continue
+        if step.dropped > MOST_DROPPED * rows:
+            reason = max(reasons, key=reasons.get)
+            lost, why = step.dropped, f"as {reason}" if len(reasons) == 1 else f"most often as {reason}"
+        elif (lost := reasons.get("too_long", 0)) >= FEWEST_ROWS and lost > MOST_TOO_LONG * rows:
+            reason, why = "too_long", "as too_long"
+        else:
+            continue
+        advice = _ADVICE_BY_OP.get((step.op, reason)) or _ADVICE_BY_REASON.get(reason)
+        yield (
+            f"{step.title}: dropped {lost:,} of {count(rows, 'row')} ({percent(lost, rows)}), {why}. "
+            f"{advice or f'{_LOOK}, and loosen the step if they are good.'}"
+        )
+
+
+def _cuts(splits: dict[str, Any], steps: list[StepRecord]) -> Iterator[str]:
+    stored = sum(sum(split["tokens"].values()) for split in splits.values())
+    for step in steps:
+        if not (cut := step.entry["tokens_cut"]):
+            continue
+        # Only stored tokens are counted, and later steps may have dropped rows or copied them.
+        examples = step.entry["rows_out"] + step.entry["merged"]
+        kept = examples * sum(step.entry["limits"].values())
+        if stored:
+            mean = stored / sum(split["examples"] for split in splits.values())
+            kept = min(kept, max(stored, mean * examples))
+        if cut >= FEWEST_TOKENS and cut > MOST_CUT * (cut + kept):
+            advice = (
+                "Lower 'size' or 'stride', or set drop_short: false."
+                if step.op == "window"
+                else f"If that text matters, raise {'total' if 'total' in step.options else 'length'!r}."
+            )
+            yield f"{step.title}: cut off {cut:,} tokens, about {percent(cut, cut + kept)} of all. {advice}"
+
+
+def _coverage(splits: dict[str, Any], column: SequenceColumn) -> Iterator[str]:
+    faults = (
+        (
+            "unknown",
+            MOST_UNKNOWN,
+            "are unknown, so their text is lost. Use a vocabulary that was trained on such text, "
+            "or train one with byte_fallback: true.",
+        ),
+        (
+            "byte_fallback",
+            MOST_BYTE_FALLBACK,
+            "are single bytes, as the vocabulary lacks their characters. Train it on this column too, "
+            "or raise 'character_coverage' and 'vocab_size'.",
+        ),
+    )
+    for kind, most, finding in faults:
+        counts = [(s[kind][column.name], s["tokens"][column.name], name) for name, s in splits.items()]
+        high = [found for found in counts if found[0] >= FEWEST_TOKENS and found[0] > most * found[1]]
+        if high:
+            faulty, tokens, name = max(high)
+            yield f"{column.name}: {percent(faulty, tokens)} of the tokens in {name} {finding}"
+
+
+def _blanks(splits: dict[str, Any], column: SequenceColumn) -> list[str]:
+    if not (train := splits.get(TRAIN)):
+        return []
+    frame = column.entry["bos"] + column.entry["eos"]
+    blank = sum(examples for length, examples in train["lengths"][column.name] if length <= frame)
+    if blank < FEWEST_ROWS or blank <= MOST_BLANK * train["examples"]:
+        return []
+    return [
+        f"{column.name}: {blank:,} of {train['examples']:,} examples in train "
+        f"({percent(blank, train['examples'])}) have no text. Check the input, or drop them with "
+        "filter_length before tokenize."
+    ]
+
+
+def _packing(train: dict[str, Any] | None, columns: list[SequenceColumn]) -> Iterator[str]:
+    if not columns or not train or train["rows"] < FEWEST_PACKED_ROWS:
+        return
+    per_row = {column.name: train["tokens"][column.name] / train["rows"] for column in columns}
+    lengths = {column.name: column.entry["packed_length"] for column in columns}
+    fullest = max(lengths, key=lambda name: per_row[name] / lengths[name])
+    if per_row[fullest] < LEAST_FILL * lengths[fullest]:
+        remedy = "" if len(columns) > 1 else ", or use strategy: concat"
+        yield (
+            f"{fullest}: packed rows in train are only {percent(per_row[fullest], lengths[fullest])} full. "
+            f"Raise the 'length' of pack, so that more examples fit a row{remedy}."
+        )
+        return
+    for name, length in lengths.items():
+        enough = -(-max(train["longest"][name], int(per_row[name] * 1.25), 1) // 8) * 8
+        if enough <= length / 2:
+            yield (
+                f"{name}: packed rows in train are only {percent(per_row[name], length)} full, as {fullest} "
+                f"fills up first. In pack, give it a 'length' of its own: {enough} would do."
+            )
