@@ -76,9 +76,9 @@ class SpanCorruptKernel(Kernel):
             row = int((spans > len(self.sentinels)).argmax())
             fitting = int(len(self.sentinels) * self.mean_span / self.density)
             raise RowError(
-                f"column {self.column!r} has {lengths[row]:,} tokens, which need {spans[row]:,} sentinels, but "
-                f"extra_ids is {len(self.sentinels):,}. Raise that, or cut rows to at most {fitting:,} tokens "
-                "with window first.",
+                f"column {self.column!r} has {lengths[row]:,} tokens, which need {spans[row]:,} sentinels, "
+                f"but extra_ids is {len(self.sentinels):,}. Raise that, or cut rows to at most {fitting:,} "
+                "tokens with window first.",
                 batch,
                 row,
             )
@@ -91,7 +91,7 @@ class SpanCorruptKernel(Kernel):
 
 
 def _choose(sizes: np.ndarray, counts: np.ndarray, seeds: np.ndarray) -> np.ndarray:
-    """For each row, `count` different numbers below `size`, ascending: those with the smallest random keys."""
+    """For each row, `count` different numbers below `size`, ascending: those with the lowest random keys."""
     rows, numbers = enumerate_items(sizes)
     # Every step maps 32 bits one to one, so a row's keys never tie.
     keys = numbers.astype(np.uint32)

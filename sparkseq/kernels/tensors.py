@@ -50,7 +50,8 @@ class Tensor:
             found = found.value_type
         if found not in DTYPES.values():
             raise ConfigError(
-                f"column {self.column!r} is {whole}, but a tensor holds {', '.join(DTYPES)}. Cast it with compute."
+                f"column {self.column!r} is {whole}, but a tensor holds {', '.join(DTYPES)}. "
+                "Cast it with compute."
             )
         wanted = DTYPES[self.dtype] if self.dtype else found
         if pa.types.is_string(wanted) != pa.types.is_string(found):

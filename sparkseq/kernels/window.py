@@ -38,8 +38,8 @@ class WindowKernel(Kernel):
             if (found != lengths).any():
                 row = int((found != lengths).argmax())
                 raise RowError(
-                    f"column {first!r} has {lengths[row]:,} tokens but {column!r} has {found[row]:,}, so they "
-                    "cannot be cut at the same places. Name only one of them in 'columns'.",
+                    f"column {first!r} has {lengths[row]:,} tokens but {column!r} has {found[row]:,}, "
+                    "so they cannot be cut at the same places. Name only one of them in 'columns'.",
                     batch,
                     row,
                 )

@@ -48,8 +48,8 @@ class Pack(BuiltinOp):
         _sequences.check_lengths(length=self.length)
         if self.strategy == "concat" and self.overflow not in (None, "chunk"):
             raise ConfigError(
-                f"strategy concat runs a long example on into the next row, so overflow cannot be {self.overflow}. "
-                "Leave 'overflow' out, or use best_fit."
+                "strategy concat runs a long example on into the next row, so overflow cannot be "
+                f"{self.overflow}. Leave 'overflow' out, or use best_fit."
             )
 
     def check(self, schema: Schema) -> Schema:

@@ -59,8 +59,8 @@ class Tensors(BuiltinOp):
 
     inputs: Mapping[str, Mapping[str, Any]] = option(
         "For each input's name: `column`, or `mask_of` for 1 at each real token and 0 at padding; `dtype` "
-        "(bool, int8, int16, int32, int64, float32, float64 or string; by default the column's own, and int64 "
-        "for a mask); `shape` (one size may be -1; by default the value's own, and [1] for a single value)."
+        "(bool, int8, int16, int32, int64, float32, float64 or string; by default the column's own, and "
+        "int64 for a mask); `shape` (one size may be -1; by default the value's own, and [1] for a scalar)."
     )
 
     def validate(self) -> None:
