@@ -40,12 +40,18 @@ def to_batch(
     return pa.RecordBatch.from_arrays(arrays, schema=pa.schema([*schema, *BOOKKEEPING]))
 
 
-def in_batches(schema: pa.Schema, records: Iterable[Record]) -> Iterator[pa.RecordBatch]:
-    """For parsers that work a record at a time."""
+def in_batches(schema: pa.Schema, records: Iterable[Record | pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+    """For parsers that work a record at a time. Ready batches among the records keep their place."""
     held: list[Record] = []
     size = 0
     has_fault = False
     for record in records:
+        if isinstance(record, pa.RecordBatch):
+            if held:
+                yield _transpose(schema, held)
+                held, size = [], 0
+            yield record
+            continue
         held.append(record)
         size += record[1]
         # The first fault goes out at once, so that a run that stops at it does not read on.
@@ -56,6 +62,15 @@ def in_batches(schema: pa.Schema, records: Iterable[Record]) -> Iterator[pa.Reco
             held, size = [], 0
     if held:
         yield _transpose(schema, held)
+
+
+def as_map(keys: Sequence[str], columns: Sequence[pa.Array], rows: int) -> pa.Array:
+    """String columns as one column of ALL_FIELDS, without their nulls."""
+    is_valid = np.array([column.is_valid().to_numpy(zero_copy_only=False) for column in columns], bool)
+    row, key = np.nonzero(is_valid.reshape(len(keys), rows).T)
+    offsets = pa.array(np.searchsorted(row, np.arange(rows + 1)), pa.int32())
+    values = pa.concat_arrays([*columns, pa.array([], pa.string())]).take(key * rows + row)
+    return pa.MapArray.from_arrays(offsets, pa.array(keys, pa.string()).take(key), values)
 
 
 def _transpose(schema: pa.Schema, records: list[Record]) -> pa.RecordBatch:

@@ -48,6 +48,11 @@ class Shape:
                 if shape := self._key(key):
                     shape.observe(item, line, depth + 1)
 
+    def observe_column(self, values: list[Any], lines: list[int]) -> None:
+        chosen = _representatives(values)
+        for value, line in zip(chosen, lines if chosen is values else lines[:1] * len(chosen), strict=True):
+            self.observe(value, line)
+
     def absorb(self, later: Shape) -> None:
         self.kinds = later.kinds | self.kinds
         if later.item:

@@ -5,9 +5,10 @@ from __future__ import annotations
 import codecs
 import json
 import re
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
 
+from sparkseq.formats import batches
 from sparkseq.formats.base import Block, UnreadableError
 from sparkseq.formats.batches import Fault
 from sparkseq.formats.decoding import Decoded
@@ -19,6 +20,7 @@ _TOO_DEEP = (
     f"the JSON is nested more than {MAX_DEPTH} levels deep. Flatten it, or store that part as a string."
 )
 
+_RUN_ROWS = 2048
 _DECODER = json.JSONDecoder(parse_float=WrittenFloat)
 _SPACE = re.compile("[ \t\r\n\ufeff]*")
 _LOOKAHEAD = 16  # longer than any token that could be mistaken for another when cut, such as -Infinity
@@ -27,15 +29,28 @@ _LOOKAHEAD = 16  # longer than any token that could be mistaken for another when
 Value = tuple[int, str, Any]
 
 
+class Run(NamedTuple):
+    """Some Values, and never none, by column."""
+
+    lines: Sequence[int]
+    texts: Sequence[str]
+    values: Sequence[Any]
+
+
 def starts_as_lines(head: bytes) -> bool:
     """Whether this is surely one record a line, judging by no more than the first line that is not blank."""
     return not re.match(r"\[|\{[ \t\r]*\n|$", _start(head))
 
 
 def read_values(source: Decoded, block: Block, max_bytes: int) -> Iterator[Value]:
+    for run in read_runs(source, block, max_bytes):
+        yield from zip(*run, strict=True)
+
+
+def read_runs(source: Decoded, block: Block, max_bytes: int) -> Iterator[Run]:
     if not block.is_first or starts_as_lines(source.head) or _is_lines_of_lists(source.head):
-        return _line_values(source, block, max_bytes)
-    return _Document(source, block, max_bytes).values()
+        return _line_runs(source, block, max_bytes)
+    return _in_runs(_Document(source, block, max_bytes).values())
 
 
 def _start(head: bytes) -> str:
@@ -51,22 +66,53 @@ def _is_lines_of_lists(head: bytes) -> bool:
     return bool(rest.strip())
 
 
-def _line_values(source: Decoded, block: Block, max_bytes: int) -> Iterator[Value]:
+def _line_runs(source: Decoded, block: Block, max_bytes: int) -> Iterator[Run]:
     for first, lines, faults in read_lines(source, block, max_bytes):
-        for index, text in enumerate(lines.to_pylist()):
-            if text is None:
-                yield first + index, "", faults[index]
+        for start in range(0, len(lines), _RUN_ROWS):
+            texts = lines.slice(start, _RUN_ROWS).to_numpy(zero_copy_only=False).tolist()
+            numbers = range(first + start, first + start + len(texts))
+            if None not in texts and (values := _whole_values(texts)):
+                yield Run(numbers, texts, values)
                 continue
-            try:
-                value = _DECODER.decode(text)
-            except RecursionError:
-                value = _too_deep(text, source)
-            except ValueError as error:
-                if not text.strip():
-                    continue
-                detail = f"{_describe(error)} Each line must hold one whole record."
-                value = Fault("invalid_json", detail, source.original(text.encode()))
-            yield first + index, text, _too_deep(text, source) if _is_too_deep(text, value) else value
+            found = [
+                (number, text or "", faults.get(number - first) or _line_value(text, source))
+                for number, text in zip(numbers, texts, strict=True)
+                if text is None or text.strip()
+            ]
+            if found:
+                yield Run(*zip(*found, strict=True))
+
+
+def _whole_values(texts: list[str]) -> Sequence[Any] | None:
+    """The lines' values, if each line is exactly one good value."""
+    try:
+        values, ends = zip(*map(_DECODER.raw_decode, texts), strict=True)
+    except (ValueError, RecursionError):
+        return None
+    return values if ends == tuple(map(len, texts)) and not any(map(_is_too_deep, texts, values)) else None
+
+
+def _line_value(text: str, source: Decoded) -> Any:
+    try:
+        value = _DECODER.decode(text)
+    except RecursionError:
+        return _too_deep(text, source)
+    except ValueError as error:
+        detail = f"{_describe(error)} Each line must hold one whole record."
+        return Fault("invalid_json", detail, source.original(text.encode()))
+    return _too_deep(text, source) if _is_too_deep(text, value) else value
+
+
+def _in_runs(values: Iterator[Value]) -> Iterator[Run]:
+    held, size = [], 0
+    for value in values:
+        held.append(value)
+        size += len(value[1])
+        if size >= batches.BATCH_BYTES or len(held) >= _RUN_ROWS:
+            yield Run(*zip(*held, strict=True))
+            held, size = [], 0
+    if held:
+        yield Run(*zip(*held, strict=True))
 
 
 def _describe(error: ValueError) -> str:
@@ -83,7 +129,7 @@ def _too_deep(text: str, source: Decoded) -> Fault:
 
 
 def _is_too_deep(text: str, value: Any) -> bool:
-    if text.count("[") + text.count("{") <= MAX_DEPTH:
+    if len(text) <= 2 * MAX_DEPTH or text.count("[") + text.count("{") <= MAX_DEPTH:
         return False
     level = [value]
     for _ in range(MAX_DEPTH + 1):

@@ -2,35 +2,36 @@
 
 from __future__ import annotations
 
+import itertools
 import json
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, BinaryIO
 
+import numpy as np
 import pyarrow as pa
 
 from sparkseq.errors import suggest
 from sparkseq.formats.base import ALL_FIELDS, Block, Parser, UnreadableError
-from sparkseq.formats.batches import Fault, Record, in_batches
+from sparkseq.formats.batches import Fault, as_map, to_batch
 from sparkseq.formats.decoding import Decoded, is_plain_utf8
 from sparkseq.formats.fields import steps_of
 from sparkseq.formats.json_shape import Shape, WrittenFloat
-from sparkseq.formats.json_values import read_values, starts_as_lines
+from sparkseq.formats.json_values import read_runs, starts_as_lines
 
 MAX_FIELDS = 1000
 TOO_MANY_FIELDS = f"the records have over {MAX_FIELDS:,} different fields. Choose some in `columns`."
 
-_ABSENT = object()
+_SURROGATE = re.compile("[\ud800-\udfff]")
 _to_json = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), check_circular=False).encode
 
-
-class _BadRecordError(Exception):
-    """Carries a Fault's problem and detail."""
+_Problems = dict[int, tuple[str, str]]  # by record: a Fault's problem and detail
 
 
 @dataclass(frozen=True, kw_only=True)
 class JsonParser(Parser):
-    """With `columns` it gives those, and without, one map of all the fields.
+    """With `columns` it gives those, and without, one map of all the fields that are not null.
 
     `Block.facts` is each column's Shape, in order of first appearance.
     """
@@ -49,112 +50,135 @@ class JsonParser(Parser):
         return is_plain_utf8(head, self.encoding) and starts_as_lines(head)
 
     def parse(self, stream: BinaryIO, block: Block) -> Iterator[pa.RecordBatch]:
-        records = self._records(Decoded(stream, block, self.encoding), block)
-        yield from in_batches(self.schema, _numbering_faults(records))
+        source = Decoded(stream, block, self.encoding)
+        block.facts = {}
+        before = last_line = 0
+        for lines, texts, records in read_runs(source, block, self.max_line_bytes):
+            faults = {row: record for row, record in enumerate(records) if type(record) is Fault}
+            while True:  # a column at a time, and once more if that turns up bad records
+                good = [row for row in range(len(records)) if row not in faults]
+                problems: _Problems = {}
+                values = self._values([records[row] for row in good], problems)
+                strings = {name: _strings(name, values[name], problems) for name in sorted(values)}
+                if not problems:
+                    break
+                for index, (problem, detail) in problems.items():
+                    raw = source.original(texts[good[index]].encode())
+                    faults[good[index]] = Fault(
+                        problem, detail.encode(errors="backslashreplace").decode(), raw
+                    )
+            good_lines = [lines[row] for row in good]
+            for name, column in values.items():
+                block.facts.setdefault(name, Shape()).observe_column(column, good_lines)
+            if len(block.facts) > MAX_FIELDS:
+                raise UnreadableError(TOO_MANY_FIELDS)
+            for row, fault in faults.items():
+                # A line number alone does not find an item of an array that is all on one line.
+                if lines[row] == (lines[row - 1] if row else last_line):
+                    detail = f"in record {before + row + 1:,} of the file, {fault.detail}"
+                    faults[row] = fault._replace(detail=detail)
+            yield to_batch(self.schema, self._arrays(strings, good, len(lines)), np.array(lines), faults)
+            before, last_line = before + len(lines), lines[-1]
 
-    def _records(self, source: Decoded, block: Block) -> Iterator[Record]:
-        block.facts = shapes = {name: Shape() for name, _ in self.columns or ()}
-        paths = [(name, path, steps_of(path)) for name, path in self.columns or ()]
-        for line, text, record in read_values(source, block, self.max_line_bytes):
-            if type(record) is Fault:
-                yield line, len(record.raw), record
-                continue
-            try:
-                values = self._named(record, paths) if paths else self._all(record)
-                staged: list[Any] = [_as_text(name, value) for name, value in values.items()]
-                if not paths:
-                    staged = [list(zip([_as_text(name, name) for name in values], staged, strict=True))]
-            except _BadRecordError as error:
-                problem, detail = error.args
-                yield line, len(text), Fault(problem, _printable(detail), source.original(text.encode()))
-                continue
-            for name, value in values.items():
-                if name not in shapes:
-                    if len(shapes) == MAX_FIELDS:
-                        raise UnreadableError(TOO_MANY_FIELDS)
-                    shapes[name] = Shape()
-                shapes[name].observe(value, line)
-            yield line, len(text), staged
-
-    def _named(self, record: Any, paths: Sequence[tuple[str, str, Sequence[str | int]]]) -> dict[str, Any]:
-        if type(record) not in (dict, list):
-            raise _not_an_object(record)
-        values = {}
-        for name, path, steps in paths:
-            value = record[path] if type(record) is dict and path in record else _follow(record, steps)[0]
-            if value is _ABSENT or value is None or value != value:  # pandas writes NaN for a missing value
-                if name not in self.optional:
-                    found = _describe_absence(record, steps) if value is _ABSENT else f"is {_to_json(value)}."
-                    remedy = f"If that is expected, set `optional: [{name}]`."
-                    raise _BadRecordError("missing_field", f"field {path!r} {found} {remedy}")
-                value = None
-            values[name] = value
-        return values
-
-    def _all(self, record: Any) -> dict[str, Any]:
-        if type(record) is not dict:
-            raise _not_an_object(record)
-        values = {name: value if value == value else None for name, value in record.items()}
-        for name in self.required:
-            if values.get(name) is None:
-                found = f"is {_to_json(record[name])}" if name in record else "is missing"
-                raise _BadRecordError("missing_field", f"field {name!r} {found}, so the record has no text.")
-        return values
-
-
-def _numbering_faults(records: Iterator[Record]) -> Iterator[Record]:
-    """A line number alone does not find an item of an array that is all on one line."""
-    previous = 0
-    for number, (line, size, values) in enumerate(records, 1):
-        if line == previous and type(values) is Fault:
-            values = values._replace(detail=f"in record {number:,} of the file, {values.detail}")
-        previous = line
-        yield line, size, values
-
-
-def _follow(value: Any, steps: Sequence[str | int]) -> tuple[Any, Any, str | int]:
-    """The value at the end or _ABSENT, then the last value reached and the step taken from it."""
-    for step in steps:
-        parent = value
-        if isinstance(step, str):
-            value = parent.get(step, _ABSENT) if type(parent) is dict else _ABSENT
+    def _values(self, records: list[Any], problems: _Problems) -> dict[str, list[Any]]:
+        """Each column's values, with None for what is missing."""
+        allowed = (dict,) if self.columns is None else (dict, list)
+        if not set(map(type, records)).issubset(allowed):
+            problems |= {i: _not_an_object(r) for i, r in enumerate(records) if type(r) not in allowed}
+            return {}
+        if self.columns is None:
+            names = dict.fromkeys(itertools.chain.from_iterable(records))
+            if len(names) > MAX_FIELDS:
+                raise UnreadableError(TOO_MANY_FIELDS)
+            for name in filter(_SURROGATE.search, sorted(names)):
+                _find_surrogates(name, [name if name in record else None for record in records], problems)
+            values = {name: _without_nan([record.get(name) for record in records]) for name in names}
+            needed = [(name, name) for name in self.required]
         else:
-            value = parent[step] if type(parent) is list and -len(parent) <= step < len(parent) else _ABSENT
-        if value is _ABSENT:
-            break
-    return value, parent, step
+            values = {name: _without_nan(_pick(records, path)) for name, path in self.columns}
+            needed = [(name, path) for name, path in self.columns if name not in self.optional]
+        for name, path in needed:
+            remedy = f" If that is expected, set `optional: [{name}]`." if self.columns else ""
+            for index, value in enumerate(values.get(name) or [None] * len(records)):
+                if value is None and index not in problems:
+                    problems[index] = "missing_field", _describe_absence(records[index], path) + remedy
+        return values
+
+    def _arrays(self, strings: dict[str, pa.Array], good: list[int], count: int) -> list[pa.Array]:
+        if len(good) < count:
+            places = np.full(count, -1)
+            places[good] = np.arange(len(good))
+            strings = {name: array.take(pa.array(places, mask=places < 0)) for name, array in strings.items()}
+        if self.columns is None:
+            return [as_map(list(strings), list(strings.values()), count)]
+        return [strings[name] for name, _ in self.columns]
 
 
-def _describe_absence(record: Any, steps: Sequence[str | int]) -> str:
-    _, parent, step = _follow(record, steps)
+def _pick(records: list[Any], path: str) -> list[Any]:
+    steps = steps_of(path)
+    return [r[path] if type(r) is dict and path in r else _follow(r, steps)[0] for r in records]
+
+
+def _follow(value: Any, steps: Sequence[str | int]) -> tuple[Any, tuple[Any, str | int] | None]:
+    """The value at the end; or None, with the last value reached and the step that it lacks."""
+    for step in steps:
+        if isinstance(step, str):
+            is_there = type(value) is dict and step in value
+        else:
+            is_there = type(value) is list and -len(value) <= step < len(value)
+        if not is_there:
+            return None, (value, step)
+        value = value[step]
+    return value, None
+
+
+def _without_nan(values: list[Any]) -> list[Any]:
+    """pandas writes NaN for a missing value. Only that and the infinities are parsed as plain floats."""
+    return [v if v == v else None for v in values] if float in set(map(type, values)) else values
+
+
+def _strings(name: str, values: list[Any], problems: _Problems) -> pa.Array:
+    types = set(map(type, values))
+    if types == {int}:
+        values = list(map(str, values))
+    elif not types <= {str, type(None)}:
+        values = [
+            v if v is None or type(v) is str else v.text if type(v) is WrittenFloat else _to_json(v)
+            for v in values
+        ]
+    try:
+        return pa.array(values, pa.string())
+    except UnicodeEncodeError:
+        _find_surrogates(name, values, problems)
+        return pa.nulls(len(values), pa.string())
+
+
+def _find_surrogates(name: str, texts: Sequence[str | None], problems: _Problems) -> None:
+    for index, text in enumerate(texts):
+        if text and (found := _SURROGATE.search(text)):
+            detail = (
+                f"field {name!r} holds {found[0]}, half of a surrogate pair, which is no character. "
+                "The text was probably cut in the middle of an emoji. Remove that escape."
+            )
+            problems.setdefault(index, ("lone_surrogate", detail))
+
+
+def _describe_absence(record: Any, path: str) -> str:
+    value, dead_end = _follow(record, [path] if type(record) is dict and path in record else steps_of(path))
+    if dead_end is None:
+        return f"field {path!r} is {_to_json(value)}."
+    parent, step = dead_end
     if type(parent) is dict and isinstance(step, str) and parent:
-        return f"is missing. {suggest(step, [key[:40] for key in list(parent)[:30]])}"
-    return f"is missing: there is no {[step] if isinstance(step, int) else repr(step)} in {_glimpse(parent)}."
+        return f"field {path!r} is missing. {suggest(step, [key[:40] for key in list(parent)[:30]])}"
+    shown = [step] if isinstance(step, int) else repr(step)
+    return f"field {path!r} is missing: there is no {shown} in {_glimpse(parent)}."
 
 
-def _not_an_object(record: Any) -> _BadRecordError:
+def _not_an_object(record: Any) -> tuple[str, str]:
     remedy = ' Give a list\'s items by index, as in `columns: {text: "[0]"}`.' if type(record) is list else ""
-    return _BadRecordError("not_an_object", f"the record is {_glimpse(record)}, not a JSON object.{remedy}")
+    return "not_an_object", f"the record is {_glimpse(record)}, not a JSON object.{remedy}"
 
 
 def _glimpse(value: Any) -> str:
     text = _to_json(value)
     return text if len(text) <= 40 else text[:40] + "…"
-
-
-def _printable(detail: str) -> str:
-    return detail.encode(errors="backslashreplace").decode()
-
-
-def _as_text(name: str, value: Any) -> bytes | None:
-    if value is None:
-        return None
-    text = value if type(value) is str else value.text if type(value) is WrittenFloat else _to_json(value)
-    try:
-        return text.encode()
-    except UnicodeEncodeError as error:
-        detail = (
-            f"field {name!r} holds {text[error.start]}, half of a surrogate pair, which is no character. "
-            "The text was probably cut in the middle of an emoji. Remove that escape."
-        )
-        raise _BadRecordError("lone_surrogate", detail) from None

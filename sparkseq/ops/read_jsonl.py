@@ -116,7 +116,7 @@ def _found_fields(blocks: list[BlockFacts]) -> dict[str, _Field]:
 
 
 def _early_text_fields(parser: JsonParser, files: list[InputFile]) -> tuple[str, ...]:
-    """The text columns that the first few MB have. Every record must then have them."""
+    """The text columns that the first records have. Every record must then have them."""
     for file in files:
         block = Block(file.path)
         # A file that cannot be read is reported by the scan, with its place.

@@ -1,11 +1,30 @@
 """Runs a parser over bytes as the engine would, without Spark."""
 
+import bz2
+import gzip
 import io
+import lzma
+import zipfile
 from dataclasses import dataclass, field
 from unittest import mock
 
+import pyarrow as pa
+
 from sparkseq.formats import compression
 from sparkseq.formats.base import ALL_FIELDS, DETAIL, HEAD_BYTES, LINE, PROBLEM, RAW, Block
+
+COMPRESSORS = {
+    "gzip": gzip.compress,
+    "bzip2": bz2.compress,
+    "xz": lambda data: lzma.compress(data, preset=0),
+    "zstd": lambda data: pa.compress(data, "zstd", asbytes=True),
+}
+
+
+def zipped():
+    with zipfile.ZipFile(buffer := io.BytesIO(), "w") as archive:
+        archive.writestr("a.txt", "text")
+    return buffer.getvalue()
 
 
 @dataclass
@@ -59,7 +78,7 @@ def add_row(result, row):
     line = result.line_count + row.pop(LINE)
     problem, detail, raw = row.pop(PROBLEM), row.pop(DETAIL), row.pop(RAW)
     if problem:
-        assert all(value is None for value in row.values())
+        assert all(value in (None, []) for value in row.values())
         result.bad.append((line, problem, raw))
         result.details.append(detail)
     else:

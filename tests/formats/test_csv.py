@@ -163,6 +163,7 @@ def test_bad_bytes_spoil_the_whole_quoted_row():
 def test_long_rows():
     long = "x" * 200_000  # past the csv module's own limit
     assert read(CsvParser(), f'a,b\n1,"{long}"\n').rows == [{"a": "1", "b": long}]
+    assert read(CsvParser(header=False), f"{long}\tb\nc\td\n", name="a.tsv").lines == [1, 2]
     assert read(CsvParser(max_line_bytes=9), f"a,b\n1,{long}\n2,b\n").bad == [(2, "too_long", b"1,xxxxxxx")]
     with pytest.raises(UnreadableError, match="max_line_bytes"):
         read(CsvParser(max_line_bytes=99), 'a,b\n1,"open\n' + "2,b\n" * 100)
@@ -193,3 +194,45 @@ def test_whatever_the_csv_module_writes_reads_back(rows, delimiter, quoting, chu
     csv.writer(text, delimiter=delimiter, quoting=quoting).writerows([("source", "target"), *rows])
     result = read(CsvParser(columns=PAIR, quoting=True), text.getvalue(), chunk_bytes=chunk_bytes)
     assert ([tuple(row.values()) for row in result.rows], result.bad) == (rows, [])
+
+
+ODD_CELLS = [
+    "x",
+    "x",
+    "x",
+    "é y",
+    "",
+    " ",
+    "a",
+    "b",
+    '"q"',
+    '"q,\t""r"',
+    '"two\nlines"',
+    '"q"r',
+    'q"r',
+    '""',
+    "\\",
+]
+ODD_CELLS += ["\r", "\0", "\ufeff", "\udce9", "x,y", "x\ty", "NA", "x" * 50]
+
+
+@settings(max_examples=400)
+@given(
+    st.lists(st.tuples(st.sampled_from(ODD_CELLS), st.sampled_from(ODD_CELLS)), max_size=5),
+    st.sampled_from([",", "\t"]),
+    st.sampled_from(["\n", "\r\n", "\n\n"]),
+    st.sampled_from([1, 2]),
+    st.sampled_from([1, 9]),
+)
+def test_rows_do_not_depend_on_where_buffers_are_cut(rows, delimiter, end, width, chunk_bytes):
+    """A buffer that holds the header is read a row at a time; the others go to Arrow where they can."""
+    text = "".join(delimiter.join(row[:width]) + end for row in [("a", "b"), *rows])
+
+    def outcome(**options):
+        parser = CsvParser(delimiter=delimiter, max_line_bytes=40)
+        try:
+            return read(parser, text.encode(errors="surrogateescape"), **options)
+        except UnreadableError as error:
+            return error.line, str(error)
+
+    assert outcome(chunk_bytes=chunk_bytes) == outcome()

@@ -75,6 +75,14 @@ def test_a_bad_line_spoils_only_itself(line, problem, detail):
     assert detail in result.details[0]
 
 
+def test_a_fault_far_down_keeps_its_line():
+    result = read(TEXT, b'{"text": "a"}\n' * 5000 + b'{"text": "\xe9"}\n{}\n')
+    assert (result.lines, [bad[:2] for bad in result.bad]) == (
+        list(range(1, 5001)),
+        [(5001, "invalid_utf8"), (5002, "missing_field")],
+    )
+
+
 def test_the_depth_limit_counts_nesting_not_brackets():
     deepest = "[" * (MAX_DEPTH - 1) + "]" * (MAX_DEPTH - 1)
     data = f'{{"text": "{"[" * 500}", "deep": {deepest}, "wide": {[[]] * 500}}}'
@@ -83,6 +91,12 @@ def test_the_depth_limit_counts_nesting_not_brackets():
 
 def test_a_fault_in_a_field_that_is_not_read_does_no_harm():
     assert read(TEXT, '{"text": "a", "other": "\\ud83d"}').texts == ["a"]
+
+
+def test_a_bad_record_adds_no_field():
+    result = read(JsonParser(), '{"\\ud83d": null, "a": 1}\n[]\n{"b": "\\ud83d"}\n{"c": 1}')
+    assert [problem for _, problem, _ in result.bad] == ["lone_surrogate", "not_an_object", "lone_surrogate"]
+    assert (result.rows, list(result.facts[0])) == ([{"c": "1"}], ["c"])
 
 
 def test_a_number_is_given_as_written():
@@ -218,7 +232,7 @@ def test_records_and_types_do_not_depend_on_the_cuts(values, form, size):
     result = read(JsonParser(), data, block_bytes=size, chunk_bytes=size)
     assert result == read(JsonParser(), data)
     for row, value in zip(result.rows, values, strict=True):
-        assert (row["v"] if value is None or isinstance(value, str) else json.loads(row["v"])) == value
+        assert (row.get("v") if value is None or isinstance(value, str) else json.loads(row["v"])) == value
     merged = Shape()
     for shapes in result.facts:
         merged.absorb(shapes.get("v", Shape()))

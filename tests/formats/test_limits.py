@@ -12,7 +12,7 @@ from sparkseq.formats.base import DETAIL, Block, UnreadableError
 from sparkseq.formats.delimited import CsvParser
 from sparkseq.formats.jsonl import JsonParser
 from sparkseq.formats.text import TextParser
-from tests.formats.test_text import COMPRESSORS
+from tests.formats.reading import COMPRESSORS
 
 LIMIT = 1 << 18
 CAP = 16 * LIMIT

@@ -1,13 +1,9 @@
-import bz2
 import gzip
 import io
-import lzma
 import random
 import tarfile
-import zipfile
 from codecs import BOM_UTF8 as BOM
 
-import pyarrow as pa
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -15,22 +11,10 @@ from hypothesis import strategies as st
 from sparkseq.formats import lines
 from sparkseq.formats.base import Block, UnreadableError
 from sparkseq.formats.text import TextParser
-from tests.formats.reading import read
+from tests.formats.reading import COMPRESSORS, read, zipped
 
 LINES = ["Grüße", "", "日本語 🙂", "last"]
 CLEAN = "\n".join(LINES) + "\n"
-COMPRESSORS = {
-    "gzip": gzip.compress,
-    "bzip2": bz2.compress,
-    "xz": lambda data: lzma.compress(data, preset=0),
-    "zstd": lambda data: pa.compress(data, "zstd", asbytes=True),
-}
-
-
-def zipped():
-    with zipfile.ZipFile(buffer := io.BytesIO(), "w") as archive:
-        archive.writestr("a.txt", CLEAN)
-    return buffer.getvalue()
 
 
 def tarred():

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 import sparkseq as ss
-from tests.formats.test_text import COMPRESSORS, zipped
+from tests.formats.reading import COMPRESSORS, zipped
 from tests.sources.files import rows, write_files
 
 
