@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 from sparkseq import __version__
-from sparkseq.cli import configs, datasets, init, show
+from sparkseq.cli import configs, datasets, init, pack_env, show, vocab
 from sparkseq.cli.failures import BROKEN_PIPE, report_failure
 from sparkseq.errors import ConfigError, suggest
 
@@ -20,10 +20,12 @@ COMMANDS = (
     configs.EXPLAIN,
     configs.PREVIEW,
     configs.RUN,
+    vocab.VOCAB,
     show.SHOW,
     datasets.VERIFY,
     datasets.EXPORT,
     datasets.GC,
+    pack_env.PACK_ENV,
     configs.SCHEMA,
 )
 
@@ -44,16 +46,22 @@ def main(argv: Sequence[str] | None = None) -> int:
             stream.reconfigure(errors="backslashreplace")
     args = argparse.Namespace(verbose=False)
     try:
-        _parse(list(sys.argv[1:] if argv is None else argv), args)
-        args.command.run(args)
-        sys.stdout.flush()
-    except _HelpShown:
-        pass
+        run_command(sys.argv[1:] if argv is None else argv, args)
     except (Exception, KeyboardInterrupt) as error:
         if isinstance(error, BrokenPipeError) and _reader_left():
             return BROKEN_PIPE
         return report_failure(error, verbose=args.verbose)
     return 0
+
+
+def run_command(argv: Sequence[str], args: argparse.Namespace) -> None:
+    """Parses into `args` and runs. Fails by raising."""
+    try:
+        _parse(list(argv), args)
+    except _HelpShown:
+        return
+    args.command.run(args)
+    sys.stdout.flush()
 
 
 class _HelpShown(Exception):

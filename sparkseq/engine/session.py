@@ -22,6 +22,14 @@ if TYPE_CHECKING:
 
 log = logging.getLogger("sparkseq")
 
+_JVM_LOG_LEVELS = {
+    # One line each for what the user could not tell otherwise: no free executor, or a lost one.
+    "scheduler.TaskSchedulerImpl": "WARN",
+    # A failed task is retried, or else comes back as our own error.
+    "scheduler.TaskSetManager": "OFF",
+    "executor.Executor": "OFF",
+}
+
 
 @dataclass
 class _Request:
@@ -47,6 +55,8 @@ def active_session() -> SparkSession | None:
 def get_session() -> SparkSession:
     """The active session, or a new local one."""
     session = active_session()
+    if session is None and "DATABRICKS_RUNTIME_VERSION" in os.environ:
+        return _builder().getOrCreate()  # the platform's own, which is not ours to set up or stop
     if session is None:
         request = _requests[-1] if _requests else _Request()
         session = request.started = _start(request)
@@ -64,6 +74,8 @@ def deferred_session(
         # Such a session may give paths another meaning, and YARN fails a driver that opens none.
         if master or remote or conf or _submitted() or "HADOOP_CONF_DIR" in os.environ:
             get_session()
+        if (master or remote or conf) and request.started is None:
+            log.warning("a Spark session is running already, so --master, --remote and --conf are ignored.")
         yield
     finally:
         _requests.remove(request)
@@ -83,13 +95,17 @@ def setting(spark: SparkSession, key: str) -> str | None:
         return None
 
 
+def _builder() -> Any:
+    return require("pyspark.sql", extra="spark", purpose="Running a pipeline").SparkSession.builder
+
+
 def _submitted() -> bool:
     return "PYSPARK_GATEWAY_PORT" in os.environ
 
 
 def _start(request: _Request) -> SparkSession:
     log.info("starting Spark")
-    builder = require("pyspark.sql", extra="spark", purpose="Running a pipeline").SparkSession.builder
+    builder = _builder()
     remote = request.remote or os.environ.get("SPARK_REMOTE")
     if remote:
         require("grpc", extra="connect", purpose="Spark Connect")
@@ -101,7 +117,7 @@ def _start(request: _Request) -> SparkSession:
 
     conf = {**(_local_settings(target) if local else {}), **(request.conf or {})}
     if _submitted() and not log.isEnabledFor(logging.DEBUG):
-        conf = {**_quiet_unless_told(), **conf}
+        _quiet_unless_told(conf)
     if target:
         builder = builder.remote(remote) if remote else builder.master(target)
     for key, value in conf.items():
@@ -140,11 +156,26 @@ def _memory_bytes() -> int:
     return min(limits)
 
 
-def _quiet_unless_told() -> dict[str, str]:
+def _quiet_unless_told(conf: Mapping[str, str]) -> None:
+    """Under spark-submit the JVM is older than this process, and writes to the same terminal."""
     from pyspark import SparkConf, SparkContext
 
     SparkContext._ensure_initialized()  # until then a SparkConf cannot see what spark-submit was given
-    return {} if SparkConf().contains("spark.log.level") else {"spark.log.level": "ERROR"}
+    if "spark.log.level" in conf or SparkConf().contains("spark.log.level"):
+        return
+    _silence_python_loggers()
+    jvm: Any = SparkContext._jvm
+    with contextlib.suppress(Exception):  # a distribution may log through another library
+        log4j = jvm.org.apache.logging.log4j
+        log4j.core.config.Configurator.setRootLevel(log4j.Level.ERROR)
+        for name, level in _JVM_LOG_LEVELS.items():
+            log4j.core.config.Configurator.setLevel(f"org.apache.spark.{name}", log4j.Level.toLevel(level))
+
+
+def _silence_python_loggers() -> None:
+    """These print each failed query's stack as JSON."""
+    for name in ("DataFrameQueryContextLogger", "SQLQueryContextLogger"):
+        logging.getLogger(name).disabled = True
 
 
 @contextlib.contextmanager
@@ -167,8 +198,7 @@ def _jvm_noise_set_aside() -> Iterator[None]:
     if log.isEnabledFor(logging.DEBUG):
         yield
         return
-    for name in ("DataFrameQueryContextLogger", "SQLQueryContextLogger"):
-        logging.getLogger(name).disabled = True
+    _silence_python_loggers()
     with tempfile.TemporaryFile() as noise:
         sys.stderr.flush()
         stderr = os.dup(2)
