@@ -99,9 +99,13 @@ def run_tasks(run: Run, df: DataFrame, work: Work, folder: Folder, *, prefix: st
     local_path, durable = folder.path if direct else None, prefix is not None
 
     def in_task(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-        return _serve(work, batches, TaskFiles(local_path, prefix or "", durable))
+        named = (pa.RecordBatch.from_arrays(batch.columns, names) for batch in batches)
+        return _serve(work, named, TaskFiles(local_path, prefix or "", durable))
 
-    sent = df.mapInArrow(in_task, "name string, content binary")  # type: ignore[arg-type]
+    # mapInArrow takes a dot in a column's name for a field.
+    names = df.columns
+    plain = df if all(map(str.isidentifier, names)) else df.toDF(*(f"c{n}" for n in range(len(names))))
+    sent = plain.mapInArrow(in_task, "name string, content binary")  # type: ignore[arg-type]
     contents = [row.content for row in sent.collect()] if direct else _relay(sent, folder)
     notes = sorted((pickle.loads(content) for content in contents), key=lambda note: note.task)
     _keep_only(folder, earlier | {name: size for note in notes for name, size in note.sizes.items()})

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import inspect
 from dataclasses import replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 
@@ -18,10 +19,12 @@ if TYPE_CHECKING:
 def arrow_schema(struct: StructType) -> pa.Schema:
     from pyspark.sql.pandas.types import to_arrow_type
 
+    # Only newer versions of pyspark ask for the zone; the others use UTC.
+    zone: dict[str, Any] = {"timezone": "UTC"} if "timezone" in inspect.signature(to_arrow_type).parameters else {}
     fields = []
     for field in struct.fields:
         try:
-            kind = _nullable(to_arrow_type(field.dataType))
+            kind = _nullable(to_arrow_type(field.dataType, **zone))
         except TypeError:
             kind = pa.null()
         if pa.types.is_null(kind):

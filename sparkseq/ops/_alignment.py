@@ -108,15 +108,21 @@ def explain_drift(
         mended = np.concatenate([from_start[:cut], from_end[cut:]]).sum(0, keepdims=True)
         if cut < len(from_start) and not _correlation(mended)[0] >= _ALIGNED:
             # Several slips: the first is where agreement from the start ends.
-            misfit = _misfit(from_start, offset)
-            cut = int(
-                np.argmin(np.concatenate([[0], np.cumsum(misfit - from_start[:, 0] * misfit.sum() / n)]))
-            )
+            cut = _first_rise(before, np.concatenate([[0], np.cumsum(from_start[:, 0])]))
             mended = from_start[: max(cut, 1)].sum(0, keepdims=True)
         if _correlation(mended)[0] >= _ALIGNED:
             where = f"near {unit} {cut * width + 1:,}" if cut < len(from_start) else "only at the very end"
             sentences.insert(0, f"Their lengths stop agreeing {where}.")
     return " ".join(filter(None, sentences))
+
+
+def _first_rise(misfit: np.ndarray, rows: np.ndarray) -> int:
+    """Where the misfit a row steps up, given the running sums of both."""
+    cut = int(np.argmin(misfit - rows * misfit[-1] / rows[-1]))
+    if not 0 < rows[cut] < rows[-1]:
+        return cut
+    midway = (misfit[cut] / rows[cut] + (misfit[-1] - misfit[cut]) / (rows[-1] - rows[cut])) / 2
+    return int(np.argmin(misfit - rows * midway))
 
 
 def _misfit(sums: np.ndarray, offset: float) -> np.ndarray:

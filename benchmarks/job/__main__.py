@@ -1,0 +1,129 @@
+"""Runs sparkseq and its peers in turn on the same work, checks that their ids agree, and prints ratios."""
+
+import argparse
+import gzip
+import json
+import shutil
+import statistics
+import sys
+import tempfile
+from pathlib import Path
+
+import sparkseq as ss
+from benchmarks.job import corpora
+from benchmarks.job.measure import Measurement, checksum, measure
+
+PEERS = ("pyspark_by_hand", "hf_datasets")
+PARTS = ("example", "small", "large", "shapes")
+
+
+class Bench:
+    def __init__(self, source: Path, folder: Path, repeats: int, large_repeats: int) -> None:
+        self.folder, self.out = folder, folder / "out"
+        self.repeats = {"small": repeats, "large": large_repeats}
+        self.sides = corpora.read_kyoto(source)
+        self.inputs = {"small": corpora.write_pair(folder, "small-set", self.sides)}
+        self.results: dict[tuple[str, str, str], Measurement] = {}
+        self.checksums: dict[tuple[str, str], tuple[int, int, int]] = {}
+
+    def model(self, kind: str) -> Path:
+        path = self.folder / f"kyoto-{kind}.model"
+        if not path.exists():
+            text = ss.read_text(list(self.inputs["small"]))
+            text.train_vocab(vocab_size=16_000, model_type=kind).vocab().save(path)
+        return path
+
+    def run(self, data: str, kind: str, contenders: list[str], same_ids_as: str | None = None) -> None:
+        """The contenders take turns, so that a slow spell of the machine falls on all of them."""
+        runs: dict[str, list[Measurement]] = {name: [] for name in contenders}
+        for name in contenders * self.repeats.get(data, self.repeats["small"]):
+            third = self._tokens_per_byte(data, kind) if name == "spark_floor" else self.model(kind)
+            runs[name].append(self.once(name, *self.inputs[data], third, self.out))
+            if name not in ("sparkseq_full", "spark_floor"):
+                found = checksum(self.out)
+                if self.checksums.setdefault((same_ids_as or data, kind), found) != found:
+                    sys.exit(f"{name} gave other ids on {data} with {kind}")
+            if name.startswith("sparkseq"):
+                timings = json.loads((self.out / "manifest.json").read_text())["timings"]
+                print("   ", name, "; ".join(f"{t['stage']} {t['seconds']:.1f}" for t in timings), file=sys.stderr)
+        for name, measured in runs.items():
+            peaks = {role: max(m.peak_mb.get(role, 0) for m in measured) for role in measured[0].peak_mb}
+            self.results[data, kind, name] = Measurement(statistics.median(m.seconds for m in measured), peaks)
+            memory = ", ".join(f"{role} {mb:,.0f}" for role, mb in peaks.items())
+            ratio = self.results[data, kind, name].seconds / self.results[data, kind, contenders[0]].seconds
+            times = " ".join(f"{m.seconds:.1f}" for m in measured)
+            print(f"{data:10} {kind:8} {name:16} {self.seconds(data, kind, name):6.1f} s {ratio:5.2f}x  ({times})  MB: {memory}", flush=True)
+
+    def once(self, name: str, *arguments: object) -> Measurement:
+        self.clear()
+        return measure([sys.executable, "-m", "benchmarks.job.contenders", name, *arguments])
+
+    def clear(self) -> None:
+        for leftover in (self.out, self.folder / "out.cache"):
+            shutil.rmtree(leftover, ignore_errors=True)
+
+    def seconds(self, data: str, kind: str, name: str) -> float:
+        return self.results[data, kind, name].seconds
+
+    def _tokens_per_byte(self, data: str, kind: str) -> float:
+        rows, tokens, _ = self.checksums[data, kind]
+        return tokens / (sum(path.stat().st_size for path in self.inputs[data]) - 2 * rows)
+
+
+def example(bench: Bench) -> None:
+    bare, ours = [], []
+    for _ in range(bench.repeats["small"]):
+        bare.append(bench.once("bare_spark").seconds)
+        command = [sys.executable, "-m", "sparkseq", "run", "conf/translate.yaml", "--set", f"out={bench.out}"]
+        ours.append(measure(command).seconds)
+    a, b = statistics.median(ours), statistics.median(bare)
+    print(f"README example {a:.1f} s, bare PySpark {b:.1f} s: {a / b:.2f}x", flush=True)
+
+
+def shapes(bench: Bench) -> None:
+    zipped = [path.with_name(path.name + ".gz") for path in bench.inputs["small"]]
+    for plain, target in zip(bench.inputs["small"], zipped, strict=True):
+        target.write_bytes(gzip.compress(plain.read_bytes(), 1))
+    bench.inputs["gzip"] = (zipped[0], zipped[1])
+    bench.inputs["10k files"] = corpora.write_small_files(bench.folder, bench.sides, 10_000)
+    bench.inputs["repeated"] = corpora.write_repeated(bench.folder, bench.sides)
+    bench.inputs["documents"] = corpora.write_documents(bench.folder, bench.sides, 10_000_000)
+    bench.repeats |= dict.fromkeys(["gzip", "10k files", "repeated", "documents"], bench.repeats["large"])
+    for data in ("gzip", "10k files"):
+        bench.run(data, "unigram", ["sparkseq_plain"], same_ids_as="small")
+    bench.run("repeated", "unigram", ["sparkseq_plain", "sparkseq_full"])
+    for kind in ("unigram", "bpe"):
+        bench.run("documents", kind, ["sparkseq_plain"])
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("corpora", type=Path, help="the folder that holds bench/kyoto/kyoto.{en,ja}.gz")
+    parser.add_argument("--parts", nargs="+", choices=PARTS, default=PARTS)
+    parser.add_argument("--models", nargs="+", choices=("unigram", "bpe"), default=("unigram", "bpe"))
+    parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--large-repeats", type=int, default=1, help="for the parts large and shapes")
+    parser.add_argument("--no-peers", action="store_true")
+    parser.add_argument("--keep", type=Path, help="a folder in which inputs and models are kept between runs")
+    options = parser.parse_args()
+    with tempfile.TemporaryDirectory() as temporary:
+        folder = (options.keep or Path(temporary)).resolve()
+        folder.mkdir(exist_ok=True)
+        bench = Bench(options.corpora, folder, options.repeats, options.large_repeats)
+        if "example" in options.parts:
+            example(bench)
+        if "large" in options.parts:
+            bench.inputs["large"] = (folder / "large.en", folder / "large.ja")
+            if not (folder / "large.txt").exists():
+                (folder / "large.txt").write_text(corpora.write_grown(folder, "large", bench.sides, 10))
+            print("large:", (folder / "large.txt").read_text())
+        for data in (part for part in ("small", "large") if part in options.parts):
+            for kind in options.models:
+                extras = ["sparkseq_full", "spark_floor"] if kind == options.models[0] else []
+                bench.run(data, kind, ["sparkseq_plain", *([] if options.no_peers else PEERS), *extras])
+        if "shapes" in options.parts:
+            shapes(bench)
+
+
+if __name__ == "__main__":
+    main()
