@@ -80,8 +80,8 @@ def test_lines_that_the_library_would_skip_are_learned_from():
     draw, words = random.Random(0), " ".join(LINES).split()
     long = [" ".join(draw.choices(words, k=18_000)).encode() for _ in range(2)]
     assert min(map(len, long)) > 100_000
-    vocab = Trainer(vocab_size=800).train([*long, *["▅ zyzzyva".encode()] * 300])
-    assert len(vocab.encode("the zyzzyva")) == 2
+    vocab = Trainer(vocab_size=800).train([*long, *["▅Ж".encode()] * 300])
+    assert vocab._pieces(vocab.encode("theЖ")) == ["▁the", "Ж"]
 
 
 @given(st.text("a 語😀", max_size=80), st.integers(10, 20))
