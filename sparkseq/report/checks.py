@@ -59,7 +59,7 @@ def _emptiness(splits: dict[str, Any], steps: list[StepRecord]) -> Iterator[str]
     if len(empty) == len(splits):
         emptied = [step for step in steps if step.entry["rows_in"] and not step.entry["rows_out"]]
         if emptied:
-            yield f"the dataset is empty: no row came out of ({emptied[-1].title}). Check that step."
+            yield f"{emptied[-1].title}: no row came out, so the dataset is empty. Check that step."
         else:
             yield "the dataset is empty: the input has no rows. Check the sources."
         return

@@ -11,6 +11,7 @@ from itertools import takewhile
 from sparkseq.report.markup import Html, tag
 from sparkseq.report.samples import Example, Piece, Value
 
+_SPACE_PIECE = "▁"
 # These tell a browser which regional forms of the Han characters to draw.
 _LANGUAGE_SIGNS = {"ja": re.compile("[\u3041-\u3096\u30a1-\u30fa]"), "ko": re.compile("[\uac00-\ud7a3]")}
 
@@ -50,7 +51,8 @@ def _value(value: Value) -> Html:
 
 def _piece(piece: Piece) -> Html:
     title = None if piece.id is None else f"id {piece.id}"
-    spelled = piece.text.replace("\n", r"\n")
+    before, space, after = piece.text.replace("\n", r"\n").partition(_SPACE_PIECE)
+    spelled = [before, tag("i", space) if space else None, after]
     return tag(f"span.{piece.kind}", spelled, title=title, dir="ltr" if piece.kind else None)
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from itertools import groupby
 from typing import Any
 
@@ -14,7 +14,7 @@ from sparkseq.report.steps import StepRecord
 _MOST_OPTION_CHARACTERS = 240
 
 # The examples of each drop reason of one step.
-Drops = Mapping[str, list[Html]]
+Drops = dict[str, list[Html]]
 
 
 def funnel(steps: list[StepRecord], drops: list[Drops]) -> Html:
@@ -29,7 +29,10 @@ def funnel(steps: list[StepRecord], drops: list[Drops]) -> Html:
     key = [
         tag(f"span.key.{kind}", kind) for kind in ("kept", "added", "packed", "dropped") if kind in present
     ]
-    return section("Rows through the steps", key, tag("div.card.funnel", nodes))
+    note = "The rows that each step gave out." + " Open a drop reason for examples." * ("dropped" in present)
+    return section(
+        "Rows through the steps", [tag("span", note), tag("span", key)], tag("div.card.funnel", nodes)
+    )
 
 
 def _parts(step: StepRecord) -> dict[str, int]:
@@ -64,7 +67,7 @@ def _step(step: StepRecord, drops: Drops, widest: int) -> Html:
 def _changes(step: StepRecord) -> Iterator[str]:
     entry = step.entry
     if entry["added"]:
-        yield f"{count(entry['added'], 'row')} added"
+        yield f"{count(entry['added'], 'row')} added{' by cutting long ones' if entry['limits'] else ''}"
     if entry["merged"] and step.op != "merge":
         yield f"{entry['rows_out'] + entry['merged']:,} examples in {count(entry['rows_out'], 'row')}"
     if entry["tokens_cut"]:

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
+from sparkseq.columns import TRAIN
 from sparkseq.dataset.manifest import EXACT_LENGTHS
 from sparkseq.dataset.sequences import SequenceColumn
 from sparkseq.report.figures import count, percent
@@ -15,7 +16,8 @@ from sparkseq.report.steps import StepRecord
 _MOST_CUT_OFFS = 3
 _FARTHEST_CUT_OFF = 8  # times the length of nearly all examples; beyond that the bars would be a sliver
 _MOST_TICKS = 5
-_LINE = 14  # pixels
+# In pixels. A column's first chart is taller, and its bars stay below the cut-offs' labels.
+_LINE, _FIRST_BARS, _OTHER_BARS = 14, 64, 32
 
 Histogram = list[list[int]]  # lengths in order, each with its number of examples
 
@@ -98,25 +100,27 @@ def _chart(
 ) -> Html:
     histogram, longest = split["lengths"][column], split["longest"][column]
     counts = axis.counts(histogram)
+    tallest = _FIRST_BARS if labelled else _OTHER_BARS
+    floor = tallest + 4 + _LINE * len(cut_offs) * labelled
     shapes = []
     for index, examples in enumerate(counts):
         if examples:
-            height, is_tail = max(0.96 * examples / max(counts), 0.025), index == axis.bars
+            height, is_tail = max(round(tallest * examples / max(counts)), 1), index == axis.bars
             tip = tag("title", f"length {axis.label(index)}: {count(examples, 'example')}")
             left, width = (index + is_tail + 0.06) / axis.slots, 0.88 / axis.slots
-            box = {"x": at(left), "y": at(1 - height), "width": at(width), "height": at(height)}
+            box = {"x": at(left), "y": floor - height, "width": at(width), "height": height}
             shapes.append(tag("rect.tail" if is_tail else "rect.kept", tip, **box))
     shapes += _cut_off_marks(axis, cut_offs, labelled)
 
     facts = []
-    for label, share in (("median", 0.5), ("99%", 0.99)):
+    for label, share in (("median", 0.5), ("p99", 0.99)):
         length = min(quantile(histogram, share), longest)
         facts.append(f"{label} {'≤ ' * (length > EXACT_LENGTHS)}{length:,}")
     facts.append(f"longest {longest:,}")
     stats = " · ".join(facts)
     caption = tag("figcaption", tag("bdi", name), tag("span", stats), _over(histogram, longest, cut_offs))
-    drawing = tag("svg.histogram", shapes, role="img", aria_label=f"Lengths of {column} in {name}: {stats}")
-    return tag("figure", caption, drawing)
+    label = f"Lengths of {column} in {name}: {stats}"
+    return tag("figure", caption, tag("svg.histogram", shapes, height=floor, role="img", aria_label=label))
 
 
 def _over(histogram: Histogram, longest: int, cut_offs: dict[int, str]) -> Html | None:
@@ -153,7 +157,9 @@ def _ticks(axis: _Axis) -> Html:
 
 
 def _token_table(column: SequenceColumn, splits: dict[str, Any], room: int | None) -> Html:
-    rates = {"unknown": "unknown", "byte_fallback": "byte fallback"} if "vocab" in column.entry else {}
+    rates = {"unknown": "unknown"} if column.entry.get("unk_id") is not None else {}
+    if any(column.entry.get("byte_ids") or ()):
+        rates["byte_fallback"] = "byte fallback"
     rows = []
     for name, split in splits.items():
         tokens = split["tokens"][column.name]
@@ -161,7 +167,9 @@ def _token_table(column: SequenceColumn, splits: dict[str, Any], room: int | Non
         for kind in rates:
             found = split[kind][column.name]
             cells.append(tag("span", percent(found, tokens), title=count(found, "token")))
-        if room:
+        if column.packed and name != TRAIN and split["rows"] == split["examples"]:
+            cells.append(tag("span.note", "one to a row"))
+        elif room:
             places = room * split["rows"]
             cells.append(tag("span.fill", bar(places, kept=tokens), tag("span", percent(tokens, places))))
         rows.append(cells)

@@ -93,9 +93,11 @@ def _totals(manifest: dict[str, Any], splits: dict[str, Any]) -> Html:
         tiles.append(_tile(count(len(rest), "more split"), examples, "example", "see manifest.json"))
     for name, vocab in manifest["vocabs"].items():
         roles = [role for role in ("pad", "eos", "unk", "bos") if vocab[f"{role}_id"] is not None]
-        special = " · ".join(f"{role}\xa0{vocab[f'{role}_id']}" for role in roles)
+        special = ", ".join(f"{role}\xa0{vocab[f'{role}_id']}" for role in roles)
         sentinels = count(vocab["extra_ids"], "sentinel") if vocab["extra_ids"] else ""
-        tiles.append(_tile(["vocabulary ", tag("bdi", name)], vocab["size"], "piece", special, sentinels))
+        tiles.append(
+            _tile(["vocabulary “", tag("bdi", name), "”"], vocab["size"], "piece", special, sentinels)
+        )
     return tag("div.tiles", tiles)
 
 
@@ -109,7 +111,7 @@ def _lengths(manifest: dict[str, Any], splits: dict[str, Any], steps: list[StepR
     columns = sequence_columns(manifest["columns"])
     if not columns or not splits:
         return None
-    note = "Tokens in each stored example, without padding. Dashed lines are the steps' cut-offs."
+    note = "Tokens in each stored example, without padding. A dashed line is a step's cut-off."
     if len(columns) > MOST_CHARTED_COLUMNS:
         note += f" These are the first {MOST_CHARTED_COLUMNS} of {len(columns):,} sequence columns."
     cards = (column_card(column, splits, steps) for column in columns[:MOST_CHARTED_COLUMNS])

@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import fs
 
-from sparkseq.columns import TRAIN
+from sparkseq.columns import SPLIT, TRAIN
 from sparkseq.dataset.folder import Folder
 from sparkseq.dataset.reader import Dataset
 from sparkseq.dataset.sequences import SequenceColumn, is_list, sequence_columns
@@ -98,7 +98,8 @@ class Sampler:
     def dropped(self, example: dict[str, Any]) -> Example:
         """One of the ledger's examples, which a kernel has shortened already."""
         values = []
-        shown = example["values"] if self._manifest["report_examples"] else {}
+        shown = dict(example["values"]) if self._manifest["report_examples"] else {}
+        split = shown.pop(SPLIT, None)
         for name, value in islice(shown.items(), MOST_COLUMNS):
             if isinstance(value, str):
                 values.append(Value(name, text=value))
@@ -108,7 +109,7 @@ class Sampler:
             decoded = self._decoded(name, value, is_cut) if has_items else None
             literal = "null" if value is None else _shortened(f"{value} …" if is_cut else str(value))
             values.append(Value(name, text=decoded.text) if decoded else Value(name, literal=literal))
-        return Example("", example["origin"], values)
+        return Example(str(split or ""), example["origin"], values)
 
     def _examples(self, split: str, rows: pa.RecordBatch) -> Iterator[Example]:
         companions = {name for column in self._sequences.values() for name in column.companions}

@@ -32,7 +32,8 @@ def step_records(manifest: dict[str, Any]) -> list[StepRecord]:
     records = []
     for entry in manifest["ledger"]:
         steps = pending.get(entry["node"], iter(()))
-        step, continues = next(steps, {}), None
+        step: dict[str, Any] = next(steps, {})
+        continues = None
         if "use" in step:
             step, continues = next(steps, {}), step["use"]["node"]
         records.append(StepRecord(entry, step.get(entry["op"], {}), continues))

@@ -35,7 +35,7 @@ code, .origin, .literal { font: 12px/1.5 var(--mono); }
 svg { display: block; width: 100%; }
 .note, footer { color: var(--soft); font-size: 13px; }
 .card { background: var(--card); border: 1px solid var(--line); border-radius: 10px; padding: 14px 16px; }
-section > .card, section > .pair { margin-top: 8px; }
+section > .card, section > .pair { margin-top: 10px; }
 .pair, .tiles { display: grid; gap: 12px; }
 .pair { grid-template-columns: repeat(auto-fit, minmax(min(100%, 400px), 1fr)); }
 .tiles { grid-template-columns: repeat(auto-fit, minmax(min(100%, 165px), 1fr)); }
@@ -52,7 +52,9 @@ section > .card, section > .pair { margin-top: 8px; }
 .packed { --colour: var(--packed); } .dropped { --colour: var(--dropped); } .tail { --colour: var(--soft); }
 rect { fill: var(--colour); }
 .bar { height: 12px; border-radius: 3px; background: var(--track); }
-.key { margin-right: 14px; white-space: nowrap; }
+section > .note { display: flex; flex-wrap: wrap; justify-content: space-between; gap: 0 16px; }
+.key { display: inline-block; }
+.key + .key { margin-left: 14px; }
 .key::before {
   content: ""; display: inline-block; width: 9px; height: 9px; margin-right: 5px; border-radius: 2px;
   background: var(--colour);
@@ -78,13 +80,12 @@ summary b, summary code, .over { color: var(--alert); }
 figure { margin-top: 8px; }
 figcaption { display: flex; flex-wrap: wrap; gap: 0 10px; font-size: 12px; color: var(--soft); }
 figcaption bdi { margin-right: auto; color: var(--ink); font-weight: 500; }
-.histogram { height: 34px; border-bottom: 1px solid var(--line); }
-figure:first-of-type .histogram { height: 76px; }
+.histogram { box-sizing: content-box; border-bottom: 1px solid var(--line); }
 .histogram rect:hover { opacity: .7; }
 .ticks { height: 20px; margin-bottom: 6px; overflow: visible; }
 text { font-size: 11px; fill: var(--soft); }
 line.cut { stroke: var(--dropped); stroke-width: 1.5; stroke-dasharray: 4 3; }
-text.cut { fill: var(--alert); font-weight: 600; stroke: var(--card); stroke-width: 3; paint-order: stroke; }
+text.cut { fill: var(--alert); font-weight: 600; }
 
 .scroll { overflow-x: auto; }
 table { width: 100%; border-collapse: collapse; font-size: 13px; }
@@ -116,6 +117,7 @@ tbody tr { border-top: 1px solid var(--line); }
 .pieces { display: flex; flex-wrap: wrap; gap: 3px 2px; margin-top: 3px; font-size: 12px; }
 .pieces span { padding: 0 3px; border-radius: 3px; background: var(--piece); white-space: pre-wrap; }
 .pieces span:where(:nth-child(even)) { background: var(--other-piece); }
+.pieces i { font-style: normal; opacity: .35; }
 .pieces .special { background: var(--track); color: var(--soft); }
 .pieces .unknown { background: var(--unknown); }
 .pieces .byte { background: var(--byte); }
