@@ -35,15 +35,16 @@ def python_loop(sequences: list[list[int]], win_size: int) -> list[list[int]]:
 
 def run_once(lists: pa.ListArray, win_size: int) -> dict[str, float]:
     values, lengths, sequences = lists.values.to_numpy(), np.diff(lists.offsets), lists.to_pylist()
-    times = {"python": timed(lambda: python_loop(sequences, win_size))[0]}
+    times = {}
+    times["numpy"], flat = timed(lambda: sequence_enumerate(values, lengths, win_size))
+    times["arrow"], nested = timed(lambda: enumerate_lists(lists, win_size))
+    times["python"] = timed(lambda: python_loop(sequences, win_size))[0]
     gc.disable()
     times["python_no_gc"], windows = timed(lambda: python_loop(sequences, win_size))
     expected = np.fromiter(itertools.chain.from_iterable(windows), np.int32, len(values) * win_size)
     del windows
     gc.enable()
 
-    times["numpy"], flat = timed(lambda: sequence_enumerate(values, lengths, win_size))
-    times["arrow"], nested = timed(lambda: enumerate_lists(lists, win_size))
     for found in (flat.ravel(), nested.flatten().flatten().to_numpy()):
         if not np.array_equal(found, expected):
             raise SystemExit("the windows differ from the loop's")

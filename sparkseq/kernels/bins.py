@@ -12,7 +12,7 @@ from sparkseq.vocab.ragged import offsets_of
 REPACKS = 3
 GOOD_ENOUGH = 1.001  # times the least possible number of rows
 POOR_WAVES = 4  # a filling ends after this many waves that each served under one open row in 20
-SLOTS_FOR_WAVES = 3  # dealing leaves each row room for this many examples, to be chosen with care
+SLOTS_FOR_WAVES = 2  # dealing leaves each row room for this many examples, to be chosen with care
 
 
 def best_fit(sizes: Sequence[np.ndarray], capacities: Sequence[int]) -> np.ndarray:
@@ -50,12 +50,13 @@ def in_order(sizes: np.ndarray, capacity: int) -> np.ndarray:
 
 
 def stable_order(*keys: np.ndarray) -> np.ndarray:
-    """Sorts by the first key, then by the next. In digits of 16 bits, which numpy sorts in linear time."""
+    """Sorts by the first key, then by the next. In short digits, which numpy sorts in linear time."""
     digits = []
     for key in reversed(keys):
-        key = key - key.min(initial=0)
-        bits = int(key.max(initial=0)).bit_length()
-        digits += [(key >> shift).astype(np.uint16) for shift in range(0, bits, 16)]
+        lowest = key.min(initial=0)
+        bits = int(key.max(initial=0) - lowest).bit_length()
+        digit = np.uint8 if bits <= 8 else np.uint16
+        digits += [((key - lowest) >> shift).astype(digit) for shift in range(0, bits, 16)]
     return np.lexsort(digits) if digits else np.arange(len(keys[0]))
 
 
@@ -98,8 +99,8 @@ class _Filling:
 
         self._free, self._side_free = np.full(self.count, room), np.full(self.count, self._side_room)
         self._wanted = self._free.copy()  # the longest example that a row will try next
-        shares = np.maximum(self._main, self._side * room // self._side_room)
-        self._put(stable_order(-shares)[: self.count], np.arange(self.count))
+        bulk = self._main + self._side * room // self._side_room
+        self._put(stable_order(-bulk)[: self.count], np.arange(self.count))
 
     def run(self) -> np.ndarray:
         """Each example's row, or -1 if it found none."""
@@ -123,7 +124,7 @@ class _Filling:
             self._free[rows] // max(self._main[0], 1), self._side_free[rows] // max(self._side.max(), 1)
         )
         slots = np.maximum(slots - SLOTS_FOR_WAVES, 0)
-        if slots.sum() < 2 * len(rows):
+        if slots.sum() < len(rows):
             return False
         owners, turns = enumerate_items(np.minimum(slots, len(self._examples)))
         targets = rows[owners[stable_order(turns)]][: len(self._examples)]
@@ -178,8 +179,9 @@ class _Filling:
         self._free -= np.bincount(rows, self._main[picks], self.count).astype(np.int64)
         self._side_free -= np.bincount(rows, self._side[picks], self.count).astype(np.int64)
         self._wanted[rows] = self._free[rows]
-        left = np.ones(len(self._examples), bool)
-        left[picks] = False
+        waits = np.ones(len(self._examples), bool)
+        waits[picks] = False
+        left = np.flatnonzero(waits)
         self._examples, self._main, self._side = self._examples[left], self._main[left], self._side[left]
 
 

@@ -74,7 +74,7 @@ class EnumerateKernel(Kernel):
         for batch in batches:
             schema = self.schema(batch.schema)
             growth = sum(
-                lengths_of(batch[column]) * (4 + self.win_size * batch[column].type.value_type.byte_width)
+                lengths_of(batch[column]) * (4 + self.win_size * batch[column].type.value_type.bit_width // 8)
                 for column in self.columns
             )
             for part in bounded_slices(batch, growth):
@@ -92,7 +92,7 @@ class EnumerateKernel(Kernel):
 def _window_lists(sequences: Sequences, lengths: np.ndarray, win_size: int, pad_value: int) -> pa.ListArray:
     check_room(len(sequences.values) * win_size)
     flat = _windows(sequences.values, lengths, win_size, pad_value).reshape(-1)
-    windows = list_array(pa.array(flat), np.arange(0, len(flat) + 1, win_size))
+    windows = list_array(pa.array(flat), np.arange(0, len(flat) + 1, win_size, dtype=np.int32))
     return list_array(windows, sequences.offsets, sequences.nulls)
 
 

@@ -118,7 +118,7 @@ def _float32(values: Sequence[Any]) -> np.ndarray:
     with np.errstate(over="ignore"):
         rounded = exact.astype(np.float32)
     # Fractions are expected to round, but an id must stay that id.
-    for index in np.flatnonzero(np.isfinite(exact) & (np.abs(exact) >= 2**24)):
+    for index in np.flatnonzero(np.isfinite(exact) & (np.abs(exact) >= 2**24)).tolist():
         value, stored = values[index], float(rounded[index])
         if math.isinf(stored) or (is_whole(value) and int(value) != stored):
             raise ConfigError(

@@ -53,46 +53,43 @@ class PackKernel(Kernel):
             return self._concatenate(batches, tally)
         if self.overflow == "truncate":
             batches = TruncateKernel(self.cuts).run(batches, tally)
-        elif self.overflow != "chunk":
-            batches = (self._without_long(batch, tally) for batch in batches)
-        return self._fit(batches, tally)
+        pools = (_joined(parts) for parts, _ in _pools(batches, self.pool_bytes) if parts)
+        return (batch for pool in pools for batch in self._fit(pool, tally))
 
     @property
     def _lengths(self) -> list[int]:
-        return [cut.length or 0 for cut in self.cuts.values()]
+        return [cut.length for cut in self.cuts.values()]
 
     def _becomes_list(self, name: str) -> bool:
         return name in ORIGINS or not (is_hidden(name) or name == SPLIT or name in self.cuts)
 
-    def _without_long(self, batch: pa.RecordBatch, tally: Tally) -> pa.RecordBatch:
-        too_long = np.zeros(batch.num_rows, bool)
-        for column, length in zip(self.cuts, self._lengths, strict=True):
-            lengths = lengths_of(batch[column])
-            too_long |= lengths > length
-            if self.overflow == "fail" and too_long.any():
-                row = int(too_long.argmax())
-                raise RowError(
-                    f"column {column!r} has {lengths[row]:,} tokens, but rows are packed to {length:,}. "
-                    "Raise 'length', or choose another 'overflow'.",
-                    batch,
-                    row,
-                )
-        return tally.drop(batch, too_long & in_splits(batch, [TRAIN]), "too_long")
+    def _fit(self, pool: pa.RecordBatch, tally: Tally) -> Iterator[pa.RecordBatch]:
+        segments, is_train = self._segments(pool), in_splits(pool[:1], [TRAIN])[0]
+        sizes = [sequences.lengths for sequences in segments.tokens.values()]
+        too_long = np.any([size > length for size, length in zip(sizes, self._lengths, strict=True)], axis=0)
+        if self.overflow == "fail" and too_long.any():
+            raise self._overflow_error(pool, int(too_long.argmax()))
+        kept = np.arange(len(too_long))
+        if is_train:
+            # Only counted here: filtering the pool would copy all its tokens once more.
+            dropped, kept = kept[too_long], kept[~too_long]
+            tally.drop(pool.take(dropped), np.ones(len(dropped), bool), "too_long")
+            rows = bins.best_fit([size[kept] for size in sizes], self._lengths)
+        else:
+            rows = bins.in_order(sizes[0], self._lengths[0]) if len(sizes) == 1 else kept
+        return self._assemble(pool, segments, kept, rows, tally)
 
-    def _fit(self, batches: Iterator[pa.RecordBatch], tally: Tally) -> Iterator[pa.RecordBatch]:
-        for parts, _ in _pools(batches, self.pool_bytes):
-            if not parts:
-                continue
-            pool = _joined(parts)
-            segments = self._segments(pool)
-            sizes = [sequences.lengths for sequences in segments.tokens.values()]
-            if in_splits(pool[:1], [TRAIN])[0]:
-                rows = bins.best_fit(sizes, self._lengths)
-            elif len(sizes) == 1:
-                rows = bins.in_order(sizes[0], self._lengths[0])
-            else:
-                rows = np.arange(pool.num_rows)
-            yield from self._assemble(pool, segments, rows, tally)
+    def _overflow_error(self, pool: pa.RecordBatch, row: int) -> RowError:
+        found = [lengths_of(pool[column])[row] for column in self.cuts]
+        column, size, length = next(
+            side for side in zip(self.cuts, found, self._lengths, strict=True) if side[1] > side[2]
+        )
+        return RowError(
+            f"column {column!r} has {size:,} tokens, but rows are packed to {length:,}. "
+            "Raise 'length', or choose another 'overflow'.",
+            pool,
+            row,
+        )
 
     def _segments(self, pool: pa.RecordBatch) -> _Segments:
         tokens = {column: Sequences.of(pool, column) for column in self.cuts}
@@ -125,14 +122,14 @@ class PackKernel(Kernel):
                 ready = np.searchsorted(blocks, blocks[-1])
                 carried, written = [pool[sources[ready] :]], int(segments.starts[ready])
                 blocks = blocks[:ready]
-            yield from self._assemble(pool, segments, blocks, tally)
+            yield from self._assemble(pool, segments, np.arange(len(blocks)), blocks, tally)
 
     def _assemble(
-        self, pool: pa.RecordBatch, segments: _Segments, rows: np.ndarray, tally: Tally
+        self, pool: pa.RecordBatch, segments: _Segments, chosen: np.ndarray, rows: np.ndarray, tally: Tally
     ) -> Iterator[pa.RecordBatch]:
-        """Puts each of the first segments into the row that `rows` gives it."""
-        order, edges = bins.stable_order(rows), offsets_of(np.bincount(rows))
-        tally.added += int(np.count_nonzero(segments.starts[: len(rows)]))
+        """Puts each chosen segment into the row that `rows` gives it."""
+        order, edges = chosen[bins.stable_order(rows)], offsets_of(np.bincount(rows))
+        tally.added += int(np.count_nonzero(segments.starts[chosen]))
         tally.merged += len(rows) - (len(edges) - 1)
 
         sizes = row_bytes(pool, without=self.cuts)[segments.sources]

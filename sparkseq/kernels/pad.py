@@ -48,7 +48,7 @@ class PadKernel(Kernel):
         for batch in batches:
             schema = self.schema(batch.schema)
             growth = sum(
-                padding.length * batch[column].type.value_type.byte_width
+                padding.length * batch[column].type.value_type.bit_width // 8
                 for column, padding in self.paddings.items()
             )
             for part in bounded_slices(batch, growth):

@@ -79,7 +79,7 @@ def lengths_of(lists: pa.Array) -> np.ndarray:
 def list_array(items: pa.Array, offsets: np.ndarray, nulls: np.ndarray | None = None) -> pa.ListArray:
     check_room(len(items))
     mask = None if nulls is None else np.append(nulls, False)
-    return pa.ListArray.from_arrays(pa.array(offsets.astype(np.int32), mask=mask), items)
+    return pa.ListArray.from_arrays(pa.array(offsets.astype(np.int32, copy=False), mask=mask), items)
 
 
 def check_room(items: int) -> None:

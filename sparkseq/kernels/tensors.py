@@ -72,7 +72,8 @@ class Tensor:
 
     def _flatten(self, batch: pa.RecordBatch) -> tuple[pa.Array, np.ndarray, list[np.ndarray]]:
         """All values, each row's offset into them, and each row's size in each dimension."""
-        items, offsets, sizes = batch[self.column], np.arange(batch.num_rows + 1), []
+        items, offsets = batch[self.column], np.arange(batch.num_rows + 1)
+        sizes: list[np.ndarray] = []
         while True:
             if items.null_count:
                 row = row_of(offsets, pc.index(items.is_null(), True).as_py())

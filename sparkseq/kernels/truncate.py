@@ -16,7 +16,7 @@ from sparkseq.kernels.sequences import Sequences, lengths_of
 class Cut:
     """How one column is cut, and the ids that survive at its ends."""
 
-    length: int | None = None
+    length: int
     side: str = "right"
     bos_id: int | None = None
     eos_id: int | None = None
@@ -35,7 +35,7 @@ class Cut:
 @dataclass(frozen=True)
 class TruncateKernel(Kernel):
     cuts: Mapping[str, Cut]
-    total: int | None = None  # bounds the sum of two columns, in place of the cuts' lengths
+    total: int | None = None  # bounds the sum of two columns, which is also each cut's length
     trim: str | None = None
 
     def run(self, batches: Iterator[pa.RecordBatch], tally: Tally) -> Iterator[pa.RecordBatch]:
@@ -51,7 +51,7 @@ class TruncateKernel(Kernel):
 
     def _kept(self, lengths: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
         if self.total is None:
-            return {column: lengths[column].clip(max=cut.length) for column, cut in self.cuts.items()}
+            return {column: np.minimum(lengths[column], cut.length) for column, cut in self.cuts.items()}
         first, second = sorted(lengths, key=lambda column: column != self.trim)
         at_least = 1 if self.trim else (self.total + 1) // 2
         kept = np.minimum(lengths[first], np.maximum(self.total - lengths[second], at_least))

@@ -123,7 +123,7 @@ def vocab_of(frame: Frame, column: str) -> Vocab | None:
     return None if name is None else frame.vocabs[name]
 
 
-def cut_of(frame: Frame, column: str, length: int | None = None, side: str = "right") -> Cut:
+def cut_of(frame: Frame, column: str, length: int, side: str = "right") -> Cut:
     tokens, vocab = tokens_of(frame.schema, column), vocab_of(frame, column)
     if vocab is None:
         return Cut(length, side)

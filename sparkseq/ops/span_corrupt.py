@@ -69,7 +69,7 @@ class SpanCorrupt(BuiltinOp):
             column,
             sentinels=tuple(map(vocab._sentinel, range(vocab.extra_ids))),
             eos_id=vocab.eos_id,
-            bos_id=_sequences.cut_of(frame, column).bos_id,
+            bos_id=vocab.bos_id if frame.schema.tokens[column].bos else None,
             density=self.density,
             mean_span=self.mean_span,
             seed=self.seed,

@@ -1,7 +1,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, ClassVar
 
 from sparkseq.errors import ConfigError
 from sparkseq.kernels.truncate import TruncateKernel
@@ -65,12 +65,12 @@ class Truncate(BuiltinOp):
         cuts = {}
         for column, (length, side) in self._limits(frame.schema).items():
             cuts[column] = _sequences.cut_of(frame, column, length, side)
-            step.limit(column, length or self.total)
+            step.limit(column, length)
         return step.kernel(frame, TruncateKernel(cuts, self.total, self._trimmed(tuple(cuts))))
 
-    def _limits(self, schema: Schema) -> dict[str, tuple[Any, str]]:
+    def _limits(self, schema: Schema) -> dict[str, tuple[int, str]]:
         columns = _sequences.chosen_columns(schema, self.columns, self.length)
-        lengths = _sequences.for_each("length", self.length, columns)
+        lengths = _sequences.for_each("length", self.length or self.total, columns)
         sides = _sequences.for_each("side", self.side, columns, default="right")
         return {column: (lengths[column], sides[column]) for column in columns}
 

@@ -184,8 +184,8 @@ def test_best_fit_is_about_as_good_as_the_textbook_algorithm(mean, capacity):
 
 
 def test_best_fit_lets_opposite_pairs_share_a_row():
-    long_first = np.tile([100, 20], 500)
-    assert bins.best_fit([long_first, 120 - long_first], [128, 128]).max() + 1 == 500
+    first = np.tile(np.arange(1, 128), 10)
+    assert bins.best_fit([first, 128 - first], [128, 128]).max() + 1 == len(first) / 2
 
 
 def test_best_fit_is_tight_and_the_same_with_every_numpy():
@@ -193,4 +193,4 @@ def test_best_fit_is_tight_and_the_same_with_every_numpy():
     second = (first * np.random.RandomState(2).uniform(0.5, 1.1, len(first))).astype(np.int64).clip(1, 128)
     rows = bins.best_fit([first, second], [128, 128])
     assert rows.max() + 1 <= 1.005 * first.sum() / 128
-    assert hashlib.sha256(rows.astype("<i8").tobytes()).hexdigest()[:16] == "1083beecd828147a"
+    assert hashlib.sha256(rows.astype("<i8").tobytes()).hexdigest()[:16] == "bab85f3f0e6c6a23"

@@ -103,7 +103,7 @@ def test_truncate_keeps_bos_and_eos(length, side, expected):
 @given(st.data(), st.integers(2, 20), st.sampled_from([None, 0, 1]), sides)
 def test_truncate_to_a_total_agrees_with_the_oracle(data, total, trim, side):
     first, second = (data.draw(sequences_of(pa.int32(), min_size=6, max_size=6)) for _ in range(2))
-    cuts = {"a_ids": Cut(side=side, eos_id=1), "b_ids": Cut(eos_id=1)}
+    cuts = {"a_ids": Cut(total, side, eos_id=1), "b_ids": Cut(total, eos_id=1)}
     kernel = TruncateKernel(cuts, total, None if trim is None else list(cuts)[trim])
     rows, tally = run(kernel, batch_of(a_ids=first, b_ids=second))
     for row, a, b in zip(rows, first, second, strict=True):
