@@ -118,11 +118,11 @@ def position(field: str | int, header: Row) -> int:
 
 
 def _sample(head: bytes, delimiter: str, quoting: bool, header: bool) -> Layout:
-    text = head.decode(errors="replace").replace("\0", "").lstrip("\ufeff")
+    text = head.decode(errors="replace").replace("\0", "\ufffd")
     # Excel for Mac ends rows at CR. Without a header, a CR in the first row may well be text.
     ends_at_cr = re.match(r"[^\r\n]*\r(?!\r*\n)", text) and (header or "\n" not in text)
     line_end = "\r" if ends_at_cr else "\n"
-    lines = [re.sub("[\r\n]", " ", line.rstrip("\r")) for line in text.split(line_end)]
+    lines = [re.sub("[\r\n]", " ", line.rstrip("\r").lstrip("\ufeff")) for line in text.split(line_end)]
     reader = csv.reader(lines, delimiter=delimiter, quoting=csv.QUOTE_MINIMAL if quoting else csv.QUOTE_NONE)
     rows, line = [], 1
     for cells in reader:

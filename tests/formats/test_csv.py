@@ -160,6 +160,10 @@ def test_bad_bytes_spoil_the_whole_quoted_row():
     )
 
 
+def test_a_bad_first_row_is_not_skipped():
+    assert read(CsvParser(header=False), "\0\na\n").bad == [(1, "nul_byte", b"\0")]
+
+
 def test_long_rows():
     long = "x" * 200_000  # past the csv module's own limit
     assert read(CsvParser(), f'a,b\n1,"{long}"\n').rows == [{"a": "1", "b": long}]
@@ -169,7 +173,7 @@ def test_long_rows():
         read(CsvParser(max_line_bytes=99), 'a,b\n1,"open\n' + "2,b\n" * 100)
 
 
-@pytest.mark.parametrize("data", ["", "\n\n", "a,b\n"])
+@pytest.mark.parametrize("data", ["", "\n\ufeff\n", "a,b\n"])
 def test_a_file_without_rows(data):
     assert read(CsvParser(), data).rows == []
 
