@@ -86,7 +86,7 @@ class Pack(BuiltinOp):
         return step.kernel(frame, PackKernel(cuts, self.strategy, self._overflow(lengths)))
 
     def physical_steps(self) -> tuple[str, ...]:
-        return ("gather rows into shards", "Arrow kernel")
+        return ("Arrow kernel over whole shards",)
 
     def _lengths(self, schema: Schema) -> dict[str, int]:
         columns = _sequences.chosen_columns(schema, self.columns, self.length)
