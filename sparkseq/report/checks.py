@@ -126,7 +126,7 @@ def _coverage(splits: dict[str, Any], column: SequenceColumn) -> Iterator[str]:
         (
             "byte_fallback",
             MOST_BYTE_FALLBACK,
-            "are single bytes, as the vocabulary lacks their characters. Train it on this column too, "
+            "are single bytes, as the vocabulary lacks their characters. Train it on such text, "
             "or raise 'character_coverage' and 'vocab_size'.",
         ),
     )

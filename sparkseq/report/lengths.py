@@ -15,6 +15,7 @@ from sparkseq.report.steps import StepRecord
 
 _MOST_CUT_OFFS = 3
 _FARTHEST_CUT_OFF = 8  # times the length of nearly all examples; beyond that the bars would be a sliver
+_SHORTEST_AXIS = 16
 _MOST_TICKS = 5
 # In pixels. A column's first chart is taller, and its bars stay below the cut-offs' labels.
 _LINE, _FIRST_BARS, _OTHER_BARS = 14, 64, 32
@@ -42,7 +43,7 @@ class _Axis:
 
     @classmethod
     def fitting(cls, histograms: list[Histogram], cut_offs: list[int]) -> _Axis:
-        usual = max(1, *(quantile(histogram, 0.99) for histogram in histograms))
+        usual = max(_SHORTEST_AXIS, *(quantile(histogram, 0.99) for histogram in histograms))
         longest = max(histogram[-1][0] for histogram in histograms)
         end = max([usual, *(length for length in cut_offs if length <= _FARTHEST_CUT_OFF * usual)])
         end = max(end, longest) if longest <= 1.25 * end else end

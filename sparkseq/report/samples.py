@@ -205,7 +205,10 @@ def _literal(cell: pa.Scalar) -> str:
         return "{" + ", ".join(fields) + "}"
     if pa.types.is_binary(cell.type) or pa.types.is_large_binary(cell.type):
         return repr(cell.as_buffer()[:MOST_CHARACTERS].to_pybytes())
-    return str(cell.as_py())
+    try:
+        return str(cell.as_py())
+    except OverflowError:
+        return "a time outside the years 1 to 9999"
 
 
 def _listed(items: pa.Array) -> str:
