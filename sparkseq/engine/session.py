@@ -28,6 +28,7 @@ _JVM_LOG_LEVELS = {
     # A failed task is retried, or else comes back as our own error.
     "scheduler.TaskSetManager": "OFF",
     "executor.Executor": "OFF",
+    "network": "OFF",  # the echoes of a lost executor
 }
 
 
@@ -117,7 +118,7 @@ def _start(request: _Request) -> SparkSession:
 
     conf = {**(_local_settings(target) if local else {}), **(request.conf or {})}
     if _submitted() and not log.isEnabledFor(logging.DEBUG):
-        _quiet_unless_told(conf)
+        conf |= _quiet_unless_told(conf)
     if target:
         builder = builder.remote(remote) if remote else builder.master(target)
     for key, value in conf.items():
@@ -156,20 +157,25 @@ def _memory_bytes() -> int:
     return min(limits)
 
 
-def _quiet_unless_told(conf: Mapping[str, str]) -> None:
+def _quiet_unless_told(conf: Mapping[str, str]) -> dict[str, str]:
     """Under spark-submit the JVM is older than this process, and writes to the same terminal."""
     from pyspark import SparkConf, SparkContext
 
     SparkContext._ensure_initialized()  # until then a SparkConf cannot see what spark-submit was given
     if "spark.log.level" in conf or SparkConf().contains("spark.log.level"):
-        return
+        return {}
     _silence_python_loggers()
     jvm: Any = SparkContext._jvm
-    with contextlib.suppress(Exception):  # a distribution may log through another library
+    try:
+        # Spark loads its logging profile at its first message, which would undo the levels.
+        getattr(getattr(jvm.org.apache.spark.util, "Utils$"), "MODULE$").initializeLogIfNecessary(False, True)
         log4j = jvm.org.apache.logging.log4j
         log4j.core.config.Configurator.setRootLevel(log4j.Level.ERROR)
         for name, level in _JVM_LOG_LEVELS.items():
             log4j.core.config.Configurator.setLevel(f"org.apache.spark.{name}", log4j.Level.toLevel(level))
+    except Exception:  # another build of Spark; the setting works there too, but only after some lines
+        return {"spark.log.level": "ERROR"}
+    return {}
 
 
 def _silence_python_loggers() -> None:
