@@ -10,8 +10,7 @@ from typing import Any
 
 from sparkseq.config.json_schema import OUTPUT_NODE_DOC, schema_text
 from sparkseq.config.steps import step_classes
-from sparkseq.config.values import alternatives
-from sparkseq.plan.options import Options, default_of, describe_type, option_types
+from sparkseq.plan.options import default_of, describe_type, option_types
 from sparkseq.plan.output import Output
 
 ROOT = Path(__file__).resolve().parent.parent
@@ -32,44 +31,26 @@ def generated_files() -> dict[str, str]:
 
 
 def reference() -> str:
-    classes = step_classes()
+    classes = dict(sorted(step_classes().items(), key=lambda item: item[0] == "then"))
     index = [f"| [`{name}`](#{name}) | {_cell(_first_sentence(cls))} |" for name, cls in classes.items()]
     sections = [
         _OPENING,
         "\n".join(["| op | does |", "| --- | --- |", *index]) + "\n",
         *(_section(name, cls) for name, cls in classes.items()),
-        _section("output", Output, [f"| `node` | a node | | {OUTPUT_NODE_DOC} |"]),
+        _section("output", Output, f"| `node` | a node | | {OUTPUT_NODE_DOC} |"),
     ]
     return "\n".join(sections)
 
 
-def _section(name: str, cls: type[Options], more_rows: list[str] | None = None) -> str:
-    rows = [*_option_rows(cls), *(more_rows or [])]
-    table = ["", *_TABLE_HEAD, *rows] if rows else []
-    return "\n".join([f"## {name}", "", inspect.getdoc(cls) or "", *table]) + "\n"
-
-
-def _option_rows(cls: type[Options], prefix: str = "") -> list[str]:
+def _section(name: str, cls: type, *more_rows: str) -> str:
     rows, kinds = [], option_types(cls)
     for field in dataclasses.fields(cls):
-        if not field.init:
-            continue
-        kind = kinds[field.name]
-        cells = [
-            f"`{prefix}{field.name}`",
-            describe_type(kind),
-            _default(field),
-            field.metadata.get("doc", ""),
-        ]
-        rows.append(f"| {' | '.join(map(_cell, cells))} |")
-        for inner in _nested_options(kind):
-            rows += _option_rows(inner, f"{prefix}{field.name}.NAME.")
-    return rows
-
-
-def _nested_options(kind: Any) -> list[type[Options]]:
-    items = (item for each in alternatives(kind) for item in getattr(each, "__args__", ()))
-    return [item for item in items if inspect.isclass(item) and issubclass(item, Options)]
+        # In a config, the options of a user's op stand beside `op`.
+        if field.init and (name, field.name) != ("then", "options"):
+            takes, meaning = describe_type(kinds[field.name]), field.metadata.get("doc", "")
+            rows.append(f"| `{field.name}` | {' | '.join(map(_cell, [takes, _default(field), meaning]))} |")
+    table = ["", *_TABLE_HEAD, *rows, *more_rows] if rows else []
+    return "\n".join([f"## {name}", "", inspect.getdoc(cls) or "", *table]) + "\n"
 
 
 def _default(field: dataclasses.Field[Any]) -> str:

@@ -39,7 +39,7 @@ def add_config_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def add_spark_arguments(parser: argparse.ArgumentParser) -> None:
-    group = parser.add_argument_group("Spark (started only if needed)")
+    group = parser.add_argument_group("Spark")
     where = group.add_mutually_exclusive_group()
     where.add_argument("--master", metavar="URL", help="such as local[4] or yarn; default: all local cores")
     where.add_argument("--remote", metavar="URL", help="a Spark Connect server, such as sc://host:15002")

@@ -7,6 +7,7 @@ import sys
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, redirect_stdout
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from sparkseq.cli.output import one_line, say
@@ -27,10 +28,18 @@ def progress(*, verbose: bool = False) -> Iterator[None]:
         stack.callback(logger.removeHandler, handler)
         stack.callback(logger.setLevel, level)
         stack.callback(setattr, logger, "propagate", propagate)
+        if not verbose:
+            # Py4J logs a stack trace to the root logger for each call that Ctrl-C cuts off.
+            stack.callback(logging.root.removeFilter, _is_not_from_py4j)
+            logging.root.addFilter(_is_not_from_py4j)
         logger.addHandler(handler)
         logger.setLevel(logging.DEBUG if verbose else logging.INFO)  # the first lets Spark's log through
         logger.propagate = False
         yield
+
+
+def _is_not_from_py4j(record: logging.LogRecord) -> bool:
+    return "py4j" not in Path(record.pathname).parts
 
 
 class _Lines(logging.Handler):

@@ -12,7 +12,7 @@ from typing import Any, Literal
 from sparkseq.config.steps import step_classes
 from sparkseq.config.values import alternatives
 from sparkseq.plan.node import Ref
-from sparkseq.plan.options import Options, default_of, option_types
+from sparkseq.plan.options import default_of, option_types
 from sparkseq.plan.output import Output
 
 OUTPUT_NODE_DOC = "The node to write. Default: the last one."
@@ -33,7 +33,8 @@ def _config_schema() -> dict[str, Any]:
     bare = [name for name, schema in ops.items() if not schema.get("required")]
     for name in bare:
         ops[name]["type"] = ["object", "null"]
-    output = _options_schema(Output) | {"description": "Where the dataset goes, and how it is stored."}
+    output = _options_schema(Output)
+    output["description"] = "Where the dataset goes, and how it is stored."
     output["properties"]["node"] = {"description": OUTPUT_NODE_DOC, "type": "string"}
     step = {"properties": ops, "additionalProperties": False, "minProperties": 1, "maxProperties": 1}
     return {
@@ -60,7 +61,7 @@ def _config_schema() -> dict[str, Any]:
     }
 
 
-def _options_schema(cls: type[Options]) -> dict[str, Any]:
+def _options_schema(cls: type) -> dict[str, Any]:
     kinds = option_types(cls)
     properties, required = {}, []
     for field in dataclasses.fields(cls):
@@ -108,6 +109,4 @@ def _forms(kind: Any) -> list[dict[str, Any]]:
             forms.append({"type": "object", "additionalProperties": _schema(arguments[1])})
         elif each in _TYPES:
             forms.append({"type": _TYPES[each]})
-        elif isinstance(each, type) and issubclass(each, Options):
-            forms.append(_options_schema(each))
     return forms

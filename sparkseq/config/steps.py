@@ -30,7 +30,7 @@ class Use(Options):
             )
 
 
-def step_classes() -> dict[str, type[Options]]:
+def step_classes() -> dict[str, type]:
     return {**OPS, "use": Use}
 
 
@@ -106,7 +106,8 @@ class WrittenStep:
         named = entries.pop("op", None)
         if named is None or not isinstance(named.data, str):
             raise ConfigError("option 'op' must name your class, as in op: \"package.module:Class\".")
-        return {"op": named.data, "options": read_options(entries, option_types(_import_op(named.data)))}
+        own: type = _import_op(named.data)
+        return {"op": named.data, "options": read_options(entries, option_types(own))}
 
 
 def _name_and_body(written: Value, title: str) -> tuple[str, Value]:
