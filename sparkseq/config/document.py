@@ -22,6 +22,7 @@ MAX_VALUES = 100_000
 MAX_CHARACTERS = 4_000_000
 
 _MERGE_KEY = "<<"
+_BACKSLASH = "Put 'single quotes' around a value that holds a backslash."
 _TEXT_TAGS = ("!", "tag:yaml.org,2002:str")
 
 
@@ -114,6 +115,10 @@ def parse_document(text: str, name: str) -> Value:
         ) from None
     except yaml.MarkedYAMLError as error:
         raise ConfigError(_explain_syntax(error, text, name)) from None
+    except ConfigError:
+        raise
+    except (ValueError, OverflowError):  # PyYAML passes the number to chr() unchecked
+        raise ConfigError(f"{name}: an escape names no character. {_BACKSLASH}") from None
 
 
 def _is_json(text: str) -> bool:
@@ -131,6 +136,8 @@ def _explain_syntax(error: yaml.MarkedYAMLError, text: str, name: str) -> str:
     if start and start.line != mark.line:
         message += f" ({error.context} that starts on line {start.line + 1})"
     found = text[mark.index : mark.index + 1]
+    if "escape" in (error.problem or ""):
+        return f"{message}. {_BACKSLASH}"
     if found == "\t":
         return f"{message}. Indent with spaces, not tabs."
     if found == "{" or (found == "[" and text[mark.index - 1].isalnum()):

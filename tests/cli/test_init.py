@@ -144,7 +144,7 @@ def test_a_large_corpus_is_estimated_from_its_start(cli, monkeypatch):
     ],
 )
 def test_refusals(cli, argv, code, words):
-    write("empty.txt", [])
+    write("empty.txt", ["\ufeff", "\u3000"])
     write("numbers.csv", ["width,height", "1,2"])
     Path("latin.txt").write_bytes("Grüße\n".encode("latin-1"))
     Path("a.zip").write_bytes(b"PK\x03\x04abc")

@@ -64,6 +64,7 @@ def test_the_place_names_file_line_node_step_and_op(refusal):
         ),
         ("nodes:\n  a: {read_text: {path: ${data}/a}}", 2, "Put quotes around a value that holds braces"),
         ("nodes:\n  a:\n    read_text:\n      path: *.txt", 4, "starts with a star"),
+        ('nodes:\n  a: {read_text: {path: "C:\\Users"}}', 2, "'single quotes'"),
         ("nodes:\n\ta: 1", 2, "not tabs"),
         ("nodes:\n  a: {read_text: {path: a}\n\noutput: {}", 4, "starts on line 2"),
         ("nodes:\n  a: *b", 2, "needs a finished &b"),
@@ -87,6 +88,10 @@ def test_a_file_that_cannot_be_read(tmp_path):
         ss.from_yaml(tmp_path / "absent.yaml")
     with pytest.raises(ss.ConfigError, match="path of its file"):
         ss.from_yaml(START)
+
+
+def test_an_escape_beyond_unicode(refusal):
+    assert refusal(r'nodes: "\UFFFFFFFF"').startswith("job.yaml: an escape names no character")
 
 
 def test_only_a_run_needs_an_output(load):

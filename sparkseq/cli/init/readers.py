@@ -52,7 +52,7 @@ def choose_reader(file: str, asked: Sequence[str], encoding: str, *, is_paired: 
     with opened(file) as stream:
         block = Block(file)
         source = Decoded(stream, block, encoding)
-        if not source.head.strip():
+        if not source.head.decode(errors="replace").lstrip("\ufeff").strip():
             raise DataError(f"{file} holds no text.")
         kind = None if is_paired else FORMATS.get(suffix(file)) or _format_of(source.head)
         if kind == "jsonl":
