@@ -94,12 +94,6 @@ class Decontaminate(BuiltinOp):
         found, rows = step.save(found.select(*_ROW).distinct(), "overlapping rows")
         if not rows:
             return frame
-        exposed = sum(extent.rows for name, extent in frame.extents.items() if name in self.splits)
-        if 2 * rows > exposed:
-            step.warn(
-                f"{rows:,} of {exposed:,} rows overlap held-out text and were dropped. If they merely share "
-                "a label or a prompt, leave its column out of 'columns', or add the prompt after this step."
-            )
         joined = frame.df.join(_hinted(found.withColumn(_OVERLAPS, F.lit(True)), rows), _ROW, "left")
         frame = step.drop(frame.with_df(joined), {"overlap": F.col(_OVERLAPS)})
         return frame.with_df(frame.df.drop(_OVERLAPS))
@@ -124,7 +118,7 @@ class Decontaminate(BuiltinOp):
         if not (size := self.ngram):
             return df.select(*_ROW, whole.alias("hash"))
         # The optimizer cannot see through an explode, so the words are found once, not once a run.
-        words = F.regexp_extract_all(F.lower("text"), F.lit(_WORD), 0)
+        words = F.transform(F.regexp_extract_all(F.lower("text"), F.lit(_WORD), 0), _hash)
         df = df.select(*_ROW, "text", F.explode(F.array(words)).alias("words"))
         starts = F.sequence(F.lit(1), F.size("words") - (size - 1))
         runs = F.transform(starts, lambda start: _hash(F.slice("words", start, size)))

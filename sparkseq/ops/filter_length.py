@@ -11,9 +11,10 @@ import numpy as np
 from sparkseq.columns import stem
 from sparkseq.engine.ledger import Gauge
 from sparkseq.engine.sql import F, column
-from sparkseq.errors import ConfigError, suggest
+from sparkseq.errors import ConfigError
 from sparkseq.kernels.characters import SPACES
 from sparkseq.kernels.filter_length import LengthKernel, Unit
+from sparkseq.ops._sequences import check_lengths, for_each, refuse_packed, refuse_padded
 from sparkseq.ops._splits import splits_option
 from sparkseq.plan.op import BuiltinOp
 from sparkseq.plan.options import at_least, option
@@ -57,9 +58,7 @@ class FilterLength(BuiltinOp):
 
     def validate(self) -> None:
         at_least(1, max_ratio=self.max_ratio)
-        for name, given in (("min", self.min), ("max", self.max)):
-            for bound in given.values() if isinstance(given, Mapping) else [given]:
-                at_least(0, **{name: bound})
+        check_lengths(0, min=self.min, max=self.max)
 
     def check(self, schema: Schema) -> Schema:
         schema.droppable_splits(self.splits)
@@ -92,8 +91,9 @@ class FilterLength(BuiltinOp):
         columns = self._columns(schema)
         if self.max_ratio and len(columns) == 1:
             raise ConfigError(f"'max_ratio' compares two columns, but there is only {columns[0]!r}")
-        shortest = dict.fromkeys(columns, 1) | _bounds("min", self.min, columns)
-        longest = _bounds("max", self.max, columns)
+        shortest = for_each("min", self.min, columns, default=1)
+        bounds = for_each("max", self.max, columns, default=None)
+        longest = {name: bound for name, bound in bounds.items() if bound is not None}
         for name, bound in longest.items():
             if bound < shortest[name]:
                 raise ConfigError(f"'min' is {shortest[name]} but 'max' is {bound}, so no row could pass")
@@ -101,37 +101,17 @@ class FilterLength(BuiltinOp):
 
     def _columns(self, schema: Schema) -> tuple[str, ...]:
         if self.unit != "tokens":
-            if (
-                self.columns is None
-                and schema.tokens
-                and not any(stem(n) in schema.columns for n in schema.tokens)
-            ):
-                raise ConfigError(
-                    "the text has been tokenized. Set unit: tokens, or move this before tokenize."
-                )
+            has_text = any(stem(name) in schema.columns for name in schema.tokens)
+            if self.columns is None and schema.tokens and not has_text:
+                raise ConfigError("the text is now tokens. Set unit: tokens, or move this before tokenize.")
             return schema.text_columns(self.columns)
         chosen = self.columns and tuple(
             f"{n}_ids" if f"{n}_ids" in schema.tokens else n for n in self.columns
         )
         columns = schema.sequence_columns(chosen)
-        for name in columns:
-            if (made := schema.tokens.get(name)) and (made.padded or made.packed_length):
-                raise ConfigError(f"column {name!r} is already padded or packed. Move this before that step.")
+        refuse_packed(schema, columns)
+        refuse_padded(schema, columns)
         return columns
-
-
-def _bounds(name: str, given: int | Mapping[str, int] | None, columns: Sequence[str]) -> dict[str, int]:
-    if given is None or not columns:
-        return {}
-    if not isinstance(given, Mapping):
-        return dict.fromkeys(columns, given)
-    known = {stem(full): full for full in columns} | {full: full for full in columns}
-    for key in given:
-        if key not in known:
-            raise ConfigError(
-                f"{name!r} names {key!r}, which is not a column of this step. {suggest(key, known)}"
-            )
-    return {known[key]: bound for key, bound in given.items()}
 
 
 def _watch_for_unspaced(step: Step, frame: Frame, columns: Sequence[str]) -> Frame:

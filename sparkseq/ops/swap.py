@@ -58,7 +58,7 @@ class Swap(BuiltinOp):
 
 def _opposites(schema: Schema) -> dict[str, str]:
     """Each column that belongs to one side, with its like on the other."""
-    opposite = {}
+    opposite: dict[str, str] = {}
     for name in schema.columns:
         other = "decoder" + name.removeprefix("encoder")
         if name.partition("_")[0] == "encoder" and other in schema.columns:

@@ -25,9 +25,9 @@ def tagged_pairs(dataset, split):
     return [(*source.split(" ", 1), target) for source, target in sides]
 
 
-def assert_held_out_is_clean(dataset):
+def assert_held_out_is_clean(dataset, training_pairs):
     """Each held-out pair has its mirror beside it, and neither of its sentences is anywhere in train."""
-    trained = {loose(text) for _, *sides in tagged_pairs(dataset, "train") for text in sides}
+    trained = set(map(loose, {text for _, *sides in training_pairs for text in sides}))
     for split in ("validation", "test"):
         pairs = [(source, target) for _, source, target in tagged_pairs(dataset, split)]
         assert pairs

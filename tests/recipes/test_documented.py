@@ -70,12 +70,12 @@ def test_presplit(follow):
 def test_multilingual(follow):
     follow("One model for many languages")
     dataset = ss.load("out/multilingual")
-    stored.assert_held_out_is_clean(dataset)
+    pairs = stored.tagged_pairs(dataset, "train")
+    stored.assert_held_out_is_clean(dataset, pairs)
     language_of = {}
     for language in ("deu", "fra", "spa"):
         for side in ("eng", language):
             language_of |= dict.fromkeys(lines(f"multilingual/sample.eng-{language}.{side}"), side)
-    pairs = stored.tagged_pairs(dataset, "train")
     assert [tag for tag, _, _ in pairs] == [f"<2{language_of[target]}>" for _, _, target in pairs]
     sizes = collections.Counter(language_of[text] for _, *sides in pairs for text in sides)
     assert sizes["spa"] < sizes["fra"] < sizes["deu"] < 2.5 * sizes["spa"]  # from 5 times as large

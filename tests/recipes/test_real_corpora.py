@@ -28,10 +28,11 @@ def test_multilingual_on_tatoeba(spark, corpora, tmp_path):
     tags = [f"<2{language}>" for language in ("eng", *sorted(sizes))]
     dataset = run(CONF / "multilingual.yaml", spark, tmp_path, data=folder, tags=tags, vocab_size=8000)
 
-    stored.assert_held_out_is_clean(dataset)
+    pairs = stored.tagged_pairs(dataset, "train")
+    stored.assert_held_out_is_clean(dataset, pairs)
     assert ledger(dataset, "decontaminate")[0]["dropped"]["overlap"] > 0
     assert ledger(dataset, "swap")[0]["rows_out"] > 2 * 0.98 * sum(sizes.values())
-    targets = collections.Counter(tag for tag, _, _ in stored.tagged_pairs(dataset, "train"))
+    targets = collections.Counter(tag for tag, _, _ in pairs)
     assert set(targets) == set(tags)
     into_english = targets.pop("<2eng>")
     assert into_english == pytest.approx(targets.total(), rel=0.02)
@@ -91,9 +92,7 @@ def test_language_model_on_long_documents(spark, corpora, tmp_path):
     dataset = run(CONF / "language_model.yaml", spark, tmp_path, data=path, **variables)
 
     splits = dataset.manifest["splits"]
-    dropped = sum(sum(entry["dropped"].values()) for entry in dataset.manifest["ledger"])
     eos = dataset.vocab().eos_id
     ends = {split: sum(row["text_ids"].count(eos) for row in dataset.rows(split)) for split in splits}
-    assert ends == {"validation": 10, "train": 223 - dropped}
-    assert dropped < 20
+    assert ends == {"validation": 10, "train": 223}
     assert splits["train"]["tokens"]["text_ids"] > 0.99 * 1024 * splits["train"]["rows"]

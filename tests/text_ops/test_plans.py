@@ -32,7 +32,7 @@ MISTAKES = {
     "'max_ratio' must be at least 1": lambda: PAIRS.filter_length(max_ratio=0.5),
     "Set unit: tokens": lambda: TOKENS.filter_length(max=5),
     "Tokenize first": lambda: PAIRS.filter_length(unit="tokens"),
-    "already padded or packed": lambda: TOKENS.pack(length=8).filter_length(unit="tokens", max=5),
+    "the rows are packed": lambda: TOKENS.pack(length=8).filter_length(unit="tokens", max=5),
     "names of scripts": lambda: PAIRS.filter_pairs(script="Japanese"),
     "which is not a side": lambda: PAIRS.filter_pairs(script={"target": "Latin"}),
     "'repeats' must be at least 2": lambda: PAIRS.filter_pairs(repeats=1),
@@ -74,6 +74,11 @@ def test_a_mistake_is_explained(message):
 def test_no_op_replaces_a_split(op, options):
     with pytest.raises(ss.ConfigError, match="already have a split"):
         getattr(SPLIT, op)(**options)
+
+
+def test_select_keeps_the_lengths_of_a_packed_column():
+    packed = TOKENS.pack(length=8).select(columns={"text_ids": "decoder_ids"})
+    assert list(packed._node.schema.columns) == ["text_ids", "text_segment_lengths"]
 
 
 def test_select_leaves_room_for_a_split_that_only_the_data_can_show():

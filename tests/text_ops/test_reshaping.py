@@ -23,7 +23,7 @@ def test_where_compute_explode_format_and_select(spark, tmp_path):
         table(spark, "score string, items array<string>, part string", rows)
         .compute(column="split", expression="part")
         .select(columns={"score": "score", ODD: "items"})
-        .where(condition="score RLIKE '^[0-9]+$'")
+        .where(condition="score RLIKE '^[0-9]+$' AND split != 'test'")
         .compute(
             column="score",
             expression="CASE WHEN score = 'seven' THEN raise_error('seen') ELSE int(score) END",
@@ -42,6 +42,7 @@ def test_where_compute_explode_format_and_select(spark, tmp_path):
     assert values(dataset, "test", "text") == ["{?} '%s\\ kept", "{?} '%s\\ whole", "{11} '%s\\ ?"]
     assert set(next(iter(dataset.rows("test")))) - {"split"} == {"text"}
     assert ledger(dataset, "where")[0]["dropped"] == {"condition": 2}
+    assert any("only train loses rows" in warning for warning in dataset.manifest["warnings"])
     (explode,) = ledger(dataset, "explode")
     assert (explode["dropped"], explode["added"], explode["rows_out"]) == ({"no_items": 2}, 3, 7)
 
