@@ -49,16 +49,15 @@ def load(source: Source, schema: Schema, preferred_name: str | None) -> Vocab:
     return Vocab._load(source, preferred_name, insist=False)
 
 
-def supplied_entries(option: VocabOption, schema: Schema, name: str | None = None) -> list[object] | None:
-    """An op's identity: the content of the vocabularies that it loads."""
+def load_supplied(option: VocabOption, schema: Schema, name: str | None = None) -> list[Vocab]:
+    """All vocabularies from outside that the option names."""
     sources = (
         [(stem(key), value) for key, value in option.items()]
         if isinstance(option, Mapping)
         else [(name, option)]
     )
-    entries: list[object] = [
-        load(source, schema, preferred)._entry()
+    return [
+        load(source, schema, preferred)
         for preferred, source in sources
         if source is not None and is_supplied(source, schema)
     ]
-    return entries or None

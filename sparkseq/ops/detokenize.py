@@ -43,7 +43,7 @@ class Detokenize(BuiltinOp):
         return schema
 
     def identity(self, run: Run, *inputs: Any) -> Any:
-        return _vocabs.supplied_entries(self.vocab, inputs[0])
+        return [vocab._entry() for vocab in _vocabs.load_supplied(self.vocab, inputs[0])]
 
     def compile(self, step: Step, frame: Frame) -> Frame:
         vocabs = {}

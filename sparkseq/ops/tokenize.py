@@ -69,7 +69,10 @@ class Tokenize(BuiltinOp):
         return result if self.keep_text else result.without(*names)
 
     def identity(self, run: Run, *inputs: Any) -> Any:
-        return _vocabs.supplied_entries(self.vocab, inputs[0], self.name)
+        supplied = _vocabs.load_supplied(self.vocab, inputs[0], self.name)
+        for vocab in supplied:  # a missing or impossible id fails before any data is read
+            vocab._with(**self._changes())._frame(self.add_bos, self.add_eos)
+        return [vocab._entry() for vocab in supplied]
 
     def compile(self, step: Step, frame: Frame) -> Frame:
         names, _ = self._vocab_names(frame.schema)

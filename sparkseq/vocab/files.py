@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import importlib
 import json
 import os
 import re
@@ -21,13 +22,8 @@ NOTE_SUFFIX = ".ids.json"  # beside a saved file: the special ids that the file 
 
 _TOKENIZER = "tokenizer.json"
 _TOKENIZER_CONFIGS = ("special_tokens_map.json", "tokenizer_config.json")
-_SPM_NAMES = (
-    "spiece.model",
-    "sentencepiece.bpe.model",
-    "sentencepiece.model",
-    "spm.model",
-    "tokenizer.model",
-)
+# Not fairseq's sentencepiece.bpe.model: the models that come with one shift its ids.
+_SPM_NAMES = ("spiece.model", "sentencepiece.model", "spm.model", "tokenizer.model")
 _SPM_NORMALIZERS = {"Precompiled", "Prepend", "Replace", "Strip"}  # what a converted model has of its own
 
 
@@ -160,7 +156,7 @@ def _in_model_folder(place: Place) -> Found:
 
 
 def _agree(model: bytes, tokenizer: dict[str, Any]) -> bool:
-    """False where tokenizer.json shifts ids (XLM-R), adds tokens or changes the text first (ALBERT)."""
+    """False where tokenizer.json shifts ids, adds tokens or changes the text first."""
     try:
         pieces = [piece.decode() for piece in ModelFile.parse(model).pieces]
     except (ValueError, LookupError, TypeError):
@@ -205,8 +201,15 @@ def _download(location: str) -> str:
     repository, revision, file = parts.groups()
     hub = require("huggingface_hub", extra="hf", purpose=f"The vocabulary {location}")
     wanted = [*([file] if file else [_TOKENIZER, *_SPM_NAMES]), *_TOKENIZER_CONFIGS]
+
+    class Silent(importlib.import_module("huggingface_hub.utils").tqdm):  # type: ignore[misc]
+        def __init__(self, *args: Any, **options: Any) -> None:
+            super().__init__(*args, **{**options, "disable": True})
+
     try:
-        folder = hub.snapshot_download(repository, revision=revision, allow_patterns=wanted)
+        folder = hub.snapshot_download(
+            repository, revision=revision, allow_patterns=wanted, tqdm_class=Silent
+        )
     except Exception as error:  # the hub's errors have no common base across its versions
         reason = str(error).strip().partition("\n")[0]
         raise SparkseqError(

@@ -190,6 +190,16 @@ def test_a_hub_name_gives_the_ids_that_its_model_expects(name, repository, suffi
         assert {*special_ids}.isdisjoint(loaded.encode(LOOKALIKES + "<|endoftext|>"))
 
 
+def test_a_folder_with_both_files_gives_the_ids_of_its_tokenizer_json(tmp_path):
+    tokenizers = pytest.importorskip("tokenizers")
+    vocab = trained()
+    vocab.save(tmp_path / "spiece.model")
+    pieces = [(piece, 0.0) for piece in vocab._pieces(range(len(vocab)))]
+    for extra, suffix in (([], ".model"), ([("<mask>", 0.0)], ".json")):
+        tokenizers.Tokenizer(tokenizers.models.Unigram(extra + pieces)).save(str(tmp_path / "tokenizer.json"))
+        assert Vocab.load(tmp_path)._suffix == suffix
+
+
 @pytest.mark.slow
 def test_a_hub_name_can_pick_a_file():
     path = pretrained("xlmr")

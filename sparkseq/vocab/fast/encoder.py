@@ -59,11 +59,8 @@ class FastEncoder:
         self._solved_ids = 0
         cut = self._words.cut(texts)
         if cut is None:
-            cut, cache, normal_form = (
-                self._runs.cut(self._normalize(texts)),
-                self._known_runs,
-                self._runs.normal_form,
-            )
+            cut = self._runs.cut(self._normalize(texts))
+            cache, normal_form = self._known_runs, self._runs.normal_form
         else:
             cache, normal_form = self._known_words, self._words.normal_form
         solved, slots = cache.find(cut.units)

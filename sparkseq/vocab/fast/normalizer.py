@@ -62,7 +62,7 @@ class Normalizer:
         # A space before each row is its dummy prefix, and keeps the rows apart.
         space, nothing = pa.scalar(" ", texts.type), pa.scalar("", texts.type)
         spaced = pc.binary_join_element_wise(space, texts, nothing)
-        points = self._table.take(code_points(str(text_buffers(spaced)[0], "utf-8")))
+        points = self._table.take(code_points(str(text_buffers(spaced)[0].data, "utf-8")))
         offsets = offsets_of(pc.utf8_length(spaced).to_numpy())
         hard_rows = np.unique(np.searchsorted(offsets, np.flatnonzero(points == HARD), "right") - 1)
 

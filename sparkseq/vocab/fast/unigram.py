@@ -153,7 +153,7 @@ class Unigram:
         return np.concatenate([*parts, row.ids[copied:]])
 
     def _ids_of(self, path: list[tuple[int, str]]) -> np.ndarray:
-        ids = []
+        ids: list[int] = []
         for token, piece in path:
             if token == self._search.unk_id and self._byte_ids is not None:
                 ids.extend(self._byte_ids[list(piece.encode())])
