@@ -15,6 +15,7 @@ import json
 import math
 import statistics
 import tempfile
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -56,15 +57,15 @@ def measure(kernel: PackKernel, columns: list[dict[str, pa.Array]], repeats: int
     batches = [pa.RecordBatch.from_pydict({name: batch[name] for name in names}) for batch in columns]
     shards = [batches[start : start + BATCHES_IN_SHARD] for start in range(0, len(batches), BATCHES_IN_SHARD)]
 
-    def pack() -> list[pa.RecordBatch]:
-        return [batch for shard in shards for batch in kernel.run(iter(shard), Tally())]
+    def pack() -> Iterator[pa.RecordBatch]:
+        return (batch for shard in shards for batch in kernel.run(iter(shard), Tally()))
 
-    packed = pack()
+    packed = list(pack())
     least = max(
         math.ceil(sum(len(batch[name].flatten()) for batch in packed) / cut.length)
         for name, cut in kernel.cuts.items()
     )
-    seconds = statistics.median(timed(pack)[0] for _ in range(repeats))
+    seconds = statistics.median(timed(lambda: sum(map(len, pack())))[0] for _ in range(repeats))
     return {"rows": sum(map(len, packed)), "least_rows": least, "seconds": seconds}
 
 
