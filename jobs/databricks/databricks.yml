@@ -1,0 +1,75 @@
+# Two serverless jobs that do the same work: one from the notebook, one from a config. In this folder:
+#   export BUNDLE_VAR_source_table=CATALOG.SCHEMA.TABLE BUNDLE_VAR_volume=/Volumes/CATALOG/SCHEMA/NAME
+#   databricks bundle deploy && databricks bundle run from_config
+# It has not been deployed to a real workspace.
+bundle:
+  name: sparkseq
+
+variables:
+  source_table:
+    description: A table with the columns id, source and target.
+  volume:
+    description: A Volume that exists, as /Volumes/CATALOG/SCHEMA/NAME.
+  vocab_size:
+    default: "8000"
+
+artifacts:
+  sparkseq:
+    type: whl
+    path: .
+    build: python3 -m pip wheel --no-deps --wheel-dir dist ../..
+    files:
+      - source: ./dist/*.whl
+    # Serverless would otherwise keep an older build that has the same version.
+    dynamic_version: true
+
+resources:
+  jobs:
+    from_notebook:
+      name: sparkseq from a notebook
+      environments: &environments
+        - environment_key: sparkseq
+          spec:
+            environment_version: "4"
+            dependencies:
+              - ./dist/*.whl
+      tasks:
+        - task_key: prepare
+          environment_key: sparkseq
+          notebook_task:
+            notebook_path: ./notebook.py
+            base_parameters:
+              source_table: ${var.source_table}
+              volume: ${var.volume}
+              vocab_size: ${var.vocab_size}
+
+    from_config:
+      name: sparkseq from a config
+      environments: *environments
+      tasks:
+        - task_key: prepare
+          environment_key: sparkseq
+          python_wheel_task:
+            package_name: sparkseq
+            entry_point: sparkseq_task
+            parameters:
+              - run
+              - ${workspace.file_path}/translate.yaml
+              - --set=source_table=${var.source_table}
+              - --set=volume=${var.volume}
+              - --set=vocab_size=${var.vocab_size}
+        - task_key: verify
+          depends_on:
+            - task_key: prepare
+          environment_key: sparkseq
+          python_wheel_task:
+            package_name: sparkseq
+            entry_point: sparkseq_task
+            parameters:
+              - verify
+              - ${var.volume}/translate
+
+targets:
+  dev:
+    mode: development
+    default: true
