@@ -11,6 +11,7 @@ import sparkseq as ss
 from sparkseq.cli.init import survey
 from sparkseq.cli.init.files import find_corpus
 from sparkseq.cli.init.readers import choose_reader
+from sparkseq.engine.listing import list_files
 from sparkseq.plan.tree import Tree
 from sparkseq.vocab.training import Trainer
 from tests.conftest import ROOT
@@ -113,6 +114,12 @@ def test_a_folder_is_paired_and_split_by_its_files_names(cli):
         *(("corpus/train.en.gz",), ("corpus/train.de.gz",), "train"),
         *(("corpus/dev.en",), ("corpus/dev.de",), "validation"),
     ]
+
+
+def test_a_name_that_looks_like_a_pattern_finds_only_its_file(cli):
+    write("a1 b.txt", EN[:3])
+    (path,) = ops_of(cli("init", write("a[1] {x}.txt", EN[:3])).out)[0].path
+    assert [file.name for file in list_files(path, None)] == ["a[1] {x}.txt"]
 
 
 def test_unequal_files_get_a_warning(cli):

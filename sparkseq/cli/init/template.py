@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import glob
 import json
 import math
 import re
@@ -13,6 +14,7 @@ from sparkseq.cli.init.readers import Reader
 from sparkseq.cli.init.sizes import MODEL_TYPE, Lengths, Sizes
 from sparkseq.cli.init.survey import Survey
 from sparkseq.cli.output import counted, size_text
+from sparkseq.engine.listing import capture_names
 
 _FIELDS_NAMED = 20
 _PACKED_LENGTHS = (128, 2048)
@@ -69,11 +71,7 @@ def _sources(corpus: Corpus, reader: Reader) -> tuple[list[str], list[str]]:
 
 
 def _read(sides: list[Side], reader: Reader, prefix: str) -> tuple[list[str], list[str]]:
-    options = [
-        {"path": side.path[0] if isinstance(side.path, list) and len(side.path) == 1 else side.path}
-        | reader.options
-        for side in sides
-    ]
+    options = [{"path": _path(side), **reader.options} for side in sides]
     if len(sides) == 2:
         names = [f"{prefix}source", f"{prefix}target"]
         nodes = [f"{name}: {{read_text: {_yaml(each)}}}" for name, each in zip(names, options, strict=True)]
@@ -86,6 +84,15 @@ def _read(sides: list[Side], reader: Reader, prefix: str) -> tuple[list[str], li
             f"- select: {{columns: {kept}}}",
         ]
     return [], steps
+
+
+def _path(side: Side) -> str | list[str]:
+    # `{name}` in a path is a capture, even where a file is called just that.
+    paths = [
+        glob.escape(path).replace("{", "[{]") if capture_names(path) else path
+        for path in (side.path if isinstance(side.path, list) else [side.path])
+    ]
+    return paths[0] if len(paths) == 1 else paths
 
 
 def _field_notes(reader: Reader) -> list[str]:
