@@ -138,7 +138,7 @@ def _cut_off_marks(axis: _Axis, cut_offs: dict[int, str], labelled: bool) -> Ite
         is_drawn = length <= axis.end
         place = axis.place(length) if is_drawn else 1
         if is_drawn:
-            yield tag("line.cut", x1=at(place), x2=at(place), y1=0, y2="100%")
+            yield tag("line.cut", x1=at(place), x2=at(place), y1=(line - 1) * _LINE * labelled, y2="100%")
         if labelled:
             anchor, shift = ("end", -5) if place > 0.5 else ("start", 5)
             text = f"{ops} {length:,}" + ("" if is_drawn else " →")

@@ -31,6 +31,7 @@ MOST_CHARACTERS = 500
 MOST_PIECES = 100
 MOST_ITEMS = 24
 MOST_ORIGINS = 2
+MOST_WINDOWS = 100_000
 MOST_GROUP_BYTES = 16 << 20
 
 
@@ -80,15 +81,18 @@ class Sampler:
         self._vocabs: dict[str, Vocab] = {}
 
     def stored(self, split: str) -> list[Example] | str:
-        """The split's first examples, or else why there are none to show."""
-        files = self._manifest["splits"][split]["files"]
-        if not files:
-            return "The split is empty."
+        """The first examples of a split that has rows, or else why they cannot be shown."""
+        entry = self._manifest["splits"][split]
+        # Windows repeat each token many times, and a row can only be read whole.
+        heavy = {
+            c.windows_column for c in self._sequences.values() if entry["longest"][c.name] > MOST_WINDOWS
+        }
+        columns = [name for name in self._manifest["columns"] if name not in heavy]
         try:
-            shard = ShardReader(Shard(self._store, files[0]))
+            shard = ShardReader(Shard(self._store, entry["files"][0]))
             if shard.group_bytes[0] > MOST_GROUP_BYTES:
                 return "The first row is too large to show."
-            rows = shard.read([0], list(self._manifest["columns"])).combine_chunks().to_batches()[0]
+            rows = shard.read([0], columns).combine_chunks().to_batches()[0]
             wanted = TRAIN_SAMPLES if split == TRAIN else OTHER_SAMPLES
             return list(islice(self._examples(split, rows), wanted))
         except Exception as error:  # a few samples are not worth failing a finished run
@@ -99,7 +103,7 @@ class Sampler:
         """One of the ledger's examples, which a kernel has shortened already."""
         values = []
         shown = dict(example["values"]) if self._manifest["report_examples"] else {}
-        split = shown.pop(SPLIT, None)
+        shown.pop(SPLIT, None)  # a later step may have given it
         for name, value in islice(shown.items(), MOST_COLUMNS):
             if isinstance(value, str):
                 values.append(Value(name, text=value))
@@ -109,7 +113,7 @@ class Sampler:
             decoded = self._decoded(name, value, is_cut) if has_items else None
             literal = "null" if value is None else _shortened(f"{value} …" if is_cut else str(value))
             values.append(Value(name, text=decoded.text) if decoded else Value(name, literal=literal))
-        return Example(str(split or ""), example["origin"], values)
+        return Example("", example["origin"], values)
 
     def _examples(self, split: str, rows: pa.RecordBatch) -> Iterator[Example]:
         companions = {name for column in self._sequences.values() for name in column.companions}

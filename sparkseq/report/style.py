@@ -85,7 +85,7 @@ figcaption bdi { margin-right: auto; color: var(--ink); font-weight: 500; }
 .ticks { height: 20px; margin-bottom: 6px; overflow: visible; }
 text { font-size: 11px; fill: var(--soft); }
 line.cut { stroke: var(--dropped); stroke-width: 1.5; stroke-dasharray: 4 3; }
-text.cut { fill: var(--alert); font-weight: 600; }
+text.cut { fill: var(--alert); font-weight: 600; stroke: var(--card); stroke-width: 4; paint-order: stroke; }
 
 .scroll { overflow-x: auto; }
 table { width: 100%; border-collapse: collapse; font-size: 13px; }

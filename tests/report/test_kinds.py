@@ -60,7 +60,10 @@ def test_a_hundred_steps_of_text_alone(spark, tmp_path):
 @pytest.mark.slow
 def test_a_ten_megabyte_document_with_windows_makes_a_small_page_in_little_memory(spark, example, tmp_path):
     (tmp_path / "in.txt").write_text("The train is late. " * 530_000)
-    plan = ss.read_text(str(tmp_path / "in.txt")).tokenize(vocab=str(example), keep_text=True)
+    (tmp_path / "test.txt").write_text("The train is late.")
+    test = ss.read_text(str(tmp_path / "test.txt")).assign_split(name="test")
+    both = ss.concat(nodes=[ss.read_text(str(tmp_path / "in.txt")).assign_split(name="train"), test])
+    plan = both.tokenize(vocab=str(example), keep_text=True)
     plan.sequence_enumerate(win_size=2).write(tmp_path / "out", spark=spark)
     manifest = manifest_of(tmp_path / "out")
     tracemalloc.start()
@@ -72,7 +75,8 @@ def test_a_ten_megabyte_document_with_windows_makes_a_small_page_in_little_memor
     sample = first_sample(parse(html))
     assert sample["text"].startswith("The train is late.") and sample["text"].endswith("…")
     assert sample["text_ids"].startswith("The train is late.")
-    assert sample["text_windows"].startswith("[[")
+    (windows,) = texts(parse(html), ".samples .literal")  # those of the short row alone
+    assert windows == str(next(ss.load(tmp_path / "out").rows("test"))["text_windows"])
 
 
 @pytest.mark.slow
