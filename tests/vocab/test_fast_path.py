@@ -105,7 +105,8 @@ def model_of_near_ties(seed):
             scores[first] + scores[second] + draw.choice([-1, 1]) * 10 ** -draw.uniform(2, 4)
         )
     pieces = [(piece, score, NORMAL) for piece, score in scores.items()]
-    return Vocab(model_file.append_pieces(b"", [("<unk>", 0, UNKNOWN), *pieces, ("<x>", 0, USER_DEFINED)]))
+    symbols = [("<x>", 0, USER_DEFINED)] * (seed % 2)  # with one, the total can also rise
+    return Vocab(model_file.append_pieces(b"", [("<unk>", 0, UNKNOWN), *pieces, *symbols]))
 
 
 @pytest.mark.parametrize("seed", range(4))

@@ -111,13 +111,15 @@ def _corrected(
     doubtful_tokens = np.add.reduceat(by_unit.offsets[units + 1] - by_unit.offsets[units], firsts)
     is_worth_it = (counts + 2 + doubtful_tokens // 10) * TOKENS_PER_SEARCH < lengths[rows]
 
-    corrected = []
+    corrected, deepest = [], float(solved.depths.max(initial=0))
     for number, first, count in zip(rows[is_worth_it], firsts[is_worth_it], counts[is_worth_it], strict=True):
         start, stop = cut.offsets[number : number + 2]
         row = Row(
             ids=ids.values[ids.offsets[number] : ids.offsets[number + 1]],
             offsets=by_unit.offsets[start : stop + 1] - ids.offsets[number],
-            depths=solved.depths.take(slots[start:stop]),
+            slots=slots[start:stop],
+            depths=solved.depths,
+            deepest=deepest,
             text_of=partial(_text_of, normal_form, cut.units[start:stop]),
         )
         here = slice(first, first + count)

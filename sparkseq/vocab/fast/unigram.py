@@ -50,7 +50,9 @@ class Row(NamedTuple):
 
     ids: np.ndarray
     offsets: np.ndarray  # of the units in `ids`
+    slots: np.ndarray  # of the units in `depths`
     depths: np.ndarray
+    deepest: float
     text_of: Callable[[int], str]  # a unit's normal form
 
 
@@ -61,6 +63,7 @@ class Unigram:
         self._scores = search.scores.astype(np.float32)
         self._is_inexact = self._scores != search.scores
         self._largest_score = float(np.abs(search.scores).max())
+        self._only_falls = search.scores.max() <= 0
         self._byte_ids = None
         if model.byte_fallback:
             ids = {piece: token for token, piece in enumerate(model.pieces) if piece.startswith(b"<0x")}
@@ -125,9 +128,9 @@ class Unigram:
     def correct(self, row: Row, doubtful: list[int], limits: list[float]) -> np.ndarray:
         """The row's true ids. Only the `doubtful` units have limits that its total may reach."""
         threshold = self._search.arithmetic.restarts_beyond - SLACK
-        near_threshold = threshold - float(row.depths.max())
+        near_threshold = threshold - row.deepest
         scores = np.empty(len(row.ids) + 1, np.float32)  # the spare first entry takes a starting total
-        self._scores.take(row.ids, out=scores[1:])
+        self._scores.take(row.ids, out=scores[1:], mode="clip")  # the default mode copies twice
         offsets = row.offsets
         parts, copied = [], 0
         unit, total = 0, 0.0
@@ -138,9 +141,10 @@ class Unigram:
                 scores[first] = total
                 totals = scores[first : offsets[stop] + 1].cumsum()  # in order and in float32, as the library
                 unit, total, restarts = stop, totals[-1], False
-                if np.abs(totals).max() > near_threshold:
+                if (abs(total) if self._only_falls else np.abs(totals).max()) > near_threshold:
                     before = totals[offsets[start : stop + 1] - first]
-                    near = np.flatnonzero(np.abs(before) + row.depths[start : stop + 1] > threshold)
+                    depths = row.depths.take(row.slots[start : stop + 1])
+                    near = np.flatnonzero(np.abs(before) + depths > threshold)
                     if len(near):
                         unit, total, restarts = start + int(near[0]), before[near[0]], True
                 if restarts or (unit == target and abs(total) >= limit):
