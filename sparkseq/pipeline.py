@@ -21,8 +21,39 @@ from sparkseq.engine.summary import summarize
 from sparkseq.engine.walk import compile_tree
 from sparkseq.engine.write import write_dataset
 from sparkseq.errors import ConfigError, suggest
+from sparkseq.ops.assign_split import AssignSplit
+from sparkseq.ops.compute import Compute
+from sparkseq.ops.concat import Concat
+from sparkseq.ops.decontaminate import Decontaminate
+from sparkseq.ops.dedup import Dedup
+from sparkseq.ops.detokenize import Detokenize
+from sparkseq.ops.explode import Explode
+from sparkseq.ops.filter_length import FilterLength
+from sparkseq.ops.filter_pairs import FilterPairs
+from sparkseq.ops.format import Format
 from sparkseq.ops.from_dataframe import FromDataframe
+from sparkseq.ops.merge import Merge
+from sparkseq.ops.mix import Mix
+from sparkseq.ops.normalize import Normalize
+from sparkseq.ops.pack import Pack
+from sparkseq.ops.pad import Pad
+from sparkseq.ops.read_csv import ReadCsv
+from sparkseq.ops.read_jsonl import ReadJsonl
+from sparkseq.ops.read_parquet import ReadParquet
+from sparkseq.ops.read_table import ReadTable
+from sparkseq.ops.read_text import ReadText
+from sparkseq.ops.select import Select
+from sparkseq.ops.sequence_enumerate import SequenceEnumerate
+from sparkseq.ops.span_corrupt import SpanCorrupt
+from sparkseq.ops.split import Split
+from sparkseq.ops.swap import Swap
+from sparkseq.ops.tensors import Tensors
 from sparkseq.ops.then import Then
+from sparkseq.ops.tokenize import Tokenize
+from sparkseq.ops.train_vocab import TrainVocab
+from sparkseq.ops.truncate import Truncate
+from sparkseq.ops.where import Where
+from sparkseq.ops.window import Window
 from sparkseq.plan.explain import explain
 from sparkseq.plan.node import Node, Ref
 from sparkseq.plan.op import BuiltinOp, Op
@@ -40,20 +71,6 @@ if TYPE_CHECKING:
 WorkDir = str | os.PathLike[str] | None
 
 OPS: dict[str, type[BuiltinOp]] = {"then": Then}  # every op that a config may name
-
-
-def _landed(name: str) -> Any:
-    import importlib
-
-    try:
-        cls = getattr(importlib.import_module(f"sparkseq.ops.{name}"), name.title().replace("_", ""))
-    except Exception as error:
-
-        def missing(*args: Any, cause: Exception = error, **kwargs: Any) -> Any:
-            raise cause
-
-        return missing
-    return _fluent(cls)
 
 
 def _fluent(cls: type[BuiltinOp]) -> Callable[..., Pipeline]:
@@ -88,14 +105,14 @@ def _fluent(cls: type[BuiltinOp]) -> Callable[..., Pipeline]:
     return add
 
 
-read_text = _landed("read_text")
-read_jsonl = _landed("read_jsonl")
-read_csv = _landed("read_csv")
-read_parquet = _landed("read_parquet")
-read_table = _landed("read_table")
-merge = _landed("merge")
-concat = _landed("concat")
-mix = _landed("mix")
+read_text = _fluent(ReadText)
+read_jsonl = _fluent(ReadJsonl)
+read_csv = _fluent(ReadCsv)
+read_parquet = _fluent(ReadParquet)
+read_table = _fluent(ReadTable)
+merge = _fluent(Merge)
+concat = _fluent(Concat)
+mix = _fluent(Mix)
 
 
 def from_dataframe(df: DataFrame, columns: Any = None, key: Any = None) -> Pipeline:
@@ -116,29 +133,29 @@ class Pipeline:
     def __init__(self, node: Node) -> None:
         self._node = node
 
-    select = _landed("select")
-    explode = _landed("explode")
-    where = _landed("where")
-    compute = _landed("compute")
-    format = _landed("format")
-    swap = _landed("swap")
-    normalize = _landed("normalize")
-    filter_length = _landed("filter_length")
-    filter_pairs = _landed("filter_pairs")
-    dedup = _landed("dedup")
-    split = _landed("split")
-    assign_split = _landed("assign_split")
-    decontaminate = _landed("decontaminate")
-    train_vocab = _landed("train_vocab")
-    tokenize = _landed("tokenize")
-    detokenize = _landed("detokenize")
-    sequence_enumerate = _landed("sequence_enumerate")
-    window = _landed("window")
-    truncate = _landed("truncate")
-    pad = _landed("pad")
-    pack = _landed("pack")
-    span_corrupt = _landed("span_corrupt")
-    tensors = _landed("tensors")
+    select = _fluent(Select)
+    explode = _fluent(Explode)
+    where = _fluent(Where)
+    compute = _fluent(Compute)
+    format = _fluent(Format)
+    swap = _fluent(Swap)
+    normalize = _fluent(Normalize)
+    filter_length = _fluent(FilterLength)
+    filter_pairs = _fluent(FilterPairs)
+    dedup = _fluent(Dedup)
+    split = _fluent(Split)
+    assign_split = _fluent(AssignSplit)
+    decontaminate = _fluent(Decontaminate)
+    train_vocab = _fluent(TrainVocab)
+    tokenize = _fluent(Tokenize)
+    detokenize = _fluent(Detokenize)
+    sequence_enumerate = _fluent(SequenceEnumerate)
+    window = _fluent(Window)
+    truncate = _fluent(Truncate)
+    pad = _fluent(Pad)
+    pack = _fluent(Pack)
+    span_corrupt = _fluent(SpanCorrupt)
+    tensors = _fluent(Tensors)
 
     def mix(self, **options: Any) -> Pipeline:
         """`ss.mix` across the values of the column `by`."""
@@ -187,9 +204,8 @@ class Pipeline:
     ) -> Vocab:
         """Runs the pipeline as far as this vocabulary. The other calls arrive at the same one."""
         if name not in self._node.schema.vocabs:
-            raise ConfigError(
-                f"the pipeline has no vocabulary {name!r}. {suggest(name, self._node.schema.vocabs)}"
-            )
+            hint = suggest(name, self._node.schema.vocabs)
+            raise ConfigError(f"the pipeline has no vocabulary {name!r}. {hint}")
         maker = next(node for node in Tree(self._node).steps if name in node.schema.vocabs)
         with self._new_run(spark, work_dir) as run:
             return compile_tree(run, Tree(maker)).vocabs[name]

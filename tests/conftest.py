@@ -39,3 +39,17 @@ def spark(request, tmp_path_factory):
     session = start_session(tmp_path_factory.mktemp("spark"), connect=request.config.getoption("--connect"))
     yield session
     session.stop()
+
+
+@pytest.fixture(autouse=True)
+def as_on_serverless(request):
+    """With --connect, nothing may even try what Databricks serverless refuses."""
+    marks = {mark.name for mark in request.node.iter_markers()}
+    if not request.config.getoption("--connect") or "spark" not in marks or "tunes_spark" in marks:
+        yield
+        return
+    from tests.deploy.serverless import serverless
+
+    with serverless() as refused:
+        yield
+    assert refused == []

@@ -45,14 +45,25 @@ class Bench:
                     sys.exit(f"{name} gave other ids on {data} with {kind}")
             if name.startswith("sparkseq"):
                 timings = json.loads((self.out / "manifest.json").read_text())["timings"]
-                print("   ", name, "; ".join(f"{t['stage']} {t['seconds']:.1f}" for t in timings), file=sys.stderr)
+                print(
+                    "   ",
+                    name,
+                    "; ".join(f"{t['stage']} {t['seconds']:.1f}" for t in timings),
+                    file=sys.stderr,
+                )
         for name, measured in runs.items():
             peaks = {role: max(m.peak_mb.get(role, 0) for m in measured) for role in measured[0].peak_mb}
-            self.results[data, kind, name] = Measurement(statistics.median(m.seconds for m in measured), peaks)
+            self.results[data, kind, name] = Measurement(
+                statistics.median(m.seconds for m in measured), peaks
+            )
             memory = ", ".join(f"{role} {mb:,.0f}" for role, mb in peaks.items())
             ratio = self.results[data, kind, name].seconds / self.results[data, kind, contenders[0]].seconds
             times = " ".join(f"{m.seconds:.1f}" for m in measured)
-            print(f"{data:10} {kind:8} {name:16} {self.seconds(data, kind, name):6.1f} s {ratio:5.2f}x  ({times})  MB: {memory}", flush=True)
+            print(
+                f"{data:10} {kind:8} {name:16} {self.seconds(data, kind, name):6.1f} s "
+                f"{ratio:5.2f}x  ({times})  MB: {memory}",
+                flush=True,
+            )
 
     def once(self, name: str, *arguments: object) -> Measurement:
         self.clear()
@@ -74,7 +85,15 @@ def example(bench: Bench) -> None:
     bare, ours = [], []
     for _ in range(bench.repeats["small"]):
         bare.append(bench.once("bare_spark").seconds)
-        command = [sys.executable, "-m", "sparkseq", "run", "conf/translate.yaml", "--set", f"out={bench.out}"]
+        command = [
+            sys.executable,
+            "-m",
+            "sparkseq",
+            "run",
+            "conf/translate.yaml",
+            "--set",
+            f"out={bench.out}",
+        ]
         ours.append(measure(command).seconds)
     a, b = statistics.median(ours), statistics.median(bare)
     print(f"README example {a:.1f} s, bare PySpark {b:.1f} s: {a / b:.2f}x", flush=True)

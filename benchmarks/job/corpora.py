@@ -12,7 +12,9 @@ Pair = tuple[Path, Path]
 
 
 def read_kyoto(corpora: Path) -> list[list[bytes]]:
-    return [gzip.decompress((corpora / f"bench/kyoto/kyoto.{s}.gz").read_bytes()).split(b"\n")[:-1] for s in SIDES]
+    return [
+        gzip.decompress((corpora / f"bench/kyoto/kyoto.{s}.gz").read_bytes()).split(b"\n")[:-1] for s in SIDES
+    ]
 
 
 def write_pair(folder: Path, name: str, sides: list[list[bytes]], mode: str = "wb") -> Pair:
@@ -55,7 +57,9 @@ def write_small_files(folder: Path, sides: list[list[bytes]], files: int) -> Pai
     for side, lines in zip(SIDES, sides, strict=True):
         (folder / f"small.{side}").mkdir(exist_ok=True)
         for start in range(0, len(lines), step):
-            (folder / f"small.{side}" / f"{start:07d}.txt").write_bytes(b"\n".join(lines[start : start + step]) + b"\n")
+            (folder / f"small.{side}" / f"{start:07d}.txt").write_bytes(
+                b"\n".join(lines[start : start + step]) + b"\n"
+            )
     return folder / "small.en", folder / "small.ja"
 
 
@@ -64,7 +68,9 @@ def write_repeated(folder: Path, sides: list[list[bytes]]) -> Pair:
     mean = sum(map(len, sides[0] + sides[1])) / len(sides[0])
     typical = min(range(1000), key=lambda n: abs(len(sides[0][n]) + len(sides[1][n]) - mean))
     return write_pair(
-        folder, "repeated", [[line if n % 10 == 0 else lines[typical] for n, line in enumerate(lines)] for lines in sides]
+        folder,
+        "repeated",
+        [[line if n % 10 == 0 else lines[typical] for n, line in enumerate(lines)] for lines in sides],
     )
 
 

@@ -60,7 +60,10 @@ def checksum(out: Path) -> tuple[int, int, int]:
         for batch in pq.ParquetFile(path).iter_batches(columns=["encoder_ids", "decoder_ids"]):
             pair = np.zeros(len(batch), np.uint64)
             for column in batch.columns:
-                ids, lengths = column.flatten().to_numpy().astype(np.uint64), column.value_lengths().to_numpy()
+                ids, lengths = (
+                    column.flatten().to_numpy().astype(np.uint64),
+                    column.value_lengths().to_numpy(),
+                )
                 starts = np.cumsum(lengths) - lengths
                 places = (np.arange(len(ids)) - np.repeat(starts, lengths)).astype(np.uint64)
                 pair = _mixed(pair + np.add.reduceat(_mixed(ids + (places << np.uint64(32))), starts))

@@ -68,7 +68,7 @@ def claim(root: Folder) -> None:
 
 @contextlib.contextmanager
 def lease(root: Folder, attempt: str, work: str | None) -> Iterator[None]:
-    """Tells `gc` that the attempt is alive. Take it before the attempt's first file, and past its manifest."""
+    """Tells `gc` that the attempt is alive. Hold it from the first file until after the manifest."""
     scratch, name = (root / SCRATCH).create(), attempt + LEASE_SUFFIX
     content = json.dumps({"machine": _machine(), "pid": os.getpid(), "work": work}).encode()
     scratch.write(name, content)

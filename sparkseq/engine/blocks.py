@@ -55,6 +55,7 @@ class BlockReport:
 class BlockParser:
     parser: Parser
     captures: tuple[str, ...]
+    quarantine: bool
     folder: str
     most_rows: int | None  # of a block, for a preview
 
@@ -94,6 +95,8 @@ class BlockParser:
                         yield self._numbered(batch.slice(0, self.most_rows - report.rows), piece, report)
                         return
                     yield self._numbered(batch, piece, report)
+                    if report.first_problem and not self.quarantine:
+                        return
         except UnreadableError as error:
             report.failure = (error.line, str(error))
         except (FileNotFoundError, PermissionError) as error:

@@ -53,7 +53,7 @@ class Ingested:
     blocks: list[BlockFacts]  # in source order
 
 
-def ingest(step: Step, scan: Scan, *, quarantine: bool) -> Ingested:
+def ingest(step: Step, scan: Scan) -> Ingested:
     run_scan(step.run, scan)
     assert scan.folder is not None
     reports = sorted(scan.reports, key=lambda report: (report.file, report.start))
@@ -67,7 +67,7 @@ def ingest(step: Step, scan: Scan, *, quarantine: bool) -> Ingested:
         before = [0, *itertools.accumulate(report.block.lines for report in own)]
         first_origin = step.run.sources.add(file.path, before[-1], scan.parser.unit)
         for report, lines_before in zip(own, before, strict=False):
-            _raise_if_bad(report, file, lines_before, scan.parser.unit, quarantine)
+            _raise_if_bad(report, file, lines_before, scan.parser.unit, scan.quarantine)
             blocks.append(BlockFacts(file, lines_before, report.block.facts))
             origins.append(first_origin + lines_before - 1)
             warnings += [f"{file.name}: {warning}" for warning in report.block.warnings]
@@ -104,10 +104,8 @@ def ingest(step: Step, scan: Scan, *, quarantine: bool) -> Ingested:
 
 def _of_block(reports: Sequence[BlockReport], values: Sequence[int]) -> Column:
     """Each row's value, given one for each report (0 for those past the end)."""
-    stored = sorted(
-        (r.task, r.slot, value) for r, value in itertools.zip_longest(reports, values, fillvalue=0)
-    )  # type: ignore[union-attr]
-    stored = [entry for entry in stored if entry[0] >= 0]
+    padded = zip(reports, itertools.chain(values, itertools.repeat(0)), strict=False)
+    stored = sorted((report.task, report.slot, value) for report, value in padded if report.task >= 0)
     tasks = [task for task, _, _ in stored]
     first_of_task = np.searchsorted(tasks, np.arange(max(tasks, default=0) + 1)).tolist()
     return lookup((value for _, _, value in stored), lookup(first_of_task, F.col(TASK)) + F.col(SLOT))

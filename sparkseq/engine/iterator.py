@@ -50,7 +50,8 @@ class RowIterator:
     def __next__(self) -> dict[str, Any]:
         if self._epochs_done == self._num_epochs:
             raise ExhaustedError(
-                f"all {self._num_epochs} epochs of this iterator are over. Make a new one, or raise num_epochs."
+                f"all {self._num_epochs} epochs of this iterator are over. Make a new one, or raise "
+                "num_epochs."
             )
         if self._rows is None:
             batches, names = self._start()(), self.column_names

@@ -49,11 +49,12 @@ class Scan:
     files: list[InputFile]
     parser: Parser
     captures: tuple[str, ...]
+    quarantine: bool
     folder: Folder | None = None
     reports: list[BlockReport] = field(default_factory=list)
 
     def block_parser(self, folder: str = "", most_rows: int | None = None) -> BlockParser:
-        return BlockParser(self.parser, self.captures, folder, most_rows)
+        return BlockParser(self.parser, self.captures, self.quarantine, folder, most_rows)
 
     def piece(self, number: int, start: int = 0, stop: int | None = None) -> Piece:
         file = self.files[number]

@@ -49,7 +49,9 @@ def column(name: str) -> Column:
 
 def loose(text: Column) -> Column:
     """Text without case, punctuation, spacing and invisible characters."""
-    return F.regexp_replace(F.lower(text), r"[\p{P}\p{Z}\p{Cc}\p{Cf}]+", "")
+    # Spaces and a-z are settled first, because Java is slow to test a character against Unicode classes.
+    unspaced = F.replace(F.lower(text), F.lit(" "), F.lit(""))
+    return F.regexp_replace(unspaced, r"[[^a-z]&&[\p{P}\p{Z}\p{Cc}\p{Cf}]]", "")
 
 
 def stable_hash(purpose: str, values: Iterable[Column]) -> Column:

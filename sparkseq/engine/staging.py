@@ -13,7 +13,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from sparkseq.columns import BRANCH, HIDDEN_PREFIX, POSITION, SPLIT, TRAIN
+from sparkseq.columns import BRANCH, HIDDEN_PREFIX, KEY, POSITION, SPLIT, TRAIN
 from sparkseq.dataset.folder import Folder
 from sparkseq.engine.batching import ScratchWriter, row_sizes
 from sparkseq.engine.frame import Extent, Frame, Part, add_extents
@@ -43,6 +43,14 @@ class Stored:
     rows: int = 0
     extents: dict[str, Extent] = field(default_factory=dict)
     names: list[str] = field(default_factory=list)
+    edge_keys: tuple[str, str] | None = None  # the first and the last KEY, of numbered rows
+    keys_tie: bool = False
+
+    def note_keys(self, keys: pa.Array) -> None:
+        first, last = keys[0].as_py(), keys[-1].as_py()
+        follows_its_twin = self.edge_keys is not None and self.edge_keys[1] == first
+        self.keys_tie |= follows_its_twin or bool(pc.any(pc.equal(keys[1:], keys[:-1])).as_py())
+        self.edge_keys = (self.edge_keys[0] if self.edge_keys else first, last)
 
 
 def stage(run: Run, frame: Frame, name: str) -> Frame:
@@ -62,7 +70,10 @@ def save(run: Run, df: DataFrame, name: str) -> tuple[DataFrame, int]:
 
 
 def number(run: Run, frame: Frame, order: Sequence[Column], name: str) -> Frame:
-    """Gives the live rows the positions 0, 1, 2... in this order, as one Part. Takes no kernels."""
+    """Gives the live rows the positions 0, 1, 2... in this order, as one Part. Takes no kernels.
+
+    The schema comes back `ordered` unless two neighbours have the same KEY.
+    """
     in_order = frame.with_df(frame.df.repartitionByRange(*order).sortWithinPartitions(*order))
     ranged = in_order.with_columns({POSITION: F.lit(0).cast("bigint"), BRANCH: F.lit("")})
     folder, stored = store(run, ranged, None, f"rows of {name}", numbered=True)
@@ -75,7 +86,10 @@ def number(run: Run, frame: Frame, order: Sequence[Column], name: str) -> Frame:
     )
     df = df.withColumn(POSITION, F.col(POSITION) + lookup(offsets, F.col(_TASK))).drop(_TASK)
     parts = (Part(name, offsets[-1], "row"),)
-    return replace(frame, df=df, extents=extents, parts=parts, staged=True, gapless=True)
+    edges = [part.edge_keys for _, part in stored if part.edge_keys]
+    tied = any(part.keys_tie for _, part in stored) or any(a[1] == b[0] for a, b in itertools.pairwise(edges))
+    schema = replace(frame.schema, ordered=not tied)
+    return replace(frame, df=df, schema=schema, extents=extents, parts=parts, staged=True, gapless=True)
 
 
 def needs_order(frame: Frame) -> bool:
@@ -110,6 +124,8 @@ class _Writer:
         if self._task is not None:
             numbers[POSITION] = pa.array(np.arange(start, self._stored.rows, dtype=np.int64))
             numbers[_TASK] = pa.array(np.full(len(batch), self._task, np.int32))
+            if KEY in batch.schema.names:
+                self._stored.note_keys(batch[KEY])
         batch = with_columns(batch, self._schema, numbers)
         if POSITION in self._schema.names:
             self._stored.extents = add_extents([self._stored.extents, _extents(batch)])

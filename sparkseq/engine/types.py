@@ -20,7 +20,9 @@ def arrow_schema(struct: StructType) -> pa.Schema:
     from pyspark.sql.pandas.types import to_arrow_type
 
     # Only newer versions of pyspark ask for the zone; the others use UTC.
-    zone: dict[str, Any] = {"timezone": "UTC"} if "timezone" in inspect.signature(to_arrow_type).parameters else {}
+    zone: dict[str, Any] = (
+        {"timezone": "UTC"} if "timezone" in inspect.signature(to_arrow_type).parameters else {}
+    )
     fields = []
     for field in struct.fields:
         try:

@@ -80,8 +80,10 @@ class ShiftGauge(Gauge):
             first, last = locate(self.parts, low[0] * self.width), (low[-1] + 1) * self.width
             last = min(last, sum(part.rows for part in self.parts))
             yield (
-                f"likely misalignment: between {first} and {locate(self.parts, last - 1)}, the lengths of about "
-                f"{int(sums[low, 0].sum()):,} pairs do not agree as they do elsewhere. Compare the two sides there."
+                f"likely misalignment: between {first} and {locate(self.parts, last - 1)}, the "
+                "lengths of about "
+                f"{int(sums[low, 0].sum()):,} pairs do not agree as they do elsewhere. Compare the "
+                "two sides there."
             )
 
 
@@ -151,4 +153,5 @@ def _blank_lines(x: DataFrame, y: DataFrame, rows: tuple[int, int], names: tuple
     if blank <= other:
         return ""
     verdict = ", which accounts for the difference" if blank - other == abs(rows[0] - rows[1]) else ""
-    return f"{names[longer]} has {blank:,} blank lines (the first is line {first + 1:,}) against {other:,}{verdict}."
+    found = f"{blank:,} blank lines (the first is line {first + 1:,})"
+    return f"{names[longer]} has {found} against {other:,}{verdict}."

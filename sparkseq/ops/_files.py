@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 @dataclass(frozen=True, kw_only=True)
 class FileSource(BuiltinOp, ABC):
     starts_node: ClassVar[bool] = True
+    empty_parts_are_usual: ClassVar[bool] = False
 
     path: tuple[str, ...] = option(
         "A file, folder or glob, or a list of them. `{name}` matches like `*` and becomes a column."
@@ -74,13 +75,14 @@ class FileSource(BuiltinOp, ABC):
 
     def prepare(self, run: Run) -> None:
         files = self._files(run)
-        run.scans[id(self)] = Scan(files, self.parser(files), capture_names(self.path[0]))
+        quarantine = self.on_error == "quarantine"
+        run.scans[id(self)] = Scan(files, self.parser(files), capture_names(self.path[0]), quarantine)
 
     def compile(self, step: Step) -> Frame:
-        ingested = ingest(step, step.run.scans[id(self)], quarantine=self.on_error == "quarantine")
-        for part in ingested.frame.parts:
-            if not part.rows and not self.allow_empty:
-                raise DataError(f"{part.name} holds no rows. If that is expected, set allow_empty: true.")
+        ingested = ingest(step, step.run.scans[id(self)])
+        empty = [part.name for part in ingested.frame.parts if not part.rows]
+        if empty and not self.allow_empty and not (self.empty_parts_are_usual and ingested.frame.span):
+            raise DataError(f"{empty[0]} holds no rows. If that is expected, set allow_empty: true.")
         return self.typed(step, ingested)
 
     def _files(self, run: Run) -> list[InputFile]:

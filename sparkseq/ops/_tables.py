@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, ClassVar
 
-from sparkseq.columns import KEY, ORIGIN, POSITION, is_hidden
+from sparkseq.columns import HIDDEN_PREFIX, KEY, ORIGIN, POSITION, is_hidden
 from sparkseq.engine import staging
 from sparkseq.engine.frame import Frame
 from sparkseq.engine.sql import F, column, content_hash
@@ -19,6 +19,8 @@ if TYPE_CHECKING:
     from pyspark.sql import DataFrame
 
     from sparkseq.engine.step import Step
+
+_SORT_KEY = HIDDEN_PREFIX + "key_values"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -80,7 +82,10 @@ def ingest_table(step: Step, df: DataFrame, name: str) -> Frame:
     if KEY in df.columns:
         key_fields = df.schema[KEY].dataType.names  # type: ignore[attr-defined]
         as_text = F.concat_ws(", ", *(F.col(KEY)[field].cast("string") for field in key_fields))
-        frame = staging.number(step.run, frame, [F.col(KEY), *order], name).with_columns({KEY: as_text})
+        keyed = frame.with_columns({_SORT_KEY: F.col(KEY), KEY: as_text})
+        frame = staging.number(step.run, keyed, [F.col(_SORT_KEY), *order], name)
+        frame = frame.with_df(frame.df.drop(_SORT_KEY))
+        step.schema = replace(step.schema, ordered=frame.schema.ordered)
     else:
         frame = staging.number(step.run, frame, order, name)
     step.entry.rows_read = frame.span

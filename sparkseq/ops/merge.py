@@ -165,10 +165,12 @@ def _check_pairable(inputs: Sequence[Schema]) -> None:
     for schema in inputs:
         if not schema.ordered:
             raise ConfigError(
-                "a side has no order, so row i means nothing. Give merge a 'key', or the source one."
+                "a side has no order, so row i means nothing. Give merge a 'key', or give the table a "
+                "'key' whose values are all different."
             )
         if schema.dropped and schema.multiplied:
             raise ConfigError(
-                "a side both drops rows and makes new ones, so its rows may no longer line up with the other's. "
+                "a side both drops rows and makes new ones, so its rows may no longer line up with "
+                "the other's. "
                 "Do those steps after merge, or give merge a 'key'."
             )

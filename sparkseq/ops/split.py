@@ -48,7 +48,8 @@ class Split(BuiltinOp):
                 raise ConfigError(f"give {name!r} or '{name}_rows', not both")
             if share is not None and not 0 <= share < 1:
                 raise ConfigError(
-                    f"option {name!r} is a fraction below 1, but is {share:g}. For a count, use '{name}_rows'."
+                    f"option {name!r} is a fraction below 1, but is {share:g}. For a count, use "
+                    f"'{name}_rows'."
                 )
             at_least(0, **{f"{name}_rows": rows})
             if (rows or 0) > _MOST_ROWS:

@@ -3,6 +3,7 @@ from __future__ import annotations
 import functools
 import importlib
 import inspect
+import json
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
@@ -78,9 +79,10 @@ class Then(BuiltinOp):
 
     def identity(self, run: Run, *inputs: Schema) -> Any:
         try:
+            json.dumps(self.options)  # of a function or a model among the options there is no telling
             own = [cls for cls in type(self._instance).__mro__ if issubclass(cls, Op) and cls is not Op]
             return [inspect.getsource(cls) for cls in own] if inputs else NO_IDENTITY
-        except (OSError, TypeError):  # typed into an interpreter
+        except (OSError, TypeError):  # or the class was typed into an interpreter
             return NO_IDENTITY
 
     def physical_steps(self) -> tuple[str, ...]:

@@ -52,9 +52,9 @@ class Node:
             raise ConfigError("a node's first step is a source, a combiner or 'use'")
         self.op, self.parent, self.label = op, parent, label
         self.inputs = (*([parent] if parent else []), *(ref.node for ref in refs_of(op)))
-        self.schema = output_schema(op, [node.schema for node in self.inputs])
+        self.schema: Schema = output_schema(op, [node.schema for node in self.inputs])
         options = plain(given_options(op), lambda ref: [ref.node.digest, ref.column])
-        self.digest = digest_of([op.op_name(), options, parent and parent.digest])
+        self.digest: str = digest_of([op.op_name(), options, parent and parent.digest])
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Node) and self.digest == other.digest
@@ -101,7 +101,7 @@ def digest_of(value: Any) -> str:
 
 
 def name_object(value: Any) -> str:
-    """Stands in for an option that JSON cannot hold. An object can offer `_identity()` to be equal by value."""
+    """Stands in for an option that JSON cannot hold. With `_identity()` an object is equal by value."""
     if hasattr(type(value), "_identity"):
         return str(value._identity())
     if isinstance(value, set | frozenset):

@@ -33,7 +33,8 @@ class Options:
     """
 
     def __post_init__(self) -> None:
-        for name, kind in option_types(type(self)).items():
+        cls: type = type(self)
+        for name, kind in option_types(cls).items():
             value = getattr(self, name)
             try:
                 object.__setattr__(self, name, _convert(value, kind))
@@ -147,7 +148,7 @@ def _convert_single(value: Any, kind: Any) -> Any:
         wanted = numbers.Integral if kind is int else numbers.Real
         if isinstance(value, bool) or not isinstance(value, wanted) or (kind is float and math.isnan(value)):
             raise _MismatchError(value, kind)
-        return kind(value)
+        return typing.cast(Any, kind)(value)
     converted = kind._from_option(value) if hasattr(kind, "_from_option") else value
     if not isinstance(converted, kind):
         raise _MismatchError(value, kind)

@@ -27,7 +27,9 @@ def made_up_pairs(count, seed=0):
     words = ["".join(rng.choices("aeioubdklmnrst", k=rng.randint(2, 8))) for _ in range(500)]
     lengths = [round(2 ** rng.uniform(1, 5.5)) for _ in range(count)]
     encoder = [" ".join([f"e{n}", *rng.choices(words, k=k)]) for n, k in enumerate(lengths)]
-    decoder = [" ".join([f"d{n}", *rng.choices(words, k=k + rng.randint(0, 2))]) for n, k in enumerate(lengths)]
+    decoder = [
+        " ".join([f"d{n}", *rng.choices(words, k=k + rng.randint(0, 2))]) for n, k in enumerate(lengths)
+    ]
     return encoder, decoder
 
 
@@ -40,7 +42,9 @@ def contents(dataset):
     manifest = dataset.manifest
     return {
         "rows": {split: list(dataset.rows(split)) for split in manifest["splits"]},
-        "shards": {name: [file["rows"] for file in split["files"]] for name, split in manifest["splits"].items()},
+        "shards": {
+            name: [file["rows"] for file in split["files"]] for name, split in manifest["splits"].items()
+        },
         "vocabs": {name: vocab["sha256"] for name, vocab in manifest["vocabs"].items()},
         "ledger": manifest["ledger"],
     }
@@ -49,5 +53,10 @@ def contents(dataset):
 def assert_balances(dataset):
     ledger = dataset.manifest["ledger"]
     for entry in ledger:
-        assert entry["rows_in"] - sum(entry["dropped"].values()) + entry["added"] - entry["merged"] == entry["rows_out"]
-    assert ledger[-1]["rows_out"] == sum(1 for split in dataset.manifest["splits"] for _ in dataset.rows(split))
+        assert (
+            entry["rows_in"] - sum(entry["dropped"].values()) + entry["added"] - entry["merged"]
+            == entry["rows_out"]
+        )
+    assert ledger[-1]["rows_out"] == sum(
+        1 for split in dataset.manifest["splits"] for _ in dataset.rows(split)
+    )

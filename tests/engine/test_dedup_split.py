@@ -16,8 +16,13 @@ def loosely(text):
 def test_dedup_agrees_with_a_set(spark, tmp_path, loose):
     rng = random.Random(1)
     spellings = ["Tag", "tag", "T ag!", "«tag»", "日本。", "日本", "", "a+b", "ab"]
-    splits = {name: [tuple(rng.choices(spellings, k=2)) for _ in range(n)] for name, n in (("train", 300), ("test", 12))}
-    nodes = [paired(tmp_path / name, *zip(*rows, strict=True)).assign_split(name) for name, rows in splits.items()]
+    splits = {
+        name: [tuple(rng.choices(spellings, k=2)) for _ in range(n)]
+        for name, n in (("train", 300), ("test", 12))
+    }
+    nodes = [
+        paired(tmp_path / name, *zip(*rows, strict=True)).assign_split(name) for name, rows in splits.items()
+    ]
     dataset = ss.concat(nodes).dedup(loose=loose).write(tmp_path / "out", shuffle=False)
 
     def identity(pair):
@@ -74,6 +79,9 @@ def test_a_pair_and_its_mirror_share_a_split(spark, tmp_path):
 def test_splits_may_come_with_the_data(spark, tmp_path):
     source(tmp_path / "in/train.txt", ["a", "b"]), source(tmp_path / "in/dev.txt", ["b"])
     dataset = ss.read_text(f"{tmp_path}/in/{{split}}.txt").dedup().write(tmp_path / "out")
-    assert {name: list(dataset.rows(name)) for name in dataset.splits} == {"train": [{"text": "a"}], "dev": [{"text": "b"}]}
+    assert {name: list(dataset.rows(name)) for name in dataset.splits} == {
+        "train": [{"text": "a"}],
+        "dev": [{"text": "b"}],
+    }
     with pytest.raises(ss.DataError, match=r"dev\.txt:1: column 'split' holds '\.\./b'"):
         ss.read_text(tmp_path / "in/dev.txt").format("split", "../{text}").write(tmp_path / "bad")

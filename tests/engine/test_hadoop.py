@@ -31,7 +31,11 @@ def test_run_rerun_overwrite_and_gc(spark, tmp_path, mount):
 
     def plan(base):
         sides = [ss.read_text(f"{base}/in/{name}", on_error="quarantine") for name in ("*.en", "a.de.gz")]
-        return ss.merge(encoder=[sides[0]], decoder=[sides[1]]).train_vocab(vocab_size=400, model_type="bpe").tokenize()
+        return (
+            ss.merge(encoder=[sides[0]], decoder=[sides[1]])
+            .train_vocab(vocab_size=400, model_type="bpe")
+            .tokenize()
+        )
 
     local = plan(tmp_path).write(tmp_path / "local")
     # Small enough that the larger files stream line by line.
@@ -39,7 +43,9 @@ def test_run_rerun_overwrite_and_gc(spark, tmp_path, mount):
         remote = plan(mount).write(f"{mount}/out")
     assert {**contents(remote), "ledger": None} == {**contents(local), "ledger": None}
     assert [(bad["line"], bad["raw"]) for bad in remote.quarantined()] == [(1, b"\xff")]
-    assert [remote.trace("train", n)[0]["line"] for n in range(50)] == [local.trace("train", n)[0]["line"] for n in range(50)]
+    assert [remote.trace("train", n)[0]["line"] for n in range(50)] == [
+        local.trace("train", n)[0]["line"] for n in range(50)
+    ]
     assert plan(mount).write(f"{mount}/out").manifest == remote.manifest
 
     replaced = ss.read_text(f"{mount}/in/b.en").write(f"{mount}/out", overwrite=True, shuffle=False)

@@ -37,13 +37,21 @@ def test_patterns(folder, pattern, expected):
 
 def test_captures(folder):
     found = list_files(f"{folder}/{{source}}-{{lang}}.{{lang}}", None)
-    assert [file.captures for file in found] == [{"source": "en", "lang": "de"}, {"source": "en", "lang": "fr"}]
+    assert [file.captures for file in found] == [
+        {"source": "en", "lang": "de"},
+        {"source": "en", "lang": "fr"},
+    ]
 
 
 def test_what_would_be_misread_is_refused(folder):
     (folder / "sub/gone.txt").symlink_to(folder / "nowhere")
     (folder / "delta/_delta_log").mkdir(parents=True)
     os.mkfifo(folder / "pipe")
-    for name, message in [("sub", "link to nothing"), ("delta", "Delta"), ("pipe", "pipe"), ("out", "ss.load")]:
+    for name, message in [
+        ("sub", "link to nothing"),
+        ("delta", "Delta"),
+        ("pipe", "pipe"),
+        ("out", "ss.load"),
+    ]:
         with pytest.raises(ss.DataError, match=message):
             list_files(f"{folder}/{name}", None)

@@ -5,7 +5,15 @@ import re
 import pytest
 
 import sparkseq as ss
-from tests.engine.helpers import assert_balances, made_up_pairs, paired, pairs_of, source, step_of, write_lines
+from tests.engine.helpers import (
+    assert_balances,
+    made_up_pairs,
+    paired,
+    pairs_of,
+    source,
+    step_of,
+    write_lines,
+)
 
 
 def numbered(prefix, start, stop):
@@ -32,7 +40,9 @@ def test_files_must_match_one_by_one_where_both_sides_have_equally_many(spark, t
         ss.load(tmp_path / "out")
     assert not list((tmp_path / "out").rglob("*.parquet"))
 
-    whole = ss.merge(encoder=encoder, decoder=[source(tmp_path / "all.de", numbered("d", 0, 8))], batch_size=3)
+    whole = ss.merge(
+        encoder=encoder, decoder=[source(tmp_path / "all.de", numbered("d", 0, 8))], batch_size=3
+    )
     dataset = whole.write(tmp_path / "out", shuffle=False)
     assert pairs_of(dataset.rows()) == [(f"e{n}", f"d{n}") for n in range(8)]
     assert dataset.manifest["batch_size"] == 3
@@ -48,7 +58,10 @@ def test_a_row_dropped_on_one_side_takes_its_partner(spark, tmp_path):
 
 
 def test_columns_of_one_source_and_exploded_sides(spark, tmp_path):
-    records = [{"q": "q0", "a": "a0", "parts": ["p0", "p1"], "n": 7}, {"q": "q1", "a": "a1", "parts": ["p2"], "n": 8}]
+    records = [
+        {"q": "q0", "a": "a0", "parts": ["p0", "p1"], "n": 7},
+        {"q": "q1", "a": "a1", "parts": ["p2"], "n": 8},
+    ]
     table = ss.read_jsonl(write_lines(tmp_path / "t.jsonl", map(json.dumps, records)))
     plan = ss.merge(encoder=[table["q"]], decoder=[table["a"]])
     assert "hash join" not in plan.explain()
@@ -56,7 +69,9 @@ def test_columns_of_one_source_and_exploded_sides(spark, tmp_path):
         {"encoder": "q0", "decoder": "a0", "parts": ["p0", "p1"], "n": 7},
         {"encoder": "q1", "decoder": "a1", "parts": ["p2"], "n": 8},
     ]
-    plan = ss.merge(encoder=[table.explode("parts")["parts"]], decoder=[source(tmp_path / "d", numbered("d", 0, 3))])
+    plan = ss.merge(
+        encoder=[table.explode("parts")["parts"]], decoder=[source(tmp_path / "d", numbered("d", 0, 3))]
+    )
     assert [(row["encoder"], row["decoder"], row["n"]) for row in plan.iterator()] == [
         ("p0", "d0", 7),
         ("p1", "d1", 7),
@@ -91,12 +106,22 @@ def test_a_key_join_follows_the_encoder_side(spark):
 
 @pytest.mark.parametrize(
     ("keys", "message"),
-    [([1], "key id=2 is missing from the decoder side"), ([1, 2, 2], "repeated"), ([1, 2, None], "has no key")],
+    [
+        ([1], "key id=2 is missing from the decoder side"),
+        ([1, 2, 2], "repeated"),
+        ([1, 2, None], "has no key"),
+    ],
 )
 def test_bad_keys_stop_the_run(spark, keys, message):
     sides = [keyed(spark, [(key, "t", "") for key in side]) for side in ([1, 2], keys)]
     with pytest.raises(ss.DataError, match=message):
         next(ss.merge(encoder=[sides[0]], decoder=[sides[1]], key="id").iterator())
+
+
+def test_a_table_whose_keys_repeat_cannot_be_paired_by_position(spark):
+    sides = [keyed(spark, [(1, f"{side}1", ""), (1, f"{side}2", "")]) for side in "ed"]
+    with pytest.raises(ss.ConfigError, match="values are all different"):
+        next(ss.merge(encoder=[sides[0]], decoder=[sides[1]]).iterator())
 
 
 def estimate(error):

@@ -44,7 +44,9 @@ def test_an_empty_dataset(spark, tmp_path):
 def test_dataframes_keep_their_types_and_an_order_of_their_own(spark, tmp_path):
     moment = datetime.datetime(2020, 1, 2, 3, 4, 5, 6)
     schema = "text string, at timestamp, price decimal(5,2), tags map<string,int>, `a b` struct<x:array<int>>"
-    df = spark.createDataFrame([(f"t{n % 19}", moment, decimal.Decimal("1.50"), {"k": 1}, ([n % 19],)) for n in range(20)], schema)
+    df = spark.createDataFrame(
+        [(f"t{n % 19}", moment, decimal.Decimal("1.50"), {"k": 1}, ([n % 19],)) for n in range(20)], schema
+    )
     once, again = (ss.from_dataframe(d).to_dataframe() for d in (df, df.repartition(3)))
     assert once.dtypes == df.dtypes
     assert once.collect() == again.collect()
@@ -54,7 +56,9 @@ def test_dataframes_keep_their_types_and_an_order_of_their_own(spark, tmp_path):
 
 
 def test_tables(spark, tmp_path):
-    spark.createDataFrame([(2, ("b",)), (1, ("a",))], "id int, doc struct<en:string>").createOrReplaceTempView("docs")
+    spark.createDataFrame(
+        [(2, ("b",)), (1, ("a",))], "id int, doc struct<en:string>"
+    ).createOrReplaceTempView("docs")
     plan = ss.read_table("docs", columns={"text": "doc.en"}, key="id")
     plan.write_table("texts")
     with pytest.raises(ss.ConfigError, match="table texts exists"):
@@ -76,7 +80,9 @@ def test_a_preview_reads_only_the_start_and_says_so(spark, tmp_path):
     encoder[0] = "<b>\x1b[31m" + encoder[0]
     plan = paired(tmp_path, encoder, decoder[:-1]).split(test_rows=5000)
     preview = plan.train_vocab(vocab_size=50_000, model_type="bpe").tokenize(keep_text=True).preview(2)
-    assert [(row["encoder"], row["decoder"]) for row in preview.rows] == list(zip(encoder, decoder, strict=True))[:2]
+    assert [(row["encoder"], row["decoder"]) for row in preview.rows] == list(
+        zip(encoder, decoder, strict=True)
+    )[:2]
     assert "on a sample" in str(preview) and "▁" in str(preview) and "a.en:2" in str(preview)
     assert "\x1b" not in str(preview) and "<b>" not in preview._repr_html_()
 
@@ -146,8 +152,23 @@ en, ja = (ss.read_text("{corpora}/bench/kyoto/kyoto." + side + ".gz") for side i
 print(sum(1 for _ in ss.merge(encoder=[en], decoder=[ja]).iterator()))
 print(open("/proc/self/status").read().split("VmHWM:")[1].split()[0])
 """
-    output = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, check=True).stdout
+    output = subprocess.run(
+        [sys.executable, "-c", program], capture_output=True, text=True, check=True
+    ).stdout
     rows, peak_kb = map(int, output.split())
     print(f"peak: {peak_kb / 1024:.0f} MB")
     assert rows == 432_371
     assert peak_kb < 500 * 1024
+
+
+def test_parquet_as_spark_writes_it(spark, tmp_path):
+    df = spark.range(0, 4, 1, 2).selectExpr("string(id) as text", "'test' as split")
+    df.where("text > '1'").write.parquet(str(tmp_path / "plain"))
+    assert [row["text"] for row in ss.read_parquet(tmp_path / "plain").iterator()] == ["2", "3"]
+    df.write.partitionBy("split").parquet(str(tmp_path / "parted"))
+    with pytest.raises(ss.DataError, match=r"Put split=\{split\} in 'path'"):
+        next(ss.read_parquet(tmp_path / "parted").iterator())
+    assert next(ss.read_parquet(f"{tmp_path}/parted/split={{split}}").iterator()) == {
+        "text": "0",
+        "split": "test",
+    }

@@ -52,6 +52,7 @@ def test_only_train_is_shuffled_and_by_the_seed(spark, tmp_path):
     assert all(len(split["files"]) == 2 for split in first.manifest["splits"].values())
 
 
+@pytest.mark.tunes_spark
 def test_a_run_repeats_whatever_the_partitioning_and_leaves_the_settings(spark, tmp_path):
     encoder, decoder = made_up_pairs(1500)
     plan = paired(tmp_path, encoder + encoder[:50], decoder + decoder[:50]).dedup().split(test=0.05)
@@ -67,7 +68,9 @@ def test_a_run_repeats_whatever_the_partitioning_and_leaves_the_settings(spark, 
     with settings(spark, tiny):
         second = plan.write(tmp_path / "second", shard_bytes=200_000)
     assert contents(first) == contents(second)
-    assert [first.trace("train", row) for row in range(20)] == [second.trace("train", row) for row in range(20)]
+    assert [first.trace("train", row) for row in range(20)] == [
+        second.trace("train", row) for row in range(20)
+    ]
     assert plan.vocab() == first.vocab()
     assert_balances(first)
 
@@ -186,7 +189,11 @@ def test_two_runs_at_once_both_stay_whole(spark, tmp_path):
     lines = {name: [f"{name}{n}" for n in range(50)] for name in "ab"}
     plans = [source(tmp_path / name, own).dedup() for name, own in lines.items()]
     with ThreadPoolExecutor(2) as pool:
-        list(pool.map(lambda plan: plan.write(tmp_path / "out", spark=spark, overwrite=True, shuffle=False), plans))
+        list(
+            pool.map(
+                lambda plan: plan.write(tmp_path / "out", spark=spark, overwrite=True, shuffle=False), plans
+            )
+        )
     winner = ss.load(tmp_path / "out")
     assert texts(winner) in lines.values()
     assert winner.manifest["attempt"] in (tmp_path / "out/README.md").read_text()

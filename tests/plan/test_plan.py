@@ -54,14 +54,23 @@ def test_building_and_explaining_import_no_pyspark():
         (lambda: pairs().train_vocab(vocab_size=500).split(test=0.1), "trained on held-out rows"),
         (lambda: pairs().swap(both=True).split(test=0.1, by="encoder"), "parts a pair from its mirror"),
         (lambda: ss.mix(nodes=[pairs(), pairs().swap()], temperature=2).dedup(), "cannot come after mix"),
-        (lambda: ss.mix(nodes=[pairs(), pairs().swap()], temperature=2).split(test=0.1), "cannot come after mix"),
+        (
+            lambda: ss.mix(nodes=[pairs(), pairs().swap()], temperature=2).split(test=0.1),
+            "cannot come after mix",
+        ),
         (lambda: ss.read_text(), "missing option 'path'"),
         (lambda: ss.read_text("a", unit="lines"), "Did you mean 'line'?"),
         (lambda: ss.read_text("a", encoding="utf-9"), "unknown encoding"),
         (lambda: ss.merge(encoder=["en"], decoder=[pairs()]), "must be a list .each a node."),
         (lambda: ss.merge(encoder=[pairs()], decoder=[pairs()], type="zip"), "one of seq2seq"),
-        (lambda: ss.merge(encoder=[ss.read_table("t", columns=["text"])], decoder=[ss.read_text("a")]), "no order"),
-        (lambda: ss.merge(encoder=[ss.read_text("a")], decoder=[ss.read_text("b")], key="id"), "no column 'id'"),
+        (
+            lambda: ss.merge(encoder=[ss.read_table("t", columns=["text"])], decoder=[ss.read_text("a")]),
+            "no order",
+        ),
+        (
+            lambda: ss.merge(encoder=[ss.read_text("a")], decoder=[ss.read_text("b")], key="id"),
+            "no column 'id'",
+        ),
         (lambda: ss.concat([pairs(), ss.read_text("a")]), "input 2 has no column 'encoder'"),
         (lambda: pairs()["text"], "no column 'text'"),
         (lambda: pairs().then(Shout), "expected an instance"),
@@ -96,7 +105,13 @@ def test_an_op_that_hides_its_options_is_refused():
 
 def test_explain_shows_the_tree_the_physical_steps_and_a_shared_node():
     shared = ss.read_text("a").normalize()
-    text = ss.merge(encoder=[shared], decoder=[shared.dedup()]).train_vocab(vocab_size=500).tokenize().pack(8).explain()
+    text = (
+        ss.merge(encoder=[shared], decoder=[shared.dedup()])
+        .train_vocab(vocab_size=500)
+        .tokenize()
+        .pack(8)
+        .explain()
+    )
     assert "read_text (used 2 times: computed once, and staged)" in text
     assert "read_text (see above)" in text
     assert "hash join on position" in text
@@ -107,7 +122,9 @@ def test_explain_shows_the_tree_the_physical_steps_and_a_shared_node():
 def test_yaml_round_trip(tmp_path):
     table = ss.read_csv("t.csv", columns={"no": "007", "b": "${x}"})
     shared = ss.read_text(["a b.txt", "1e3"]).then(Shout(times=2))
-    merged = ss.merge(encoder=[table["no"], shared["text"]], decoder=[table["b"], shared.dedup()], batch_size=4)
+    merged = ss.merge(
+        encoder=[table["no"], shared["text"]], decoder=[table["b"], shared.dedup()], batch_size=4
+    )
     plan = ss.concat([merged.assign_split("test"), merged]).dedup(loose=True)
     (tmp_path / "plan.yaml").write_text(plan.to_yaml())
     assert ss.from_yaml(tmp_path / "plan.yaml") == plan

@@ -1,0 +1,40 @@
+"""Runs a config, and kills its own process at a given moment: `dying_driver.py MOMENT ARGUMENTS...`."""
+
+import logging
+import os
+import signal
+import sys
+import threading
+
+from sparkseq.cli import main
+from sparkseq.dataset.folder import Folder
+
+moment, *arguments = sys.argv[1:]
+
+
+def die():
+    os.kill(os.getpid(), signal.SIGKILL)
+
+
+class InMidStage(logging.Handler):
+    doomed = False
+
+    def emit(self, record):
+        if self.doomed:  # the stage was quicker than the timer
+            die()
+        if record.getMessage().startswith(moment):
+            self.doomed = True
+            threading.Timer(0.25, die).start()
+
+
+def publish(self, name, content, original=Folder.publish):
+    if moment == f"before {name}":
+        die()
+    original(self, name, content)
+    if moment == f"after {name}":
+        die()
+
+
+Folder.publish = publish
+logging.getLogger("sparkseq").addHandler(InMidStage())
+sys.exit(main(arguments))

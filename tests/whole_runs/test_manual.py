@@ -1,0 +1,80 @@
+"""Runs the code of the README, and of the pages on pipelines and contributing."""
+
+import re
+import shlex
+import subprocess
+import sys
+from contextlib import redirect_stdout
+from pathlib import Path
+
+import pytest
+
+import sparkseq as ss
+from sparkseq.cli import main
+from sparkseq.plan.node import Node
+from tests.conftest import ROOT
+from tests.deploy.processes import user_environment
+from tests.engine.helpers import source
+
+
+def blocks(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", (ROOT / page).read_text("utf-8"), re.S)
+
+
+@pytest.fixture
+def checkout(tmp_path, monkeypatch):
+    (tmp_path / "examples").symlink_to(ROOT / "examples")
+    monkeypatch.chdir(tmp_path)
+
+
+def test_every_block_of_the_readme_has_a_test():
+    assert re.findall(r"```(\w+)", (ROOT / "README.md").read_text("utf-8")) == ["sh", "sh", "yaml", "python"]
+
+
+@pytest.mark.slow
+def test_the_first_two_commands(tmp_path):
+    if sys.prefix != str(ROOT / ".venv"):
+        pytest.skip("the scripts would install into another environment")
+    example, test = (shlex.split(line, comments=True) for line in blocks("README.md", "sh")[0].splitlines())
+    for command, expected in ((example, "corpus.en:"), ([*test, "tests/plan"], " passed")):
+        done = subprocess.run(command, cwd=ROOT, env=user_environment(), capture_output=True, text=True)
+        assert done.returncode == 0 and expected in done.stdout, done.stdout + done.stderr
+
+
+def test_init_run_and_show(spark, checkout, capsys):
+    for line in blocks("README.md", "sh")[1].splitlines():
+        command, _, target = line.partition(" > ")
+        program, *arguments = shlex.split(command)
+        with open(target or "printed", "w", encoding="utf-8") as file, redirect_stdout(file):
+            assert (program, main(arguments)) == ("sparkseq", 0), capsys.readouterr().err
+    assert "corpus.en:" in Path("printed").read_text("utf-8")
+
+
+def test_the_yaml_and_the_python_are_one_pipeline(spark, checkout, capsys):
+    exec(*blocks("README.md", "python"), {})
+    assert capsys.readouterr().out.startswith("(32, 128)")
+    Path("job.yaml").write_text(*blocks("README.md", "yaml"))
+    assert ss.run("job.yaml")["status"] == "up to date"
+
+
+def test_an_op_of_your_own(spark, checkout):
+    assert any(character.isdigit() for character in Path("examples/data/corpus.en").read_text("utf-8"))
+    exec(*blocks("docs/pipelines.md", "python"), {"__name__": "__main__"})
+
+
+def test_the_op_of_the_contributors_tour(spark, tmp_path):
+    names = {"__name__": "__main__"}
+    exec(*blocks("docs/contributing.md", "python"), names)
+    plan = ss.Pipeline(Node(names["DropShouting"](), source(tmp_path / "a", ["HEY", "hey", "42"])._node))
+    assert [row["text"] for row in plan.iterator()] == ["hey", "42"]
+
+
+def test_links_between_pages_lead_somewhere():
+    for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")]:
+        for target, anchor in re.findall(r"\]\((?!http)([^)#\s]*)#?([^)\s]*)\)", page.read_text("utf-8")):
+            linked = page.parent / target if target else page
+            assert linked.exists(), f"{page.name} links to {target}"
+            if anchor:
+                titles = re.findall(r"^#+ (.+)", linked.read_text("utf-8"), re.M)
+                slugs = [re.sub(r"[^\w -]", "", title).lower().replace(" ", "-") for title in titles]
+                assert anchor in slugs, f"{page.name} links to {target}#{anchor}"
