@@ -1,5 +1,6 @@
 """Spark's own programs as child processes, on loopback."""
 
+import ctypes
 import os
 import signal
 import subprocess
@@ -16,6 +17,7 @@ JOBS = ROOT / "jobs"
 SPARK_HOME = Path(pyspark.__file__).parent
 QUICK_JVM = "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC"
 PATIENCE = 420  # seconds; every wait ends on its condition long before, unless something is broken
+_PR_SET_PDEATHSIG = 1
 
 
 def user_environment(**more):
@@ -46,7 +48,7 @@ class Process:
     """A program and its children, with their output in a file. Leaving the `with` kills them."""
 
     def __init__(self, command, log, env, cwd=None):
-        self._log = log
+        self._log, prctl = log, ctypes.CDLL(None).prctl
         with log.open("wb") as output:
             self._child = subprocess.Popen(
                 list(map(str, command)),
@@ -56,6 +58,8 @@ class Process:
                 env=env,
                 cwd=cwd or log.parent,
                 start_new_session=True,
+                # No server may outlive a test run that is itself killed.
+                preexec_fn=lambda: prctl(_PR_SET_PDEATHSIG, signal.SIGKILL),
             )
         self.pid = self._child.pid
 

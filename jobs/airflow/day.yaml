@@ -1,0 +1,18 @@
+# One day's line-aligned files to one dataset. Set the day with --set day=2026-01-31.
+vars:
+  data: /data/sparkseq
+
+nodes:
+  en: {read_text: {path: "${data}/raw/${day}/*.en"}}
+  de: {read_text: {path: "${data}/raw/${day}/*.de"}}
+  pairs:
+    - merge: {encoder: [en], decoder: [de]}
+    - normalize: {}
+    - filter_length: {unit: words, max: 200}
+    - dedup: {}
+    # By a hash of the text, so a sentence that comes back on another day lands in the same split.
+    - split: {validation: 0.05}
+    - tokenize: {vocab: "${data}/vocab.model"}
+
+# When files arrive late, a rerun replaces the day in one step. With the same files it does nothing.
+output: {path: "${data}/tokens/${day}", overwrite: true}
