@@ -169,7 +169,7 @@ class Pipeline:
     def write(
         self, path: str | os.PathLike[str], *, spark: SparkSession | None = None, **output: Any
     ) -> Dataset:
-        """Runs the pipeline, unless `path` holds its result already. Takes the keys of a config's `output`."""
+        """Runs the pipeline, unless `path` holds its result. Takes the keys of a config's `output`."""
         from sparkseq.dataset import load
 
         with explained("write"):
@@ -206,7 +206,8 @@ class Pipeline:
         if name not in self._node.schema.vocabs:
             hint = suggest(name, self._node.schema.vocabs)
             raise ConfigError(f"the pipeline has no vocabulary {name!r}. {hint}")
-        maker = next(node for node in Tree(self._node).steps if name in node.schema.vocabs)
+        uses = ((node, node.schema.vocabs.get(name)) for node in Tree(self._node).steps)
+        maker = next(node for node, use in uses if use and use.maker == self._node.schema.vocabs[name].maker)
         with self._new_run(spark, work_dir) as run:
             return compile_tree(run, Tree(maker)).vocabs[name]
 

@@ -2,6 +2,7 @@
 
 import os
 import sys
+import warnings
 
 from pyspark.sql import SparkSession
 
@@ -23,4 +24,7 @@ def start_session(folder, *, connect):
     }
     for key, value in settings.items():
         builder = builder.config(key, value)
-    return builder.getOrCreate()
+    with warnings.catch_warnings():
+        # On Connect the client sets each once more, after the server has started with them.
+        warnings.filterwarnings("ignore", "Failed to set spark")
+        return builder.getOrCreate()

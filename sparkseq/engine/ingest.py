@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -89,6 +89,7 @@ def ingest(step: Step, scan: Scan) -> Ingested:
     problems = sum((report.problems for report in used), Counter[str]())
     if problems:
         _quarantine(step, df, problems)
+        step.schema = replace(step.schema, dropped=True)
         df = df.where(F.col(PROBLEM).isNull())
     names = [*scan.parser.schema.names, *scan.captures, POSITION, BRANCH, ORIGIN]
     frame = Frame(

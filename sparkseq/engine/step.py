@@ -86,7 +86,7 @@ class Step:
 
     def gauge(self, frame: Frame, value: Column, gauge: Gauge) -> Frame:
         """Has the next stage measure `value` over all rows, at no job of its own."""
-        name = f"{MARK_PREFIX}gauge_{self.entry.number}"
+        name = f"{MARK_PREFIX}gauge_{len(self.run.ledger.gauges)}"
         self.run.ledger.gauges[name] = (self.entry, gauge)
         return frame.with_columns({name: value})
 

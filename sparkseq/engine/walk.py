@@ -13,7 +13,7 @@ from sparkseq.engine.run import Run
 from sparkseq.engine.staging import stage
 from sparkseq.engine.step import Step
 from sparkseq.engine.types import with_real_types
-from sparkseq.plan.node import Node, output_schema
+from sparkseq.plan.node import Node
 from sparkseq.plan.schema import Kind
 from sparkseq.plan.tree import Tree
 
@@ -47,7 +47,7 @@ def compile_tree(run: Run, tree: Tree) -> Frame:
 
 def _compile(run: Run, node: Node, entry: Entry, inputs: list[Frame]) -> Frame:
     op = node.op
-    step = Step(run, entry, output_schema(op, [frame.schema for frame in inputs]))
+    step = Step(run, entry, node.schema_from([frame.schema for frame in inputs]))
     for index, frame in enumerate(inputs):
         is_named = node.parent is None or index > 0
         if (frame.kernels and not op.is_kernel) or (is_named and frame.marked and not op.passes_rows_through):

@@ -87,6 +87,20 @@ class ShiftGauge(Gauge):
             )
 
 
+class RecordGauge(Gauge):
+    """Warns where two sides with equally many records pair the items of different records."""
+
+    def measure(self, values: np.ndarray) -> np.ndarray:
+        return np.array([values.sum()], np.int64)
+
+    def review(self, sums: np.ndarray) -> Iterable[str]:
+        if sums[0]:
+            yield (
+                f"likely misalignment: {sums[0]:,} pairs join items of different records, as some record has "
+                "more items on one side than on the other. `sparkseq show` gives each side's line."
+            )
+
+
 def explain_drift(
     encoder: DataFrame, decoder: DataFrame, rows: tuple[int, int], names: tuple[str, str], unit: str
 ) -> str:
@@ -108,10 +122,12 @@ def explain_drift(
         before, after = (np.concatenate([[0], np.cumsum(_misfit(s, offset))]) for s in (from_start, from_end))
         cut = int(np.argmin(before - after))
         mended = np.concatenate([from_start[:cut], from_end[cut:]]).sum(0, keepdims=True)
-        if cut < len(from_start) and not _correlation(mended)[0] >= _ALIGNED:
-            # Several slips: the first is where agreement from the start ends.
-            cut = _first_rise(before, np.concatenate([[0], np.cumsum(from_start[:, 0])]))
-            mended = from_start[: max(cut, 1)].sum(0, keepdims=True)
+        # After several slips neither count fits the middle, and the first is where agreement first ends.
+        rise = _first_rise(before, np.concatenate([[0], np.cumsum(from_start[:, 0])]))
+        between = from_start[rise:cut].sum(0, keepdims=True)
+        slipped_earlier = between[0, 0] >= 20 and _correlation(between)[0] < _ALIGNED
+        if slipped_earlier or not _correlation(mended)[0] >= _ALIGNED:
+            cut, mended = rise, from_start[: max(rise, 1)].sum(0, keepdims=True)
         if _correlation(mended)[0] >= _ALIGNED:
             where = f"near {unit} {cut * width + 1:,}" if cut < len(from_start) else "only at the very end"
             sentences.insert(0, f"Their lengths stop agreeing {where}.")

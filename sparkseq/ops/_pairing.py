@@ -13,7 +13,7 @@ from sparkseq.columns import BRANCH, HIDDEN_PREFIX, ORIGIN, PARTNER, POSITION, S
 from sparkseq.engine.frame import Frame, Part, widened
 from sparkseq.engine.sql import F, column
 from sparkseq.errors import ConfigError, DataError
-from sparkseq.ops._alignment import ShiftGauge, explain_drift
+from sparkseq.ops._alignment import RecordGauge, ShiftGauge, explain_drift
 from sparkseq.plan.schema import SIDES, Kind
 
 if TYPE_CHECKING:
@@ -23,6 +23,8 @@ if TYPE_CHECKING:
 
 _TASK_BYTES = 48 << 20
 _OTHER = HIDDEN_PREFIX + "other_"
+# On a side whose records became several rows: which record a row is from, and `of` how many.
+RECORD = HIDDEN_PREFIX + "record"
 
 
 def pair_by_position(step: Step, encoder: Frame, decoder: Frame) -> Frame:
@@ -36,6 +38,10 @@ def pair_by_position(step: Step, encoder: Frame, decoder: Frame) -> Frame:
         paired = step.drop(paired, {"partner_dropped": alone})
         stand_ins = [POSITION, BRANCH, *([SPLIT] if _OTHER + SPLIT in paired.df.columns else [])]
         paired = paired.with_columns({name: F.coalesce(name, _OTHER + name) for name in stand_ins})
+    if {RECORD, _OTHER + RECORD} <= set(paired.df.columns):
+        own, other = F.col(RECORD), F.col(_OTHER + RECORD)
+        apart = F.when(own["of"] == other["of"], (own != other).cast("bigint"))
+        paired = step.gauge(paired, apart, RecordGauge())
     if _are_text(encoder, decoder):
         gauge = ShiftGauge.over(encoder.parts)
         paired = step.gauge(paired, gauge.value(), gauge)
@@ -59,7 +65,7 @@ def _join(encoder: Frame, decoder: Frame, on: Sequence[str], how: str) -> Frame:
     """The encoder side's columns win a clash; some of the losers stay for now, under another name."""
     taken = encoder.df.columns
     kept = [name for name in decoder.df.columns if name not in taken and not is_hidden(name)]
-    consulted = dict.fromkeys([*on, POSITION, BRANCH, *([SPLIT] if SPLIT in taken else [])])
+    consulted = dict.fromkeys([*on, POSITION, BRANCH, RECORD, *([SPLIT] if SPLIT in taken else [])])
     right = decoder.df.select(
         *map(column, kept),
         *(column(name).alias(_OTHER + name) for name in consulted if name in decoder.df.columns),
@@ -81,7 +87,9 @@ def _join(encoder: Frame, decoder: Frame, on: Sequence[str], how: str) -> Frame:
 
 
 def _tidied(frame: Frame) -> Frame:
-    return frame.with_df(frame.df.select(*(column(n) for n in frame.df.columns if not n.startswith(_OTHER))))
+    return frame.with_df(
+        frame.df.select(*(column(n) for n in frame.df.columns if not n.startswith((_OTHER, RECORD))))
+    )
 
 
 def _are_text(encoder: Frame, decoder: Frame) -> bool:

@@ -23,7 +23,7 @@ class Explode(BuiltinOp):
     A row whose array is empty or null is dropped as `no_items`. Outside `splits` it stays, with a null.
     """
 
-    drops_rows: ClassVar[bool] = True
+    # Not `drops_rows`: an empty array holds no item that could leave the other side of a merge alone.
     multiplies_rows: ClassVar[bool] = True
 
     column: str = option("The array column.")

@@ -9,7 +9,7 @@ from sparkseq.engine import staging
 from sparkseq.engine.frame import Frame, union
 from sparkseq.engine.sql import F
 from sparkseq.errors import ConfigError
-from sparkseq.ops._pairing import pair_by_key, pair_by_position
+from sparkseq.ops._pairing import RECORD, pair_by_key, pair_by_position
 from sparkseq.plan.node import Ref
 from sparkseq.plan.op import BuiltinOp
 from sparkseq.plan.options import at_least, option
@@ -110,6 +110,10 @@ class Merge(BuiltinOp):
         for ref, frame in entries:
             if frame.schema.multiplied and not self.key:
                 name = f"the rows made from {frame.parts[0].name if frame.parts else 'nothing'}"
+                if len(entries) == 1:
+                    frame = frame.with_columns(
+                        {RECORD: F.struct(POSITION, F.lit(frame.span).cast("bigint").alias("of"))}
+                    )
                 frame = staging.number(step.run, frame, [F.col(POSITION), F.col(BRANCH)], name)
             frames.append(frame.select(self._renaming(side, ref, frame.schema)))
             if frame.partial:  # in a preview, later rows would be out of place
@@ -140,7 +144,8 @@ class Merge(BuiltinOp):
             )
             if not name and not schema.open:
                 raise ConfigError(
-                    f'which of {", ".join(others)} is the {side}? Name it as node.column (in Python, node["column"]).'
+                    f"which of {', '.join(others)} is the {side}? "
+                    'Name it as node.column (in Python, node["column"]).'
                 )
         family = {
             side + suffix: name + suffix for suffix in _FAMILY if name and name + suffix in schema.columns

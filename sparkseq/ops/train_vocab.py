@@ -1,7 +1,6 @@
 from __future__ import annotations
 
 import hashlib
-import uuid
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -56,8 +55,7 @@ class TrainVocab(BuiltinOp):
     def check(self, schema: Schema) -> Schema:
         if self.name in schema.vocabs:
             raise ConfigError(f"there is a vocabulary called {self.name!r} already. Give this one a 'name'.")
-        # Equal options on other rows make another vocabulary, so no two steps share a maker.
-        use = VocabUse(uuid.uuid4().hex, schema.text_columns(self.columns), self.extra_ids)
+        use = VocabUse("", schema.text_columns(self.columns), self.extra_ids)
         return replace(schema, vocabs={**schema.vocabs, self.name: use})
 
     def identity(self, run: Run, *inputs: Any) -> Any:

@@ -52,9 +52,21 @@ class Node:
             raise ConfigError("a node's first step is a source, a combiner or 'use'")
         self.op, self.parent, self.label = op, parent, label
         self.inputs = (*([parent] if parent else []), *(ref.node for ref in refs_of(op)))
-        self.schema: Schema = output_schema(op, [node.schema for node in self.inputs])
         options = plain(given_options(op), lambda ref: [ref.node.digest, ref.column])
         self.digest: str = digest_of([op.op_name(), options, parent and parent.digest])
+        self.schema: Schema = self.schema_from([node.schema for node in self.inputs])
+
+    def schema_from(self, inputs: Sequence[Schema]) -> Schema:
+        schema = self.op.check(*inputs)
+        return replace(
+            schema,
+            vocabs={
+                name: replace(use, maker=use.maker or self.digest) for name, use in schema.vocabs.items()
+            },
+            history=schema.history | {self.op.op_name()},
+            dropped=schema.dropped or self.op.drops_rows,
+            multiplied=schema.multiplied or self.op.multiplies_rows,
+        )
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Node) and self.digest == other.digest
@@ -64,16 +76,6 @@ class Node:
 
     def __repr__(self) -> str:
         return f"<{self.op.op_name()} {self.digest[:8]}>"
-
-
-def output_schema(op: BuiltinOp, inputs: Sequence[Schema]) -> Schema:
-    schema = op.check(*inputs)
-    return replace(
-        schema,
-        history=schema.history | {op.op_name()},
-        dropped=schema.dropped or op.drops_rows,
-        multiplied=schema.multiplied or op.multiplies_rows,
-    )
 
 
 def refs_of(op: BuiltinOp) -> Iterator[Ref]:

@@ -26,7 +26,7 @@ class Kind(enum.Enum):
 class VocabUse:
     """A vocabulary under its name in the dataset."""
 
-    maker: str  # equal only for the same vocabulary: a digest of its training step, or its path
+    maker: str  # equal only for the same vocabulary. Left empty, it becomes the digest of the step.
     columns: tuple[str, ...] = ()  # the text columns that it was trained on
     extra_ids: int = 0
 

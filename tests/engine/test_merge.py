@@ -79,6 +79,14 @@ def test_columns_of_one_source_and_exploded_sides(spark, tmp_path):
     ]
 
 
+def test_items_of_different_records_in_one_pair_get_a_warning(spark, tmp_path):
+    records = [{"en": ["a", "b"], "de": ["A"]}, {"en": ["c"], "de": ["B", "C"]}]
+    table = ss.read_jsonl(write_lines(tmp_path / "t.jsonl", map(json.dumps, records)))
+    encoder, decoder = (table.select({"text": side}).explode("text") for side in ("en", "de"))
+    [warning] = ss.merge(encoder=[encoder], decoder=[decoder]).write(tmp_path / "out").manifest["warnings"]
+    assert "1 pairs join items of different records" in warning
+
+
 def test_sides_that_are_tokenized_already_keep_their_vocabularies(spark, tmp_path):
     texts = dict(zip(("en", "de"), made_up_pairs(200), strict=True))
     sides = [

@@ -56,7 +56,7 @@ def test_only_train_is_shuffled_and_by_the_seed(spark, tmp_path):
 def test_a_run_repeats_whatever_the_partitioning_and_leaves_the_settings(spark, tmp_path):
     encoder, decoder = made_up_pairs(1500)
     plan = paired(tmp_path, encoder + encoder[:50], decoder + decoder[:50]).dedup().split(test=0.05)
-    plan = plan.train_vocab(vocab_size=400, model_type="bpe").tokenize().pack(length=64)
+    plan = plan.train_vocab(vocab_size=400, model_type="bpe").tokenize(extra_ids=4).pack(length=64)
     before = spark.sql("SET").collect()
     first = plan.write(tmp_path / "first", shard_bytes=200_000)
     assert spark.sql("SET").collect() == before

@@ -92,6 +92,15 @@ def test_a_side_that_drops_and_multiplies_cannot_pair_by_position():
         ss.merge(encoder=[side], decoder=[ss.read_text("b")])
 
 
+def test_a_vocabulary_is_known_by_what_it_was_trained_on():
+    def trained(path):
+        return ss.read_text(path).train_vocab(vocab_size=500)
+
+    assert "used 2 times" in ss.concat([trained("a"), trained("a")]).explain()
+    with pytest.raises(ss.ConfigError, match="two different vocabularies"):
+        ss.concat([trained("a"), trained("b")])
+
+
 def test_an_op_that_hides_its_options_is_refused():
     class Hidden(ss.Op):
         times: int = 2
