@@ -11,7 +11,7 @@ from typing import Any
 from sparkseq.config.document import Value
 from sparkseq.config.values import NodeName, read_options
 from sparkseq.errors import ConfigError, suggest
-from sparkseq.ops.then import Then, _import_op
+from sparkseq.ops.then import Then, import_op
 from sparkseq.pipeline import OPS
 from sparkseq.plan.node import Label, Node, Ref
 from sparkseq.plan.options import Options, build, option, option_types
@@ -106,7 +106,7 @@ class WrittenStep:
         named = entries.pop("op", None)
         if named is None or not isinstance(named.data, str):
             raise ConfigError("option 'op' must name your class, as in op: \"package.module:Class\".")
-        own: type = _import_op(named.data)
+        own: type = import_op(named.data)
         return {"op": named.data, "options": read_options(entries, option_types(own))}
 
 

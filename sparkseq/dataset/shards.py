@@ -12,12 +12,12 @@ from typing import Any, BinaryIO
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from sparkseq.columns import ORIGINS, is_hidden
 from sparkseq.dataset.manifest import COUNTS, bin_lengths
 from sparkseq.dataset.sequences import SequenceColumn, is_list, list_lengths, sequence_columns
+from sparkseq.kernels.sizes import value_bytes
 
 # A row group is what the reader fetches, checks and shuffles by, so it is small.
 GROUP_BYTES = 256 << 10
@@ -35,7 +35,7 @@ class ShardWriter:
         self._sequences = sequence_columns(columns)
         self._create = create
         self._name = name
-        self._sink = _Sink(create(f"{name}.parquet"))
+        self._sink = CheckedFile(create(f"{name}.parquet"))
         # Bit packing alone stores ids in two bytes, and is faster than a dictionary or a codec.
         packed = {f"{column.name}.list.element" for column in self._sequences if "vocab" in column.entry}
         self._writer = _parquet_writer(self._sink, self._schema, packed)
@@ -54,7 +54,7 @@ class ShardWriter:
         self._count(batch)
         self._add_to_index(batch)
         data = pa.RecordBatch.from_arrays([batch[name] for name in self._schema.names], schema=self._schema)
-        filled = self._pending_bytes + np.cumsum(sum(_row_bytes(column) for column in data.columns))
+        filled = self._pending_bytes + np.cumsum(sum(value_bytes(column) for column in data.columns))
         start, written = 0, 0
         while (stop := int(np.searchsorted(filled, written + GROUP_BYTES)) + 1) <= len(filled):
             self._pending.append(data.slice(start, stop - start))
@@ -133,14 +133,14 @@ class ShardWriter:
         footer = pq.read_metadata(pa.BufferReader(content))
         ends = [footer.row_group(0).column(i).data_page_offset for i in range(1, footer.num_columns)]
         ends += [len(content) - footer.serialized_size - 8, len(content)]
-        sink = _Sink(self._create(f"index/{self._name}.parquet"))
+        sink = CheckedFile(self._create(f"index/{self._name}.parquet"))
         for start, end in pairwise([0, *ends]):
             sink.write(content[start:end].to_pybytes())
             sink.end_block()
         return {**sink.finish(), "blocks": sink.blocks}
 
 
-class _Sink:
+class CheckedFile:
     """Passes bytes on to a file, and keeps the checksums of the whole and of each block."""
 
     closed = False
@@ -178,23 +178,3 @@ def _parquet_writer(sink: Any, schema: pa.Schema, bit_packed: set[str]) -> pq.Pa
         column_encoding=dict.fromkeys(bit_packed, "DELTA_BINARY_PACKED"),
         write_statistics=False,
     )
-
-
-def _row_bytes(array: pa.Array) -> np.ndarray:
-    """About how much memory each row takes. It depends on the values alone, not on Arrow's buffers."""
-    kind = array.type
-    if is_list(kind):
-        lengths = list_lengths(array)
-        if pa.types.is_primitive(kind.value_type) and not pa.types.is_null(kind.value_type):
-            return 4 + lengths * max(1, kind.value_type.bit_width // 8)
-        before = np.concatenate([[0], np.cumsum(_row_bytes(array.flatten()))])
-        ends = np.cumsum(lengths)
-        return 4 + before[ends] - before[ends - lengths]
-    if pa.types.is_map(kind):
-        entries = pa.struct([kind.key_field, kind.item_field])
-        return _row_bytes(array.cast(pa.list_(entries)))
-    if pa.types.is_struct(kind):
-        return sum((_row_bytes(field) for field in array.flatten()), np.ones(len(array), np.int64))
-    if kind in (pa.string(), pa.large_string(), pa.binary(), pa.large_binary()):
-        return 4 + pc.binary_length(array).fill_null(0).to_numpy().astype(np.int64)
-    return np.full(len(array), 8, np.int64)

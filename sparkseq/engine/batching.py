@@ -9,18 +9,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from sparkseq.columns import is_hidden
-from sparkseq.dataset.shards import _row_bytes
 from sparkseq.engine.tasks import TaskFiles
+from sparkseq.kernels.sizes import row_bytes
 
 BATCH_BYTES = 4 << 20
 FILE_BYTES = 32 << 20
-_ROW_OVERHEAD = 24  # the hidden columns, which also keeps a batch of empty rows finite
-
-
-def row_sizes(batch: pa.RecordBatch) -> np.ndarray:
-    sizes = (_row_bytes(batch[name]) for name in batch.schema.names if not is_hidden(name))
-    return sum(sizes, np.full(batch.num_rows, _ROW_OVERHEAD, np.int64))
 
 
 def conform(batch: pa.RecordBatch, schema: pa.Schema) -> pa.RecordBatch:
@@ -34,7 +27,7 @@ def even_batches(batches: Iterable[pa.RecordBatch], size: int = BATCH_BYTES) -> 
     pending: list[pa.RecordBatch] = []
     room = size
     for batch in batches:
-        filled, start = np.cumsum(row_sizes(batch)), 0
+        filled, start = np.cumsum(row_bytes(batch)), 0
         while (stop := int(np.searchsorted(filled, room)) + 1) <= len(filled):
             whole, pending = _joined([*pending, batch.slice(start, stop - start)]), []
             yield whole

@@ -15,9 +15,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from sparkseq.columns import HIDDEN_PREFIX, POSITION
-from sparkseq.engine.batching import ScratchWriter, even_batches, row_sizes
+from sparkseq.engine.batching import ScratchWriter, even_batches
 from sparkseq.engine.tasks import TaskFiles
 from sparkseq.formats.base import BOOKKEEPING, DETAIL, LINE, PROBLEM, Block, Parser, UnreadableError
+from sparkseq.kernels.sizes import row_bytes
 
 TASK = HIDDEN_PREFIX + "task"
 SLOT = HIDDEN_PREFIX + "slot"  # the block's number within its task
@@ -113,7 +114,7 @@ class BlockParser:
         ]
         numbered = pa.RecordBatch.from_arrays(arrays, schema=self.schema)
         report.rows += count
-        report.bytes += int(row_sizes(numbered).sum())
+        report.bytes += int(row_bytes(numbered).sum())
         if batch[PROBLEM].null_count < count:
             bad = batch.filter(pc.is_valid(batch[PROBLEM]))
             report.problems.update(bad[PROBLEM].to_pylist())

@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from sparkseq.columns import BRANCH, ORIGIN, POSITION, TRAIN
-from sparkseq.dataset.shards import _Sink
+from sparkseq.dataset.shards import CheckedFile
 from sparkseq.engine import staging
 from sparkseq.engine.blocks import SLOT, TASK, BlockReport
 from sparkseq.engine.frame import Extent, Frame, Part
@@ -145,7 +145,7 @@ def _quarantine(step: Step, df: DataFrame, problems: Counter[str]) -> None:
 
 class _QuarantineWriter:
     def __init__(self, files: TaskFiles, shard: Shard) -> None:
-        self._sink = _Sink(files.create(f"part-{shard.index:05d}"))
+        self._sink = CheckedFile(files.create(f"part-{shard.index:05d}"))
         self._writer = pq.ParquetWriter(self._sink, _QUARANTINE)
         self._tally = Tally()
 

@@ -52,7 +52,7 @@ def capture_names(pattern: str) -> tuple[str, ...]:
 
 
 def list_files(pattern: str, spark: SparkSession | None) -> list[InputFile]:
-    """The files that a path names, sorted. A name that exists as written is never read as a glob."""
+    """The files that a path names, sorted. A name that exists is no glob, but `{x}` always captures."""
     wildcard = _WILDCARD.search(pattern)
     cut = pattern.rfind("/", 0, wildcard.start()) + 1 if wildcard else len(pattern)
     base = locate(pattern[:cut] or ".", spark)

@@ -15,7 +15,7 @@ import pyarrow.compute as pc
 
 from sparkseq.columns import BRANCH, HIDDEN_PREFIX, KEY, POSITION, SPLIT, TRAIN
 from sparkseq.dataset.folder import Folder
-from sparkseq.engine.batching import ScratchWriter, row_sizes
+from sparkseq.engine.batching import ScratchWriter
 from sparkseq.engine.frame import Extent, Frame, Part, add_extents
 from sparkseq.engine.places import literal
 from sparkseq.engine.rowwork import store_rows
@@ -24,6 +24,7 @@ from sparkseq.engine.sql import F, lookup
 from sparkseq.engine.tasks import TaskFiles
 from sparkseq.engine.types import spark_schema
 from sparkseq.kernels.base import RowError, with_columns, with_field
+from sparkseq.kernels.sizes import row_bytes
 
 if TYPE_CHECKING:
     from pyspark.sql import Column, DataFrame
@@ -141,7 +142,7 @@ class _Writer:
 
 
 def _extents(batch: pa.RecordBatch) -> dict[str, Extent]:
-    sizes, positions = row_sizes(batch), batch[POSITION].to_numpy()
+    sizes, positions = row_bytes(batch), batch[POSITION].to_numpy()
     names, codes = [TRAIN], np.zeros(len(batch), np.int32)
     if SPLIT in batch.schema.names:
         encoded = pc.dictionary_encode(batch[SPLIT], null_encoding="encode")

@@ -49,7 +49,7 @@ class Then(BuiltinOp):
 
     @functools.cached_property
     def _instance(self) -> Op:
-        return build(_import_op(self.op), self.options or {})
+        return build(import_op(self.op), self.options or {})
 
     def validate(self) -> None:
         cls = type(self._instance)
@@ -74,7 +74,7 @@ class Then(BuiltinOp):
         )
 
     def check_portable(self) -> None:
-        if _import_op(self.op) is not type(self._instance):
+        if import_op(self.op) is not type(self._instance):
             raise ConfigError(f"{self.op} is now another class than the one in the pipeline")
 
     def identity(self, run: Run, *inputs: Schema) -> Any:
@@ -140,7 +140,7 @@ def _has_place() -> Any:
     return F.when(F.col(POSITION).isNull() | F.col(BRANCH).isNull(), F.raise_error(message)).otherwise(True)
 
 
-def _import_op(name: str) -> type[Op]:
+def import_op(name: str) -> type[Op]:
     module, _, path = name.partition(":")
     if not module or not path:
         raise ConfigError(f"option 'op' must look like package.module:Class, but is {name!r}")

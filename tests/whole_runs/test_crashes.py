@@ -16,7 +16,8 @@ import sparkseq as ss
 from sparkseq.engine import run
 from sparkseq.engine.cleanup import gc
 from tests.conftest import ROOT
-from tests.deploy.processes import Process, connect_server, user_environment
+from tests.deploy.connect import connect_server
+from tests.deploy.processes import Process, user_environment
 from tests.engine.helpers import contents
 
 pytestmark = pytest.mark.slow
