@@ -25,7 +25,8 @@ def java_environment() -> dict[str, str]:
             return {"JAVA_HOME": str(beside_python)}
     place = f"in JAVA_HOME ({home})" if home else "on the PATH"
     raise SparkseqError(
-        f"Spark needs Java {OLDEST_JAVA} or newer, and there is {f'Java {found}' if found else 'none'} {place}. "
+        f"Spark needs Java {OLDEST_JAVA} or newer, and there is "
+        f"{f'Java {found}' if found else 'none'} {place}. "
         f"Install it with:\n  {_install_line()}"
     )
 

@@ -76,7 +76,8 @@ class Run:
         if self.given_spark is not None:
             return self.given_spark
         with self._timed("starting Spark"):
-            return get_session()
+            sizes = [file.size for files in self._listings.values() for file in files]
+            return get_session(sum(sizes) if sizes else None)
 
     def list_files(self, pattern: str) -> list[InputFile]:
         """Listed once, so that the fingerprint describes the files that are read."""

@@ -22,6 +22,8 @@ if TYPE_CHECKING:
 
 log = logging.getLogger("sparkseq")
 
+_SHORT_JOB_BYTES = 64 << 20
+
 _JVM_LOG_LEVELS = {
     # One line each for what the user could not tell otherwise: no free executor, or a lost one.
     "scheduler.TaskSchedulerImpl": "WARN",
@@ -53,14 +55,14 @@ def active_session() -> SparkSession | None:
     return None if getattr(session, "is_stopped", False) else session
 
 
-def get_session() -> SparkSession:
-    """The active session, or a new local one."""
+def get_session(input_bytes: int | None = None) -> SparkSession:
+    """The active session, or a new local one. The command line's own is tuned to `input_bytes`."""
     session = active_session()
     if session is None and "DATABRICKS_RUNTIME_VERSION" in os.environ:
         return _builder().getOrCreate()  # the platform's own, which is not ours to set up or stop
     if session is None:
         request = _requests[-1] if _requests else _Request()
-        session = request.started = _start(request)
+        session = request.started = _start(request, input_bytes if _requests else None)
     return session
 
 
@@ -104,7 +106,7 @@ def _submitted() -> bool:
     return "PYSPARK_GATEWAY_PORT" in os.environ
 
 
-def _start(request: _Request) -> SparkSession:
+def _start(request: _Request, input_bytes: int | None) -> SparkSession:
     log.info("starting Spark")
     builder = _builder()
     remote = request.remote or os.environ.get("SPARK_REMOTE")
@@ -116,7 +118,7 @@ def _start(request: _Request) -> SparkSession:
     configured |= Path(os.environ.get("SPARK_HOME", "/"), "conf", "spark-defaults.conf").exists()
     local = launches_jvm and (target.startswith("local") if target else not configured)
 
-    conf = {**(_local_settings(target) if local else {}), **(request.conf or {})}
+    conf = {**(_local_settings(target, input_bytes) if local else {}), **(request.conf or {})}
     if _submitted() and not log.isEnabledFor(logging.DEBUG):
         conf |= _quiet_unless_told(conf)
     if target:
@@ -130,18 +132,22 @@ def _start(request: _Request) -> SparkSession:
         return builder.getOrCreate()
 
 
-def _local_settings(master: str | None) -> dict[str, str]:
+def _local_settings(master: str | None, input_bytes: int | None) -> dict[str, str]:
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     asked = (master or "").partition("[")[2].rstrip("]").partition(",")[0]
     cores = int(asked) if asked.isdigit() else cores
     # Tasks are of a fixed size, so the heap follows the cores and not the input.
     heap_mb = max(1024, min(512 + 640 * cores, _memory_bytes() >> 21))
+    # A young generation of fixed size keeps memory flat; room for Spark's classes spares full collections.
+    java_options = f"-XX:+UseParallelGC -Xms{heap_mb}m -Xmn{heap_mb // 6}m -XX:MetaspaceSize=256m"
+    if input_bytes is not None and input_bytes < _SHORT_JOB_BYTES:
+        java_options += " -XX:TieredStopAtLevel=1"  # the job would end before the optimising compiler pays
     return {
         "spark.app.name": "sparkseq",
         "spark.driver.memory": f"{heap_mb}m",
         "spark.driver.host": "127.0.0.1",
         "spark.driver.bindAddress": "127.0.0.1",
-        "spark.driver.extraJavaOptions": "-XX:+UseParallelGC",
+        "spark.driver.extraJavaOptions": java_options,
         "spark.ui.enabled": "false",
         "spark.ui.showConsoleProgress": "false",
         "spark.sql.shuffle.partitions": str(4 * cores),
