@@ -1,7 +1,12 @@
 """Column names that mean the same in every layer."""
 
+import re
+
 SPLIT = "split"
 TRAIN = "train"
+# A split names a folder, beside the three that the stored format has already.
+SPLIT_NAME = re.compile(r"(?!(?:index|vocabs|quarantine)$)[A-Za-z0-9][A-Za-z0-9_.-]{0,63}")
+SPLIT_NAME_RULE = "up to 64 letters, digits and ._- (not index, vocabs or quarantine), such as 'validation'"
 
 # Hidden columns travel with each row and stay out of what users read.
 HIDDEN_PREFIX = "_ss_"

@@ -73,24 +73,25 @@ WorkDir = str | os.PathLike[str] | None
 OPS: dict[str, type[BuiltinOp]] = {"then": Then}  # every op that a config may name
 
 
-def _fluent(cls: type[BuiltinOp]) -> Callable[..., Pipeline]:
+def _fluent(cls: type[BuiltinOp], *, as_method: bool = False) -> Callable[..., Pipeline]:
     """Lists an op, and makes its function (a source or combiner) or its method.
 
     Required options may also be given by position.
     """
     OPS[cls.op_name()] = cls
+    is_function = cls.starts_node and not as_method
     fields = dataclasses.fields(cls)
     required = [field.name for field in fields if default_of(field) is dataclasses.MISSING]
 
     def add(*args: Any, **options: Any) -> Pipeline:
-        parent, args = (None, args) if cls.starts_node else (args[0]._node, args[1:])
+        parent, args = (None, args) if is_function else (args[0]._node, args[1:])
         with explained(cls.op_name()):
             by_position = dict(zip(required, args, strict=False))
             if len(args) > len(required) or by_position.keys() & options:
                 raise ConfigError(f"give options by name, as in {fields[-1].name}=..., and each once")
             return Pipeline(Node(build(cls, {**by_position, **options}), parent))
 
-    positional = [*([] if cls.starts_node else ["self"]), *required]
+    positional = [*([] if is_function else ["self"]), *required]
     add.__signature__ = inspect.Signature(  # type: ignore[attr-defined]
         [inspect.Parameter(name, inspect.Parameter.POSITIONAL_OR_KEYWORD) for name in positional]
         + [
@@ -146,6 +147,7 @@ class Pipeline:
     split = _fluent(Split)
     assign_split = _fluent(AssignSplit)
     decontaminate = _fluent(Decontaminate)
+    mix = _fluent(Mix, as_method=True)
     train_vocab = _fluent(TrainVocab)
     tokenize = _fluent(Tokenize)
     detokenize = _fluent(Detokenize)
@@ -156,10 +158,6 @@ class Pipeline:
     pack = _fluent(Pack)
     span_corrupt = _fluent(SpanCorrupt)
     tensors = _fluent(Tensors)
-
-    def mix(self, **options: Any) -> Pipeline:
-        """`ss.mix` across the values of the column `by`."""
-        return mix(nodes=[self], **options)
 
     def then(self, op: Op) -> Pipeline:
         """Applies your own subclass of `ss.Op`."""

@@ -14,6 +14,7 @@ def start_session(folder, *, connect):
     master = "local[2,2]"
     builder = SparkSession.builder.remote(master) if connect else SparkSession.builder.master(master)
     settings = {
+        "spark.connect.grpc.binding.address": "127.0.0.1",
         "spark.ui.enabled": "false",
         "spark.ui.showConsoleProgress": "false",
         "spark.log.level": "OFF",

@@ -12,7 +12,7 @@ import pyarrow.parquet as pq
 from sparkseq.engine.tasks import TaskFiles
 from sparkseq.kernels.sizes import row_bytes
 
-BATCH_BYTES = 4 << 20
+KERNEL_INPUT_BYTES = 4 << 20
 FILE_BYTES = 32 << 20
 
 
@@ -22,7 +22,9 @@ def conform(batch: pa.RecordBatch, schema: pa.Schema) -> pa.RecordBatch:
     return pa.RecordBatch.from_arrays(arrays, schema=schema)
 
 
-def even_batches(batches: Iterable[pa.RecordBatch], size: int = BATCH_BYTES) -> Iterator[pa.RecordBatch]:
+def even_batches(
+    batches: Iterable[pa.RecordBatch], size: int = KERNEL_INPUT_BYTES
+) -> Iterator[pa.RecordBatch]:
     """Each batch ends with the row that brings it to `size` bytes."""
     pending: list[pa.RecordBatch] = []
     room = size

@@ -25,7 +25,7 @@ class Gauge(ABC):
 
     @abstractmethod
     def review(self, sums: np.ndarray) -> Iterable[str]:
-        """Warnings, from the sums over all rows."""
+        """Warnings, from the sums over all rows. A DataError stops the run."""
 
 
 @dataclass

@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from sparkseq.columns import BRANCH, POSITION, TRAIN
+from sparkseq.columns import BRANCH, POSITION, TRAIN, stem
 from sparkseq.engine import staging
-from sparkseq.engine.frame import Frame
+from sparkseq.engine.frame import Extent, Frame
 from sparkseq.engine.run import Run
 from sparkseq.engine.shards import ShardPlan
 from sparkseq.engine.sql import F, column, row_hash
@@ -19,6 +19,7 @@ from sparkseq.engine.walk import compile_tree
 from sparkseq.errors import ConfigError
 from sparkseq.plan.output import Output
 from sparkseq.plan.tree import Tree
+from sparkseq.report import review
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame
@@ -46,14 +47,25 @@ def write_table(run: Run, tree: Tree, output: Output) -> dict[str, Any]:
     with run.working(f"writing table {name}"):
         frame.df.orderBy(*order).select(*map(column, frame.schema.columns)).write.saveAsTable(name, mode=mode)
     counts = {
-        "splits": {
-            split: {"rows": e.rows, "examples": None, "tokens": {}} for split, e in frame.extents.items()
-        },
+        "splits": _count_splits(frame),
         "vocabs": {vocab_name: vocab._entry() for vocab_name, vocab in frame.vocabs.items()},
         "ledger": run.ledger_json(with_text=False),
         "warnings": run.warnings,
     }
+    for warning in review({**counts, "pipeline": tree.to_config()}):
+        run.warn(warning)
     return {"table": name, **outcome(counts, True)}
+
+
+def _count_splits(frame: Frame) -> dict[str, dict[str, Any]]:
+    rows = {split: frame.extents.get(split, Extent()).rows for split in frame.schema.splits or [TRAIN]}
+    examples = dict(rows)
+    packed = [name for name, tokens in frame.schema.tokens.items() if tokens.packed_length]
+    segments = packed and f"{stem(packed[0])}_segment_lengths"
+    if segments and segments in frame.schema.columns:
+        counted = frame.df.groupBy(frame.split.alias("name")).agg(F.sum(F.size(column(segments))))
+        examples |= dict(counted.collect())
+    return {split: {"rows": rows[split], "examples": examples[split], "tokens": {}} for split in rows}
 
 
 def in_source_order(run: Run, tree: Tree) -> tuple[Frame, Callable[[], Iterator[pa.RecordBatch]]]:

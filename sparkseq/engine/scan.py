@@ -148,14 +148,13 @@ def _scan_through_spark(run: Run, scan: Scan) -> None:
     for lines, numbers in by_line.items():
         if not numbers:
             continue
-        uris = [literal(uri) for uri in dict.fromkeys(scan.files[number].place.uri for number in numbers)]
-        if len(uris) < len(numbers):
-            raise DataError("'path' names a file twice. To repeat rows, use concat or mix.")
+        uris = [literal(scan.files[number].place.uri) for number in numbers]
+        reader = run.spark.read.options(ignoreCorruptFiles=False, ignoreMissingFiles=False)
         if lines:
             start = F.col("_metadata.file_block_start").alias("start")
-            df = run.spark.read.text(uris, lineSep="\n").select(path, start, F.col("value").cast("binary"))
+            df = reader.text(uris, lineSep="\n").select(path, start, F.col("value").cast("binary"))
         else:
-            whole = run.spark.read.format("binaryFile").load(uris)
+            whole = reader.format("binaryFile").load(uris)
             df = whole.select(path, F.lit(0).cast("bigint").alias("start"), F.col("content").alias("value"))
         work = _Relayed(
             scan.block_parser("", run.preview_rows),

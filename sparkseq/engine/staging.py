@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 import itertools
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
@@ -13,9 +12,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from sparkseq.columns import BRANCH, HIDDEN_PREFIX, KEY, POSITION, SPLIT, TRAIN
+from sparkseq.columns import BRANCH, KEY, POSITION, SPLIT, SPLIT_NAME, SPLIT_NAME_RULE, TRAIN
 from sparkseq.dataset.folder import Folder
 from sparkseq.engine.batching import ScratchWriter
+from sparkseq.engine.blocks import TASK
 from sparkseq.engine.frame import Extent, Frame, Part, add_extents
 from sparkseq.engine.places import literal
 from sparkseq.engine.rowwork import store_rows
@@ -31,10 +31,7 @@ if TYPE_CHECKING:
 
     from sparkseq.engine.run import Run
 
-SPLIT_NAME = re.compile(r"(?!(?:index|vocabs|quarantine)$)[A-Za-z0-9][A-Za-z0-9_.-]{0,63}")
-SPLIT_NAME_RULE = "up to 64 letters, digits and ._- (not index, vocabs or quarantine), such as 'validation'"
 _MOST_SPLITS = 100
-_TASK = HIDDEN_PREFIX + "task"
 
 
 @dataclass
@@ -80,12 +77,12 @@ def number(run: Run, frame: Frame, order: Sequence[Column], name: str) -> Frame:
     folder, stored = store(run, ranged, None, f"rows of {name}", numbered=True)
     rows_of = {shard.index: part.rows for shard, part in stored}
     offsets = [0, *itertools.accumulate(rows_of.get(task, 0) for task in range(max(rows_of, default=0) + 1))]
-    df = read(run, folder, with_field(ranged.arrow, _TASK, pa.int32()), bool(stored))
+    df = read(run, folder, with_field(ranged.arrow, TASK, pa.int32()), bool(stored))
     extents = add_extents(
         {split: extent.moved(offsets[shard.index]) for split, extent in part.extents.items()}
         for shard, part in stored
     )
-    df = df.withColumn(POSITION, F.col(POSITION) + lookup(offsets, F.col(_TASK))).drop(_TASK)
+    df = df.withColumn(POSITION, F.col(POSITION) + lookup(offsets, F.col(TASK))).drop(TASK)
     parts = (Part(name, offsets[-1], "row"),)
     edges = [part.edge_keys for _, part in stored if part.edge_keys]
     tied = any(part.keys_tie for _, part in stored) or any(a[1] == b[0] for a, b in itertools.pairwise(edges))
@@ -114,7 +111,7 @@ def read(run: Run, folder: Folder, schema: pa.Schema, any_files: bool) -> DataFr
 
 class _Writer:
     def __init__(self, schema: pa.Schema, numbered: bool, files: TaskFiles, shard: Shard) -> None:
-        self._schema = with_field(schema, _TASK, pa.int32()) if numbered else schema
+        self._schema = with_field(schema, TASK, pa.int32()) if numbered else schema
         self._task = shard.index if numbered else None
         self._files = ScratchWriter(files, f"{shard.split or 'rows'}-{shard.index:05d}", self._schema)
         self._stored = Stored(names=self._files.names)
@@ -124,7 +121,7 @@ class _Writer:
         numbers = {}
         if self._task is not None:
             numbers[POSITION] = pa.array(np.arange(start, self._stored.rows, dtype=np.int64))
-            numbers[_TASK] = pa.array(np.full(len(batch), self._task, np.int32))
+            numbers[TASK] = pa.array(np.full(len(batch), self._task, np.int32))
             if KEY in batch.schema.names:
                 self._stored.note_keys(batch[KEY])
         batch = with_columns(batch, self._schema, numbers)

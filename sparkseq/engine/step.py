@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from sparkseq.engine.run import Run
 
 ITEM = HIDDEN_PREFIX + "item"
+_MOST_BROADCAST = 1_000_000
 _ITEM_NUMBER = HIDDEN_PREFIX + "item_number"
 
 
@@ -83,6 +84,10 @@ class Step:
     def save(self, df: DataFrame, name: str) -> tuple[DataFrame, int]:
         """Computes and stores a helper table, and counts its rows. Build it from staged frames."""
         return staging.save(self.run, df, name)
+
+    def hinted(self, df: DataFrame, rows: int) -> DataFrame:
+        """A saved table of hashes, to be broadcast in a join if it is small enough."""
+        return df.hint("broadcast") if rows <= _MOST_BROADCAST else df
 
     def gauge(self, frame: Frame, value: Column, gauge: Gauge) -> Frame:
         """Has the next stage measure `value` over all rows, at no job of its own."""

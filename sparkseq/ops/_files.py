@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import re
 from abc import ABC, abstractmethod
+from collections import Counter
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
+from sparkseq.columns import SPLIT
 from sparkseq.engine.ingest import Ingested, ingest
 from sparkseq.engine.listing import InputFile, capture_names, explain_no_match
 from sparkseq.engine.scan import Scan
@@ -79,7 +82,9 @@ class FileSource(BuiltinOp, ABC):
         run.scans[id(self)] = Scan(files, self.parser(files), capture_names(self.path[0]), quarantine)
 
     def compile(self, step: Step) -> Frame:
-        ingested = ingest(step, step.run.scans[id(self)])
+        scan = step.run.scans[id(self)]
+        _check_partition_folders(step, scan)
+        ingested = ingest(step, scan)
         empty = [part.name for part in ingested.frame.parts if not part.rows]
         if empty and not self.allow_empty and not (self.empty_parts_are_usual and ingested.frame.span):
             raise DataError(f"{empty[0]} holds no rows. If that is expected, set allow_empty: true.")
@@ -92,4 +97,18 @@ class FileSource(BuiltinOp, ABC):
             if not found and not self.allow_empty:
                 raise DataError(explain_no_match(pattern))
             files += found
+        for path, times in Counter(file.path for file in files).most_common(1):
+            if times > 1:
+                raise DataError(f"'path' names {path} {times} times. To repeat rows, use concat or mix.")
         return files
+
+
+def _check_partition_folders(step: Step, scan: Scan) -> None:
+    """Folders such as `lang=de/` hold a column that is in none of the files."""
+    found = {pair for file in scan.files for pair in re.findall(r"/(\w+)=([^/]*)(?=/)", file.path)}
+    for name, values in sorted(Counter(name for name, _ in found).items()):
+        if values > 1 and name not in scan.captures:
+            remedy = f"Put {name}={{{name}}} in 'path' to get it."
+            if name == SPLIT:
+                raise DataError(f"the folders' names hold the split, which would be lost. {remedy}")
+            step.warn(f"the column {name!r} is in the folders' names, and is not read. {remedy}")

@@ -9,15 +9,18 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
+import numpy as np
+
 from sparkseq.columns import BRANCH, HIDDEN_PREFIX, ORIGIN, PARTNER, POSITION, SPLIT, is_hidden
 from sparkseq.engine.frame import Frame, Part, widened
+from sparkseq.engine.ledger import Gauge
 from sparkseq.engine.sql import F, column
 from sparkseq.errors import ConfigError, DataError
 from sparkseq.ops._alignment import RecordGauge, ShiftGauge, explain_drift
 from sparkseq.plan.schema import SIDES, Kind
 
 if TYPE_CHECKING:
-    from pyspark.sql import Column, DataFrame
+    from pyspark.sql import DataFrame
 
     from sparkseq.engine.step import Step
 
@@ -45,7 +48,7 @@ def pair_by_position(step: Step, encoder: Frame, decoder: Frame) -> Frame:
     if _are_text(encoder, decoder):
         gauge = ShiftGauge.over(encoder.parts)
         paired = step.gauge(paired, gauge.value(), gauge)
-    return _tidied(replace(paired, partial=partial))
+    return _tidied(step, replace(paired, partial=partial))
 
 
 def pair_by_key(step: Step, encoder: Frame, decoder: Frame, key: Sequence[str]) -> Frame:
@@ -58,7 +61,7 @@ def pair_by_key(step: Step, encoder: Frame, decoder: Frame, key: Sequence[str]) 
     if not (encoder.partial or decoder.partial):
         with step.working("checking the keys"):
             _check_keys(step, encoder, decoder, key)
-    return _tidied(_join(encoder, decoder, key, "inner"))
+    return _tidied(step, _join(encoder, decoder, key, "inner"))
 
 
 def _join(encoder: Frame, decoder: Frame, on: Sequence[str], how: str) -> Frame:
@@ -86,7 +89,22 @@ def _join(encoder: Frame, decoder: Frame, on: Sequence[str], how: str) -> Frame:
     return encoder.with_df(df, extents=extents, vocabs={**decoder.vocabs, **encoder.vocabs})
 
 
-def _tidied(frame: Frame) -> Frame:
+class _SameSplit(Gauge):
+    def measure(self, values: np.ndarray) -> np.ndarray:
+        return np.array([values.sum()], np.int64)
+
+    def review(self, sums: np.ndarray) -> list[str]:
+        if sums[0]:
+            raise DataError(
+                f"merge: the two sides of {sums[0]:,} pairs are in different splits, so held-out text would "
+                "leak. Split after merge, or give only one side a split."
+            )
+        return []
+
+
+def _tidied(step: Step, frame: Frame) -> Frame:
+    if _OTHER + SPLIT in frame.df.columns:
+        frame = step.gauge(frame, (F.col(SPLIT) != F.col(_OTHER + SPLIT)).cast("bigint"), _SameSplit())
     return frame.with_df(
         frame.df.select(*(column(n) for n in frame.df.columns if not n.startswith((_OTHER, RECORD))))
     )
@@ -140,8 +158,7 @@ def _window(frame: Frame, start: int, rows: int) -> DataFrame:
 def _check_keys(step: Step, encoder: Frame, decoder: Frame, key: Sequence[str]) -> None:
     def keys(frame: Frame, side: int) -> DataFrame:
         parts = [column(name).alias(f"key{number}") for number, name in enumerate(key)]
-        origin: Column = F.lit(None).cast("bigint") if "pack" in frame.schema.history else F.col(ORIGIN)
-        return frame.df.select(*parts, F.lit(side).alias("side"), origin.alias("origin"))
+        return frame.df.select(*parts, F.lit(side).alias("side"), F.col(ORIGIN).alias("origin"))
 
     names = [f"key{number}" for number in range(len(key))]
     counted = (

@@ -14,6 +14,14 @@ def splits_option() -> Any:
     return option("The splits that may lose rows. The others come out whole.", (TRAIN,))
 
 
+def refuse_late_split(schema: Schema) -> None:
+    """For an op that is about to share rows out among splits."""
+    schema.refuse_after(
+        ["mix", "window", "pack", "span_corrupt"], "related rows would end up in different splits"
+    )
+    schema.refuse_after(["train_vocab"], "the vocabulary would be trained on held-out rows")
+
+
 def refuse_new_split(schema: Schema, column: str) -> None:
     """For an op that is about to write this column."""
     if column == SPLIT and SPLIT in schema.columns:

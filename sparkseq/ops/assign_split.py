@@ -3,9 +3,8 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
-from sparkseq.columns import SPLIT
+from sparkseq.columns import SPLIT, SPLIT_NAME, SPLIT_NAME_RULE
 from sparkseq.engine.sql import F
-from sparkseq.engine.staging import SPLIT_NAME, SPLIT_NAME_RULE
 from sparkseq.errors import ConfigError
 from sparkseq.ops._splits import refuse_new_split
 from sparkseq.plan.op import BuiltinOp

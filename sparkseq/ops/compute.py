@@ -3,8 +3,10 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
+from sparkseq.columns import SPLIT
 from sparkseq.errors import ConfigError
-from sparkseq.ops._splits import refuse_new_split
+from sparkseq.ops._sequences import refuse_packed, refuse_padded
+from sparkseq.ops._splits import refuse_late_split, refuse_new_split
 from sparkseq.ops._user_sql import row_expression
 from sparkseq.plan.op import BuiltinOp
 from sparkseq.plan.options import option
@@ -31,6 +33,11 @@ class Compute(BuiltinOp):
 
     def check(self, schema: Schema) -> Schema:
         refuse_new_split(schema, self.column)
+        if self.column == SPLIT:
+            refuse_late_split(schema)
+        if self.column in schema.tokens:
+            refuse_packed(schema, [self.column])
+            refuse_padded(schema, [self.column])
         return schema.with_column(self.column, Kind.UNKNOWN)
 
     def compile(self, step: Step, frame: Frame) -> Frame:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, ClassVar
 
-from sparkseq.columns import BRANCH, HIDDEN_PREFIX, POSITION, SPLIT
+from sparkseq.columns import BRANCH, HIDDEN_PREFIX, POSITION, SPLIT, TRAIN
 from sparkseq.engine.sql import F, column, loose
 from sparkseq.errors import ConfigError
 from sparkseq.ops._splits import splits_option
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 _ROW = [POSITION, BRANCH]
 _OVERLAPS = HIDDEN_PREFIX + "overlaps"
-_BROADCAST_ROWS = 1_000_000
+_FLAG = "flag"
 
 _CHINESE_AND_JAPANESE = r"\x{3041}-\x{30fa}\x{3400}-\x{9fff}\x{f900}-\x{faff}\x{20000}-\x{3ffff}"
 _WORD = rf"[{_CHINESE_AND_JAPANESE}]|[^{_CHINESE_AND_JAPANESE}\p{{P}}\p{{Z}}\p{{Cc}}\p{{Cf}}]+"
@@ -76,11 +76,12 @@ class Decontaminate(BuiltinOp):
         columns = frame.schema.text_columns(self.columns)
         droppable = frame.split.isin(*self.splits)
         references = [
-            self._hashes(other.df, self._columns_of(ref, other.schema))
+            self._hashes(other.df, self._columns_of(ref, other.schema), F.lit(True))
             for ref, other in zip(self.against, others, strict=True)
-        ] or [self._hashes(frame.df.where(~droppable), columns)]
-        held = functools.reduce(lambda a, b: a.union(b), references).select("hash")
-        held, hashes = step.save(held.where(F.col("hash") != _hash(F.lit(""))).distinct(), "held-out hashes")
+        ] or [self._hashes(frame.df.where(~droppable | (frame.split != TRAIN)), columns, ~droppable)]
+        held = functools.reduce(lambda a, b: a.union(b), references).where(F.col("hash") != _hash(F.lit("")))
+        # A held-out split that may lose rows gives way to those that may not, and still beats train.
+        held, hashes = step.save(held.groupBy("hash").agg(F.max(_FLAG).alias("stays")), "held-out hashes")
         if not hashes:
             if not step.previewing:
                 step.warn("there is no held-out text to compare with, so no row was dropped.")
@@ -88,13 +89,14 @@ class Decontaminate(BuiltinOp):
 
         # Only hashes and row numbers are joined, and the held-out side is distinct: a sentence that
         # occurs a billion times on both sides multiplies nothing.
-        found = self._hashes(frame.df.where(droppable), columns).join(
-            _hinted(held, hashes), "hash", "left_semi"
+        candidates = self._hashes(frame.df.where(droppable), columns, frame.split == TRAIN)
+        found = candidates.join(step.hinted(held, hashes), "hash", "inner").where(
+            F.col(_FLAG) | F.col("stays")
         )
         found, rows = step.save(found.select(*_ROW).distinct(), "overlapping rows")
         if not rows:
             return frame
-        joined = frame.df.join(_hinted(found.withColumn(_OVERLAPS, F.lit(True)), rows), _ROW, "left")
+        joined = frame.df.join(step.hinted(found.withColumn(_OVERLAPS, F.lit(True)), rows), _ROW, "left")
         frame = step.drop(frame.with_df(joined), {"overlap": F.col(_OVERLAPS)})
         return frame.with_df(frame.df.drop(_OVERLAPS))
 
@@ -110,26 +112,22 @@ class Decontaminate(BuiltinOp):
                 'Name the one to compare with: node.column, or node["column"] in Python.'
             ) from None
 
-    def _hashes(self, df: DataFrame, columns: Sequence[str]) -> DataFrame:
-        """A row for each whole text and each run of words."""
+    def _hashes(self, df: DataFrame, columns: Sequence[str], flag: Column) -> DataFrame:
+        """A row for each whole text and each run of words, with its own row's `flag`."""
         texts = F.array(*(F.coalesce(column(name), F.lit("")) for name in columns))
-        df = df.select(*_ROW, F.explode(texts).alias("text"))
+        df = df.select(*_ROW, flag.alias(_FLAG), F.explode(texts).alias("text"))
         whole = _hash(loose(F.col("text")))
         if not (size := self.ngram):
-            return df.select(*_ROW, whole.alias("hash"))
+            return df.select(*_ROW, _FLAG, whole.alias("hash"))
         # The optimizer cannot see through an explode, so the words are found once, not once a run.
         words = F.transform(F.regexp_extract_all(F.lower("text"), F.lit(_WORD), 0), _hash)
-        df = df.select(*_ROW, "text", F.explode(F.array(words)).alias("words"))
+        df = df.select(*_ROW, _FLAG, "text", F.explode(F.array(words)).alias("words"))
         starts = F.sequence(F.lit(1), F.size("words") - (size - 1))
         runs = F.transform(starts, lambda start: _hash(F.slice("words", start, size)))
         hashes = F.when(F.size("words") >= size, runs).otherwise(F.array().cast("array<bigint>"))
-        return df.select(*_ROW, F.explode(F.concat(F.array(whole), hashes)).alias("hash"))
+        return df.select(*_ROW, _FLAG, F.explode(F.concat(F.array(whole), hashes)).alias("hash"))
 
 
 def _hash(value: Column) -> Column:
     # 64 bits will do: a collision costs one training row and leaks nothing.
     return F.xxhash64(value)
-
-
-def _hinted(df: DataFrame, rows: int) -> DataFrame:
-    return df.hint("broadcast") if rows <= _BROADCAST_ROWS else df

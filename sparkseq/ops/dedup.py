@@ -3,11 +3,13 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, ClassVar
 
-from sparkseq.columns import BRANCH, HIDDEN_PREFIX, POSITION, TRAIN
+from sparkseq.columns import BRANCH, HIDDEN_PREFIX, POSITION, TRAIN, stem
 from sparkseq.engine.sql import F, column, identity_hash, loose
+from sparkseq.errors import ConfigError
+from sparkseq.ops._splits import splits_option
 from sparkseq.plan.op import BuiltinOp
 from sparkseq.plan.options import option
-from sparkseq.plan.schema import Kind, Schema
+from sparkseq.plan.schema import SIDES, Kind, Schema
 
 if TYPE_CHECKING:
     from pyspark.sql import Column
@@ -16,7 +18,6 @@ if TYPE_CHECKING:
     from sparkseq.engine.step import Step
 
 _HIGH, _LOW, _WINNER = (HIDDEN_PREFIX + name for name in ("high", "low", "winner"))
-_MOST_BROADCAST = 1_000_000
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -29,7 +30,7 @@ class Dedup(BuiltinOp):
         "Rows are copies if all these agree. Default: the text columns.", None
     )
     loose: bool = option("Ignores case, punctuation and spacing.", False)
-    splits: tuple[str, ...] = option("The splits that may lose rows.", (TRAIN,))
+    splits: tuple[str, ...] = splits_option()
 
     def check(self, schema: Schema) -> Schema:
         schema.refuse_after(["mix"], "it would undo the up-sampling")
@@ -53,27 +54,24 @@ class Dedup(BuiltinOp):
         repeated, count = step.save(groups.where("copies > 1").drop("copies"), "the repeated rows' hashes")
         if not count:
             return frame
-        joined = hashed.join(
-            F.broadcast(repeated) if count <= _MOST_BROADCAST else repeated, [_HIGH, _LOW], "left"
-        )
+        joined = hashed.join(step.hinted(repeated, count), [_HIGH, _LOW], "left")
         marked = step.drop(frame.with_df(joined), {"duplicate": rank != F.col(_WINNER)}, self.splits)
         return marked.with_df(marked.df.drop(_HIGH, _LOW, _WINNER))
 
     def _columns(self, schema: Schema) -> tuple[str, ...]:
         if self.columns:
             return schema.require(self.columns)
-        if (
-            self.columns is None
-            and schema.tokens
-            and not self.loose
-            and Kind.TEXT not in (schema.columns.get(name) for name in ("text", "encoder", "decoder"))
-        ):
-            return schema.sequence_columns()
-        return schema.text_columns(self.columns)
+        # A side that is tokenized already still tells rows apart.
+        ids = tuple(name for name in schema.tokens if stem(name) not in schema.columns)
+        if self.columns is not None or not ids:
+            return schema.text_columns(self.columns)
+        if self.loose:
+            raise ConfigError("'loose' compares text, but some is tokens now. Move this before tokenize.")
+        return (*(name for name in ("text", *SIDES) if name in schema.columns), *ids)
 
     def _rank(self, frame: Frame) -> Column:
         """The lowest wins: rows that must stay, then held-out rows, then source order."""
-        standing = F.when(~frame.split.isin(*self.splits), 0).when(frame.split != TRAIN, 1).otherwise(2)
+        standing = F.when(~frame.split.isin(*self.splits), 0).when(~frame.split.isin(TRAIN), 1).otherwise(2)
         place = F.shiftleft(standing.cast("bigint"), 60) + F.col(POSITION)
         # A plain number lets Spark aggregate by hash, where a struct makes it sort.
         return F.struct(place.alias("place"), F.col(BRANCH)) if frame.schema.multiplied else place

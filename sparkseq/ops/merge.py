@@ -1,5 +1,6 @@
 from __future__ import annotations
 
+import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, ClassVar, Literal
@@ -107,13 +108,14 @@ class Merge(BuiltinOp):
 
     def _side(self, step: Step, side: str, entries: list[tuple[Ref, Frame]]) -> Frame:
         frames = []
-        for ref, frame in entries:
+        *starts, records = itertools.accumulate((frame.span for _, frame in entries), initial=0)
+        for (ref, frame), before in zip(entries, starts, strict=True):
             if frame.schema.multiplied and not self.key:
                 name = f"the rows made from {frame.parts[0].name if frame.parts else 'nothing'}"
-                if len(entries) == 1:
-                    frame = frame.with_columns(
-                        {RECORD: F.struct(POSITION, F.lit(frame.span).cast("bigint").alias("of"))}
-                    )
+                record = F.struct(
+                    (F.col(POSITION) + before).alias("at"), F.lit(records).cast("bigint").alias("of")
+                )
+                frame = frame.with_columns({RECORD: record})
                 frame = staging.number(step.run, frame, [F.col(POSITION), F.col(BRANCH)], name)
             frames.append(frame.select(self._renaming(side, ref, frame.schema)))
             if frame.partial:  # in a preview, later rows would be out of place

@@ -1,13 +1,11 @@
 from __future__ import annotations
 
-import re
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, ClassVar
+from typing import ClassVar
 
 import pyarrow as pa
 
-from sparkseq.columns import SPLIT
 from sparkseq.engine.listing import InputFile
 from sparkseq.errors import DataError
 from sparkseq.formats.base import UnreadableError
@@ -16,11 +14,6 @@ from sparkseq.ops._fields import check_found_names, declared_schema, named_field
 from sparkseq.ops._files import FileSource
 from sparkseq.plan.options import option
 from sparkseq.plan.schema import Kind, Schema
-
-if TYPE_CHECKING:
-    from sparkseq.engine.frame import Frame
-    from sparkseq.engine.ingest import Ingested
-    from sparkseq.engine.step import Step
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -49,15 +42,3 @@ class ReadParquet(FileSource):
                 raise DataError(f"{files[0].name}: {error}") from None
             check_found_names((name, files[0]) for name in target.names)
         return ParquetParser(target=target, columns=columns, max_line_bytes=self.max_line_bytes)
-
-    def typed(self, step: Step, ingested: Ingested) -> Frame:
-        path = ingested.blocks[0].file.path if ingested.blocks else ""
-        for name in re.findall(r"/(\w+)=[^/]*(?=/)", path):
-            if not any(f"{name}=" in given for given in self.path):
-                remedy = f"Put {name}={{{name}}} in 'path' to get it."
-                if name == SPLIT:
-                    raise DataError(f"{path}: the folders hold the split, which would be lost. {remedy}")
-                step.warn(
-                    f"the partition column {name!r} is in the folders' names, and is not read. {remedy}"
-                )
-        return ingested.frame

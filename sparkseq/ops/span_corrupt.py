@@ -42,6 +42,8 @@ class SpanCorrupt(BuiltinOp):
         at_least(1, mean_span=self.mean_span)
 
     def check(self, schema: Schema) -> Schema:
+        if schema.open and schema.vocabs and not schema.sequence_columns(self.columns):
+            return schema  # checked again once the data has shown its columns
         column = self._column(schema)
         tokens = schema.tokens[column]
         use = schema.vocabs[tokens.vocab or ""]

@@ -7,6 +7,7 @@ from sparkseq.columns import SPLIT, TRAIN
 from sparkseq.engine.frame import GROUP, Extent, add_extents
 from sparkseq.engine.sql import F, column, loose, stable_hash
 from sparkseq.errors import ConfigError, DataError
+from sparkseq.ops._splits import refuse_late_split
 from sparkseq.plan.op import BuiltinOp
 from sparkseq.plan.options import at_least, option
 from sparkseq.plan.schema import SIDES, Kind, Schema
@@ -64,10 +65,7 @@ class Split(BuiltinOp):
             )
 
     def check(self, schema: Schema) -> Schema:
-        schema.refuse_after(
-            ["mix", "window", "pack", "span_corrupt"], "related rows would end up in different splits"
-        )
-        schema.refuse_after(["train_vocab"], "the vocabulary would be trained on held-out rows")
+        refuse_late_split(schema)
         if "swap" in schema.history and schema.multiplied and set(self.by or ()) & set(SIDES):
             raise ConfigError("after swap, splitting by a side parts a pair from its mirror. Split first.")
         self._by(schema)

@@ -3,7 +3,7 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
-from sparkseq.columns import ORIGIN, PARTNER, SPLIT
+from sparkseq.columns import ORIGIN, PARTNER
 from sparkseq.engine.frame import GROUP
 from sparkseq.engine.sql import F, column, loose, stable_hash
 from sparkseq.engine.step import ITEM
@@ -44,7 +44,7 @@ class Swap(BuiltinOp):
     def compile(self, step: Step, frame: Frame) -> Frame:
         if not self.both:
             return frame.with_columns(_mirror(frame))
-        if SPLIT not in frame.df.columns and GROUP not in frame.df.columns:
+        if GROUP not in frame.df.columns:
             frame = frame.with_columns({GROUP: stable_hash("group", [loose(column("encoder"))])})
         frame = step.expand(frame, F.array(F.lit(False), F.lit(True)), growth=2)
         frame = frame.with_columns(

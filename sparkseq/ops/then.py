@@ -24,6 +24,9 @@ if TYPE_CHECKING:
     from sparkseq.engine.run import Run
     from sparkseq.engine.step import Step
 
+# A factory or a notebook can make several classes of one name. Numbering them keeps their steps apart.
+_CLASSES: dict[str, dict[type, int]] = {}
+
 
 @dataclass(frozen=True, kw_only=True)
 class Then(BuiltinOp):
@@ -44,6 +47,10 @@ class Then(BuiltinOp):
         # A class from a notebook or a function cannot be imported by its name.
         then.__dict__["_instance"] = op
         name = f"{type(op).__module__}:{type(op).__qualname__}"
+        if "<locals>" in name or type(op).__module__ == "__main__":
+            namesakes = _CLASSES.setdefault(name, {})
+            number = namesakes.setdefault(type(op), len(namesakes))
+            name += f"#{number}" if number else ""
         then.__init__(op=name, options=given_options(op) or None)  # type: ignore[misc]
         return then
 

@@ -1,6 +1,6 @@
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, ClassVar
 
 from sparkseq.columns import TRAIN
@@ -24,7 +24,6 @@ class Window(BuiltinOp):
     """
 
     is_kernel: ClassVar[bool] = True
-    drops_rows: ClassVar[bool] = True
     multiplies_rows: ClassVar[bool] = True
 
     size: int = option("The most tokens that a window holds.")
@@ -47,6 +46,7 @@ class Window(BuiltinOp):
             )
 
     def check(self, schema: Schema) -> Schema:
+        schema = replace(schema, dropped=schema.dropped or self.drop_short)
         columns = schema.sequence_columns(self.columns)
         if self.columns is None and len(columns) > 1:
             raise ConfigError(

@@ -72,6 +72,7 @@ def test_a_counted_split_takes_whole_groups_and_leaves_a_given_test_set(spark, t
 def test_a_pair_and_its_mirror_share_a_split(spark, tmp_path):
     plan = paired(tmp_path, [f"e{n}" for n in range(100)], [f"d{n}" for n in range(100)])
     rows = list(plan.swap(both=True).split(test=0.3).iterator())
+    assert list(plan.assign_split("train").swap(both=True).split(test=0.3).iterator()) == rows
     assert {row["split"] for row in rows} == {"train", "test"}
     assert len({(row["encoder"][1:], row["split"]) for row in rows}) == 100
 
@@ -85,3 +86,19 @@ def test_splits_may_come_with_the_data(spark, tmp_path):
     }
     with pytest.raises(ss.DataError, match=r"dev\.txt:1: column 'split' holds '\.\./b'"):
         ss.read_text(tmp_path / "in/dev.txt").format("split", "../{text}").write(tmp_path / "bad")
+
+
+def test_dedup_compares_a_side_that_is_tokenized_already(spark, tmp_path):
+    plan = paired(tmp_path, ["a"] * 3, ["x", "y", "x"]).train_vocab(vocab_size=264, model_type="char")
+    assert len(list(plan.tokenize(columns="decoder").dedup().iterator())) == 2
+
+
+def test_a_held_out_split_that_may_lose_rows_is_still_kept_out_of_train(spark, tmp_path):
+    lines = {"train": ["a", "b", "c"], "validation": ["a", "b"], "test": ["a"]}
+    plan = ss.concat([source(tmp_path / name, own).assign_split(name) for name, own in lines.items()])
+    rows = plan.decontaminate(splits=["train", "validation"]).iterator()
+    assert [(row["split"], row["text"]) for row in rows] == [
+        ("train", "c"),
+        ("validation", "b"),
+        ("test", "a"),
+    ]

@@ -1,10 +1,12 @@
 import datetime
 import decimal
+import json
 import subprocess
 import sys
 from dataclasses import dataclass
 
 import pytest
+import yaml
 
 import sparkseq as ss
 from tests.engine.helpers import assert_balances, made_up_pairs, paired, source, step_of
@@ -73,6 +75,16 @@ def test_tables(spark, tmp_path):
         plan.write(tmp_path / "out", shuffle=False)
     with pytest.raises(ss.ConfigError, match=r"read_table.*missing"):
         ss.read_table("missing").write(tmp_path / "none")
+
+
+def test_a_table_gets_counts_and_warnings_too(spark, tmp_path):
+    plan = source(tmp_path / "a", ["x"] * 20 + ["y", "z"]).dedup().compute("text_ids", "array(1, 2)").pack(8)
+    config = yaml.safe_load(plan.to_yaml()) | {"output": {"table": "packed"}}
+    (tmp_path / "job.json").write_text(json.dumps(config))
+    summary = ss.run(tmp_path / "job.json")
+    assert summary["splits"] == {"train": {"rows": 1, "examples": 3, "tokens": {}}}
+    assert "duplicate" in summary["warnings"][0]
+    assert spark.table("packed").collect()[0].text_ids == [1, 2] * 3
 
 
 def test_a_preview_reads_only_the_start_and_says_so(spark, tmp_path):
@@ -162,12 +174,12 @@ print(open("/proc/self/status").read().split("VmHWM:")[1].split()[0])
 
 
 def test_parquet_as_spark_writes_it(spark, tmp_path):
-    df = spark.range(0, 4, 1, 2).selectExpr("string(id) as text", "'test' as split")
+    df = spark.range(0, 4, 1, 2).selectExpr("string(id) as text", "if(id < 2, 'test', 'train') as split")
     df.where("text > '1'").write.parquet(str(tmp_path / "plain"))
     assert [row["text"] for row in ss.read_parquet(tmp_path / "plain").iterator()] == ["2", "3"]
     df.write.partitionBy("split").parquet(str(tmp_path / "parted"))
     with pytest.raises(ss.DataError, match=r"Put split=\{split\} in 'path'"):
-        next(ss.read_parquet(tmp_path / "parted").iterator())
+        next(ss.read_parquet(tmp_path / "parted/split=*").iterator())
     assert next(ss.read_parquet(f"{tmp_path}/parted/split={{split}}").iterator()) == {
         "text": "0",
         "split": "test",

@@ -20,6 +20,27 @@ def pairs():
     return ss.merge(encoder=[ss.read_text("a.en")], decoder=[ss.read_text("a.de")])
 
 
+def tokens(source=None):
+    return (source or ss.read_text("a")).train_vocab(vocab_size=500, extra_ids=9).tokenize()
+
+
+def test_orders_that_are_sound_are_accepted():
+    assert "span_corrupt" in tokens(ss.read_jsonl("a")).span_corrupt().explain()
+    assert "window" in ss.merge(encoder=[tokens().window(4)], decoder=[ss.read_text("b")]).explain()
+
+
+def test_classes_of_one_name_are_different_ops():
+    def made():
+        class Same(ss.Op):
+            def apply(self, df):
+                return df
+
+        return Same()
+
+    first = made()
+    assert pairs().then(first) == pairs().then(first) != pairs().then(made())
+
+
 def test_a_pipeline_is_a_value():
     start = pairs()
     longer = start.dedup()
@@ -58,6 +79,8 @@ def test_building_and_explaining_import_no_pyspark():
             lambda: ss.mix(nodes=[pairs(), pairs().swap()], temperature=2).split(test=0.1),
             "cannot come after mix",
         ),
+        (lambda: tokens().compute("split", "'test'"), "trained on held-out rows"),
+        (lambda: tokens().pack(8).compute("text_ids", "array(1)"), "pack"),
         (lambda: ss.read_text(), "missing option 'path'"),
         (lambda: ss.read_text("a", unit="lines"), "Did you mean 'line'?"),
         (lambda: ss.read_text("a", encoding="utf-9"), "unknown encoding"),
