@@ -4,7 +4,6 @@ import html
 import multiprocessing
 import re
 import shlex
-import socket
 import subprocess
 import sys
 from concurrent.futures import ProcessPoolExecutor
@@ -15,10 +14,10 @@ import sentencepiece
 import yaml
 
 import sparkseq as ss
-from tests.dataset.servers import free_ports
 from tests.deploy import workspace
+from tests.deploy.connect import connect_server
 from tests.deploy.corpus import all_rows, example_pairs, write_pairs
-from tests.deploy.processes import JOBS, PATIENCE, SPARK_HOME, Process, spark_defaults, user_environment
+from tests.deploy.processes import JOBS, PATIENCE
 from tests.deploy.serverless import Refused
 
 pytestmark = pytest.mark.slow
@@ -45,29 +44,12 @@ def sandbox(volumes):
 
 @pytest.fixture(scope="module")
 def server(tmp_path_factory, sandbox):
-    pytest.importorskip("grpc")
-    if not list(SPARK_HOME.glob("jars/spark-connect_*.jar")):
-        pytest.skip("this pyspark comes without a Connect server")
-    folder, (port,) = tmp_path_factory.mktemp("server"), free_ports(1)
+    folder = tmp_path_factory.mktemp("server")
     python = folder / "python"
     python.write_text(f'#!/bin/sh\nexec {sandbox or ""} {shlex.quote(sys.executable)} "$@"\n')
     python.chmod(0o755)
-    binding = {"spark.connect.grpc.binding.address": "127.0.0.1", "spark.connect.grpc.binding.port": port}
-    conf = spark_defaults(folder, **binding, **{"spark.master": "local[2]"})
-    env = user_environment(SPARK_CONF_DIR=conf, SPARK_HOME=str(SPARK_HOME), PYSPARK_PYTHON=str(python))
-    command = [
-        SPARK_HOME / "bin/spark-submit",
-        "--class",
-        "org.apache.spark.sql.connect.service.SparkConnectServer",
-    ]
-
-    def listens():
-        with socket.socket() as probe:
-            return probe.connect_ex(("127.0.0.1", port)) == 0
-
-    with Process(command, folder / "server.log", env) as process:
-        process.wait_until(listens)
-        yield f"sc://127.0.0.1:{port}"
+    with connect_server(folder, python) as url:
+        yield url
 
 
 @pytest.fixture(scope="module")
