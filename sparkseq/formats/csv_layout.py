@@ -58,7 +58,7 @@ def find_layout(
     quoting: bool | None = None,
 ) -> Layout:
     """`head` is the file's start in UTF-8, and `fields` are names that the header must hold."""
-    usual = "\t" if re.search(r"\.(tsv|tab)(\.\w+)?$", name, re.IGNORECASE) else ","
+    usual = usual_delimiter(name)
     if delimiter is None and usual == "\t" and not header:
         delimiter = usual
     candidates = [delimiter] if delimiter else sorted(DELIMITERS, key=lambda each: each != usual)
@@ -84,6 +84,10 @@ def find_layout(
     return layout
 
 
+def usual_delimiter(name: str) -> str:
+    return "\t" if re.search(r"\.(tsv|tab)(\.\w+)?$", name, re.IGNORECASE) else ","
+
+
 def fold(name: str) -> str:
     """What is left of a header name without case, and with spaces and underscores alike."""
     return " ".join(name.replace("_", " ").casefold().split())
@@ -102,9 +106,8 @@ def position(field: str | int, header: Row) -> int:
     found = [i for i, cell in enumerate(header.cells) if cell == field]
     found = found or [i for i, cell in enumerate(header.cells) if fold(cell) == fold(field)]
     if not found:
-        names = [cell.strip()[:40] for cell in header.cells[:30]]
         raise UnreadableError(
-            f"the header has no field {field!r}. {suggest(field, names)} "
+            f"the header has no field {field!r}. {suggest(field, _names(header))} "
             "If the file has no header, set `header: false` and give fields by number.",
             header.line,
         )
@@ -139,12 +142,50 @@ def _sample(head: bytes, delimiter: str, quoting: bool, header: bool) -> Layout:
 def _holding(fields: Sequence[str], layouts: list[Layout]) -> Layout | None:
     wanted = set(map(fold, fields))
     found = [
-        layout.from_row(index)
+        (layout.from_row(index), layout.rows[:index])
         for layout in layouts
         for index, row in enumerate(layout.rows[: MAX_TITLE_ROWS + 1])
         if wanted <= set(map(fold, row.cells))
     ]
-    return min(found, key=lambda each: (each.rows[0].line, -each.width), default=None)
+    if not found:
+        return None
+    table, above = min(found, key=lambda each: (each[0].rows[0].line, -each[0].width))
+    if start := _start_of_table(above, table):
+        missing = next(field for field in fields if fold(field) not in map(fold, start.cells))
+        raise UnreadableError(
+            f"the header has no field {missing!r}. {suggest(missing, _names(start))} "
+            f"If the real header is line {table.rows[0].line}, remove the rows above it.",
+            start.line,
+        )
+    return table
+
+
+def _start_of_table(above: list[Row], table: Layout) -> Row | None:
+    """The first of the rows above a supposed header that look like part of its table, and not a title."""
+    header = table.rows[0]
+    alike = [row for row in above if len(row.cells) == table.width]
+    if table.width == 1:
+        touches = alike and alike[-1].line + 1 == header.line
+        return alike[0] if touches and (len(alike) > 1 or re.fullmatch(r"\w+", alike[0].cells[0])) else None
+    # Spreadsheets pad a title with empty cells.
+    alike = [row for row in alike if _filled(row) > max(1, _filled(header) / 2)]
+    if len(alike) == 1 and table.delimiter != "\t" and not table.is_spaced and _is_phrase(alike[0]):
+        return None
+    return alike[0] if alike else None
+
+
+def _filled(row: Row) -> int:
+    return sum(bool(cell.strip()) for cell in row.cells)
+
+
+def _is_phrase(row: Row) -> bool:
+    """Whether the row is words with punctuation between them, as in `Pairs, second export`."""
+    is_spaced = all(cell.startswith(" ") for cell in row.cells[1:])
+    return is_spaced and any(len(cell.split()) > 1 for cell in row.cells)
+
+
+def _names(header: Row) -> list[str]:
+    return [cell.strip()[:40] for cell in header.cells[:30]]
 
 
 def _below_title(layout: Layout) -> Layout:

@@ -32,6 +32,7 @@ class RowReader:
         """If `wary`, it warns once of a quoted cell in a file where quote marks are text."""
         self._source, self._block, self._layout, self._max_bytes = source, block, layout, max_bytes
         self.width = layout.width  # for the caller to correct, once it has the whole first row
+        self._has_header = header
         self._is_spaced = header and layout.is_spaced
         self._is_wary = wary and not layout.quoting
         self._end = layout.line_end.encode()
@@ -96,6 +97,8 @@ class RowReader:
     def _row(self, line: bytes) -> Iterator[RawRow]:
         layout, start = self._layout, self._block.lines
         if start < layout.rows[0].line:
+            if not self._has_header:
+                self._blanks = range(1, start + 1)
             return
         raw = line.rstrip(b"\r")
         if len(raw) <= self._max_bytes and not raw.replace(layout.delimiter.encode(), b"").strip(b" \t"):

@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 
 from sparkseq.formats.base import ALL_FIELDS, BOOKKEEPING, Block, Parser, UnreadableError
 from sparkseq.formats.batches import Fault, Record, as_map, in_batches, to_batch
-from sparkseq.formats.csv_layout import Layout, Row, find_layout, fold, position
+from sparkseq.formats.csv_layout import Layout, Row, find_layout, fold, position, usual_delimiter
 from sparkseq.formats.csv_rows import RowReader
 from sparkseq.formats.decoding import Decoded
 
@@ -47,6 +47,11 @@ class CsvParser(Parser):
         )
         if not layout.rows:
             return
+        if not self.header and self.delimiter is None and layout.delimiter != usual_delimiter(block.name):
+            block.warnings.append(
+                f"its rows were cut at {layout.delimiter!r}, which is a guess. Set `delimiter` to that if it "
+                "is right, or use read_text if each line is one text."
+            )
         table = _Table(self, source, block, layout)
         if self.columns is None:
             yield from self._all_fields(table, block)

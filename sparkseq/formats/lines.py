@@ -63,7 +63,7 @@ def whole_lines(source: Decoded, block: Block, max_bytes: int, end: bytes = b"\n
                 _refuse_cr_ends(run[: max_bytes + KEPT_BYTES])
                 is_first_line = False
             yield run
-    last = b"".join(pending)
+    last = b"".join(pending).removesuffix(b"\n")  # an editor adds one even where lines end at CR
     if without_marks(last):
         if is_first_line:
             _refuse_cr_ends(last)
@@ -120,8 +120,7 @@ def _refuse_cr_ends(text_without_lf: bytes) -> None:
 
 
 def _warn_of_cr_ends(run: bytes, block: Block) -> None:
-    count = run.count(b"\r", 0, max(0, run.index(b"\n") - 1))
-    if count > 1:
+    if b"\r" in run[: run.index(b"\n")].rstrip(b"\r"):
         block.warnings.append(
             f"line 1 holds carriage returns (CR), which were kept as text. Are they line ends? {_CONVERT}"
         )

@@ -22,6 +22,7 @@ SAME_AS_CLEAN = {
     "pipes": CLEAN.replace(",", "|"),
     "crlf": CLEAN.replace("\n", "\r\n"),
     "cr only": CLEAN.replace("\n", "\r"),
+    "cr only, with a final lf": CLEAN[:-1].replace("\n", "\r") + "\n",
     "cr cr lf": CLEAN.replace("\n", "\r\r\n"),
     "no final newline": CLEAN[:-1],
     "mark": "\ufeff" + CLEAN,
@@ -240,3 +241,42 @@ def test_rows_do_not_depend_on_where_buffers_are_cut(rows, delimiter, end, width
             return error.line, str(error)
 
     assert outcome(chunk_bytes=chunk_bytes) == outcome()
+
+
+def test_an_unusual_guess_without_a_header_gets_a_warning():
+    data = "a|b\nc|d"
+    assert "cut at '|'" in read(CsvParser(header=False), data, name="a.csv").warnings[0]
+    assert read(CsvParser(header=False, delimiter="|"), data, name="a.csv").warnings == []
+    for name, usual in (("a.csv", ","), ("a.tsv", "\t")):
+        assert read(CsvParser(header=False), data.replace("|", usual), name=name).warnings == []
+
+
+@pytest.mark.parametrize(
+    "data",
+    [
+        "kind,body\ntext,hello\nimage,cat\n",
+        "kind,body\nimage,cat\ntext,hello\n",
+        "kind, body\ntext,hello\n",
+        ",kind,body\n0,text,hello\n",
+        "body\ntext\nhello\n",
+    ],
+)
+def test_a_data_row_is_not_taken_for_the_header(data):
+    with pytest.raises(UnreadableError, match=r"no field 'text'.*body") as caught:
+        read(CsvParser(columns=(("text", "text"),)), data)
+    assert caught.value.line == 1
+
+
+@pytest.mark.parametrize(
+    "data", ["Export,,,\nMade on,Monday,,\nid,text,a,b\n1,hello,2,3\n", "My export\ntext\nhello\n"]
+)
+def test_a_title_as_wide_as_the_table_is_skipped(data):
+    assert read(CsvParser(columns=(("text", "text"),)), data).texts == ["hello"]
+
+
+@pytest.mark.parametrize("chunk_bytes", [1, 100])
+def test_leading_empty_cells_of_a_single_column_keep_their_place(chunk_bytes):
+    parser = CsvParser(header=False, columns=(("text", 0),))
+    result = read(parser, "\n\na\nb\n", chunk_bytes=chunk_bytes)
+    assert (result.texts, result.lines) == (["", "", "a", "b"], [1, 2, 3, 4])
+    assert read(parser, "\n\na,x\nb,y\n", chunk_bytes=chunk_bytes).texts == ["a", "b"]

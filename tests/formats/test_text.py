@@ -91,8 +91,12 @@ def test_a_long_cr_only_file_is_refused_for_its_line_ends():
         read(TextParser(max_line_bytes=100), b"a line\r" * 20_000, chunk_bytes=1000)
 
 
-def test_cr_line_ends_before_a_final_lf_get_a_warning():
-    assert "carriage returns" in read(TextParser(), b"one\rtwo\rthree\n").warnings[0]
+@pytest.mark.parametrize("line", ["one\rtwo", "one\rtwo\rthree"])
+@pytest.mark.parametrize("end", ["\n", "\r\n"])
+def test_cr_line_ends_before_a_final_lf_get_a_warning(line, end):
+    result = read(TextParser(), line + end)
+    assert result.texts == [line]
+    assert "carriage returns" in result.warnings[0]
 
 
 @pytest.mark.parametrize("name", COMPRESSORS)
