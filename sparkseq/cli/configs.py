@@ -18,9 +18,10 @@ from sparkseq.cli.command import (
     spark_if_needed,
     whole_number,
 )
-from sparkseq.cli.output import counted, one_line, say, say_json
+from sparkseq.cli.output import one_line, say, say_json
 from sparkseq.cli.progress import progress
 from sparkseq.cli.summary import run_lines
+from sparkseq.figures import count
 
 if TYPE_CHECKING:
     from sparkseq.config.job import Job
@@ -59,7 +60,7 @@ def _check(args: argparse.Namespace) -> None:
 
     with opened_job(args) as job:
         tree = Tree(job.pipeline._node)
-    size = f"{counted(len(tree.steps), 'step')} in {counted(len(tree.chains), 'node')}"
+    size = f"{count(len(tree.steps), 'step')} in {count(len(tree.chains), 'node')}"
     target = job.output and (job.output.path or f"the table {job.output.table}")
     goal = f"writing {one_line(target)}" if target else "and no output yet"
     say(f"{one_line(job.file)} is valid: {size}, {goal}. No data was read.")

@@ -14,9 +14,10 @@ from sparkseq.cli.command import (
     spark_if_needed,
     whole_number,
 )
-from sparkseq.cli.output import counted, one_line, say, say_json, size_text
+from sparkseq.cli.output import one_line, say, say_json
 from sparkseq.cli.progress import progress
 from sparkseq.columns import TRAIN
+from sparkseq.figures import count, file_size
 
 if TYPE_CHECKING:
     from sparkseq.dataset import Dataset
@@ -42,7 +43,7 @@ def _verify(args: argparse.Namespace) -> None:
     if args.json:
         say_json(checked)
     else:
-        files = f"{counted(checked['files'], 'file')}, {size_text(checked['bytes'])}"
+        files = f"{count(checked['files'], 'file')}, {file_size(checked['bytes'])}"
         say(f"{one_line(args.dataset)} matches its manifest: {files}.")
 
 
@@ -65,7 +66,7 @@ def _export(args: argparse.Namespace) -> None:
     if args.json:
         say_json(done)
     else:
-        say(f"Exported {counted(done['records'], 'record')} of {one_line(args.split)} to:")
+        say(f"Exported {count(done['records'], 'record')} of {one_line(args.split)} to:")
         say("\n".join(f"  {one_line(file)}" for file in done["files"]))
 
 
@@ -87,7 +88,7 @@ def _gc(args: argparse.Namespace) -> None:
     if args.json:
         say_json(done)
         return
-    say(f"Removed {size_text(done['bytes'])}:" if done["removed"] else "Nothing to remove.")
+    say(f"Removed {file_size(done['bytes'])}:" if done["removed"] else "Nothing to remove.")
     for path in done["removed"]:
         say(f"  {one_line(path)}")
     for path in done["kept_running"]:

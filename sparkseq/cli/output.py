@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import json
-import math
 import re
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any, TextIO
 
+from sparkseq.dataset.json_ready import json_ready
 from sparkseq.terminal import printable
 
 
@@ -22,7 +22,7 @@ def one_line(value: object) -> str:
 
 
 def say_json(value: Any) -> None:
-    text = json.dumps(_json_ready(value), indent=2, ensure_ascii=not _stdout_is_utf8())
+    text = json.dumps(json_ready(value), indent=2, ensure_ascii=not _stdout_is_utf8())
     print(re.sub("[^\0-~]", _escaped_if_unprintable, text))
 
 
@@ -36,31 +36,9 @@ def aligned(rows: Sequence[Sequence[object]], indent: str = "  ") -> list[str]:
     return [(indent + "  ".join(cells)).rstrip() for cells in zip(*columns, strict=True)]
 
 
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
-
-
-def size_text(size: float) -> str:
-    units = ["bytes", "kB", "MB", "GB", "TB"]
-    while size >= 1000 and len(units) > 1:
-        size, units = size / 1000, units[1:]
-    return f"{size:,.{0 if units[0] == 'bytes' else 1}f} {units[0]}"
-
-
 def _stdout_is_utf8() -> bool:
     return (sys.stdout.encoding or "utf8").lower().replace("-", "") == "utf8"
 
 
 def _escaped_if_unprintable(found: re.Match[str]) -> str:
     return found[0] if found[0].isprintable() else json.dumps(found[0])[1:-1]
-
-
-def _json_ready(value: Any) -> Any:
-    """Columns that ride along may hold dates, bytes or NaN, which JSON cannot."""
-    if isinstance(value, Mapping):
-        return {str(key): _json_ready(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [_json_ready(item) for item in value]
-    if isinstance(value, float):
-        return value if math.isfinite(value) else str(value)
-    return value if value is None or isinstance(value, str | int) else str(value)

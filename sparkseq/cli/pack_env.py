@@ -8,8 +8,9 @@ import shlex
 import sys
 
 from sparkseq.cli.command import Command, add_json_argument
-from sparkseq.cli.output import one_line, say, say_json, size_text
+from sparkseq.cli.output import one_line, say, say_json
 from sparkseq.cli.progress import progress
+from sparkseq.figures import file_size
 
 _UNPACKED_AS = "environment"
 
@@ -46,7 +47,7 @@ def _pack(args: argparse.Namespace) -> None:
         say_json({"path": path, "bytes": size, "packages": packages, "flags": words})
         return
     names = ", ".join(f"{name} {version}" if version else name for name, version in packages.items())
-    say(f"Packed {one_line(path)} ({size_text(size)}): {one_line(names)}.")
+    say(f"Packed {one_line(path)} ({file_size(size)}): {one_line(names)}.")
     say(f"Workers need only {environment.required_python()}. Submit with:\n")
     lines = ["spark-submit --master URL", *map(shlex.join, flags), "jobs/run_pipeline.py CONFIG"]
     say("  " + " \\\n    ".join(map(one_line, lines)))

@@ -9,9 +9,11 @@ from typing import TYPE_CHECKING, Any
 
 from sparkseq.cli.command import Command, whole_number
 from sparkseq.cli.datasets import add_dataset_arguments, opened_dataset
-from sparkseq.cli.output import counted, one_line, say, say_json
+from sparkseq.cli.output import one_line, say, say_json
 from sparkseq.cli.summary import count_lines
 from sparkseq.columns import SPLIT, TRAIN
+from sparkseq.dataset.sources import describe_sides
+from sparkseq.figures import count as counted
 
 if TYPE_CHECKING:
     from sparkseq.dataset import Dataset
@@ -111,15 +113,8 @@ def _row_lines(row: Mapping[str, Any], split: str, full: bool) -> Iterator[str]:
 
 
 def _origin_text(origin: Mapping[str, Any]) -> str:
-    places = [
-        f"{place['file']}, {place['unit']} {place['line']}"
-        if "unit" in place
-        else f"{place['file']}:{place['line']}"
-        for place in (origin, origin.get("partner", {}))
-        if place.get("file") is not None
-    ]
     keys = [f"key {origin['key']}"] if "key" in origin else []
-    return " and ".join(places + keys) or "an unknown origin"
+    return " and ".join(describe_sides(origin) + keys) or "an unknown origin"
 
 
 SHOW = Command(

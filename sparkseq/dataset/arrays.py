@@ -8,8 +8,9 @@ from functools import cached_property
 import numpy as np
 import pyarrow as pa
 
-from sparkseq.dataset.sequences import SequenceColumn, is_list, list_lengths, spread, whole_numbers
+from sparkseq.dataset.sequences import SequenceColumn, is_list, whole_numbers
 from sparkseq.errors import DataError
+from sparkseq.kernels.sequences import lengths_of, ranges
 
 
 @dataclass
@@ -28,11 +29,11 @@ class Tokens:
         values, lengths = whole_numbers(column.tokens(batch), column.name), column.lengths(batch)
         width = column.entry.get("packed_length", 1)
         if "padded" in column.entry:
-            width = int(list_lengths(batch[column.name]).max(initial=1))
+            width = int(lengths_of(batch[column.name]).max(initial=1))
         left = column.entry.get("padded") == "left"
         if not column.packed:
             return cls(values, lengths, lengths, None, width, left)
-        counts = list_lengths(batch[column.segments_column])
+        counts = lengths_of(batch[column.segments_column])
         return cls(values, lengths, column.example_lengths(batch), counts, width, left)
 
     @cached_property
@@ -43,13 +44,13 @@ class Tokens:
     @cached_property
     def positions(self) -> np.ndarray:
         """Of each token within its example."""
-        return spread(np.zeros_like(self.segment_lengths), self.segment_lengths)
+        return ranges(np.zeros_like(self.segment_lengths), self.segment_lengths)
 
     @property
     def segment_ids(self) -> np.ndarray:
         """Of each token's example within its row, from 1."""
         counts = np.ones_like(self.lengths) if self.segment_counts is None else self.segment_counts
-        return np.repeat(spread(np.ones_like(counts), counts), self.segment_lengths)
+        return np.repeat(ranges(np.ones_like(counts), counts), self.segment_lengths)
 
     def grid(self, values: np.ndarray, pad: int, dtype: np.dtype | type | None = None) -> np.ndarray:
         """One item for each token, as [row, place, ...]."""
@@ -60,7 +61,7 @@ class Tokens:
 
 def stored_pad(column: SequenceColumn, batch: pa.RecordBatch) -> int | None:
     """The value that the `pad` op used, if these rows show it."""
-    short = np.flatnonzero(column.lengths(batch) < list_lengths(batch[column.name]))
+    short = np.flatnonzero(column.lengths(batch) < lengths_of(batch[column.name]))
     if not len(short):
         return None
     return batch[column.name][int(short[0])].values[0 if column.entry["padded"] == "left" else -1].as_py()

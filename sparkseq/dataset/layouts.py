@@ -11,8 +11,9 @@ import pyarrow as pa
 from sparkseq.dataset.arrays import Tokens, flat_windows, other_column, stored_pad
 from sparkseq.dataset.order import Side
 from sparkseq.dataset.selection import Selection
-from sparkseq.dataset.sequences import SequenceColumn, is_list, spread, tokenized
+from sparkseq.dataset.sequences import SequenceColumn, is_list, tokenized
 from sparkseq.errors import ConfigError
+from sparkseq.kernels.sequences import ranges
 
 Batch = dict[str, np.ndarray]
 NO_LOSS = -100
@@ -210,8 +211,8 @@ class Causal(HuggingFace):
         edges = np.concatenate([[0], np.cumsum(segment_lengths)])
         values = np.empty(edges[-1], np.int64)
         labels = np.full(edges[-1], NO_LOSS)
-        values[spread(edges[:-1], prompt_lengths)] = prompt
-        answers = spread(edges[:-1] + prompt_lengths, answer_lengths)
+        values[ranges(edges[:-1], prompt_lengths)] = prompt
+        answers = ranges(edges[:-1] + prompt_lengths, answer_lengths)
         values[answers] = labels[answers] = answer
         counts = source.segment_counts
         lengths = segment_lengths if counts is None else np.diff(edges[np.cumsum(counts)], prepend=0)

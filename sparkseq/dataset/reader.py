@@ -15,9 +15,10 @@ from sparkseq.dataset.batches import Batches, Options, integer
 from sparkseq.dataset.combine import combined_manifest
 from sparkseq.dataset.manifest import MANIFEST_NAME, listed_files
 from sparkseq.dataset.shard_reader import Shard, ShardReader, scan
-from sparkseq.dataset.storage import has_wildcard, is_file, join, matching_folders, printable, resolve
+from sparkseq.dataset.storage import has_wildcard, is_file, join, matching_folders, resolve
 from sparkseq.dataset.store import REMEDY, DamagedFile, Store
 from sparkseq.errors import ConfigError, DataError, require, suggest
+from sparkseq.uris import without_secrets
 
 if TYPE_CHECKING:
     from sparkseq.dataset.torch_batches import TorchBatches
@@ -40,11 +41,25 @@ def load(path: Path | Sequence[Path], filesystem: Any = None) -> Dataset:
         is_glob = has_wildcard(root) and not is_file(found, join(root, MANIFEST_NAME))
         roots = matching_folders(found, root) if is_glob else [root]
         if not roots:
-            raise DataError(f"no folder matches {printable(one)}. Check the path.")  # type: ignore[arg-type]
+            raise DataError(f"no folder matches {without_secrets(one)}. Check the path.")  # type: ignore[arg-type]
         stores += [Store(found, root) for root in roots]
     if not stores:
         raise ConfigError("load needs at least one path, but the list is empty.")
+    _refuse_repeats(stores)
     return Dataset(stores)
+
+
+def _refuse_repeats(stores: Sequence[Store]) -> None:
+    seen: dict[str, list[Store]] = {}
+    for store in stores:
+        is_local = store.filesystem.type_name == "local"
+        namesakes = seen.setdefault(os.path.realpath(store.root) if is_local else store.root, [])
+        if any(store.filesystem.equals(other.filesystem) for other in namesakes):
+            raise ConfigError(
+                f"the dataset {without_secrets(store.root)} is named twice, which would repeat its rows. "
+                "Give each one once; a glob may match one that is also listed."
+            )
+        namesakes.append(store)
 
 
 class Dataset:

@@ -7,9 +7,10 @@ from typing import Any
 
 from sparkseq.columns import TRAIN
 from sparkseq.dataset.arrays import each_window
-from sparkseq.dataset.sequences import SequenceColumn, is_list, list_lengths, sequence_columns
+from sparkseq.dataset.sequences import SequenceColumn, is_list, sequence_columns
 from sparkseq.dataset.shard_reader import Shard, scan
 from sparkseq.errors import ConfigError, suggest
+from sparkseq.kernels.sequences import lengths_of
 
 
 class Selection:
@@ -62,5 +63,5 @@ def _window_size(shards: Sequence[Shard], name: str) -> int | None:
         if not is_list(kind) or not is_list(kind.value_type):
             break
         if len(windows := each_window(batch[name])):
-            return int(list_lengths(windows)[0])
+            return int(lengths_of(windows)[0])
     return None

@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from sparkseq.columns import stem
 from sparkseq.errors import DataError
+from sparkseq.kernels.sequences import lengths_of, ranges
 
 
 @dataclass(frozen=True)
@@ -49,12 +49,12 @@ class SequenceColumn:
         """The number of real tokens in each row."""
         if "padded" in self.entry:
             return batch[self.length_column].fill_null(0).to_numpy().astype(np.int64)
-        return list_lengths(batch[self.name])
+        return lengths_of(batch[self.name])
 
     def real(self, batch: pa.RecordBatch) -> np.ndarray:
         """The indices of the real tokens among the flat values of a padded column."""
-        stored, true = list_lengths(batch[self.name]), self.lengths(batch)
-        return spread(np.cumsum(stored) - (true if self.entry["padded"] == "left" else stored), true)
+        stored, true = lengths_of(batch[self.name]), self.lengths(batch)
+        return ranges(np.cumsum(stored) - (true if self.entry["padded"] == "left" else stored), true)
 
     def tokens(self, batch: pa.RecordBatch) -> pa.Array:
         """All real tokens, end to end."""
@@ -83,14 +83,6 @@ def is_list(kind: pa.DataType) -> bool:
     return pa.types.is_list(kind) or pa.types.is_large_list(kind) or pa.types.is_fixed_size_list(kind)
 
 
-def list_lengths(lists: pa.Array) -> np.ndarray:
-    """A null list counts as an empty one."""
-    if _has_plain_offsets(lists):
-        offsets = lists.offsets.to_numpy()
-        return np.subtract(offsets[1:], offsets[:-1], dtype=np.int64)
-    return pc.list_value_length(lists).fill_null(0).to_numpy().astype(np.int64)
-
-
 def list_items(lists: pa.Array) -> pa.Array:
     if _has_plain_offsets(lists):
         offsets = lists.offsets.to_numpy()
@@ -110,9 +102,3 @@ def whole_numbers(values: pa.Array, column: str) -> np.ndarray:
             "Remove the nulls in the pipeline, or read the data with rows()."
         )
     return values.to_numpy()
-
-
-def spread(starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
-    """The ranges [start, start + length), end to end."""
-    ends = np.cumsum(lengths)
-    return np.repeat(starts - ends + lengths, lengths) + np.arange(ends[-1] if len(ends) else 0)

@@ -16,7 +16,8 @@ import pyarrow.parquet as pq
 
 from sparkseq.columns import ORIGINS, is_hidden
 from sparkseq.dataset.manifest import COUNTS, bin_lengths
-from sparkseq.dataset.sequences import SequenceColumn, is_list, list_lengths, sequence_columns
+from sparkseq.dataset.sequences import SequenceColumn, is_list, sequence_columns
+from sparkseq.kernels.sequences import lengths_of
 from sparkseq.kernels.sizes import value_bytes
 
 # A row group is what the reader fetches, checks and shuffles by, so it is small.
@@ -107,7 +108,7 @@ class ShardWriter:
             self._counts["byte_fallback"][column.name] += int(np.count_nonzero(is_byte))
 
     def _add_to_index(self, batch: pa.RecordBatch) -> None:
-        columns = {c.name: pa.array(list_lengths(batch[c.name]), pa.int32()) for c in self._sequences}
+        columns = {c.name: pa.array(lengths_of(batch[c.name]), pa.int32()) for c in self._sequences}
         columns.update({name: batch[name] for name in self._origins})
         self._index.append(pa.RecordBatch.from_pydict(columns))
 

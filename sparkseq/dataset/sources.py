@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from bisect import bisect_right
+from collections.abc import Mapping
 from itertools import accumulate, pairwise
 from typing import Any
 
@@ -12,6 +13,16 @@ import pyarrow.parquet as pq
 from sparkseq.errors import DataError
 
 _SCHEMA = pa.schema([("path", pa.string()), ("unit", pa.string()), ("lines", pa.int64())])
+
+
+def describe_place(place: Mapping[str, Any]) -> str:
+    return ("{file}, {unit} {line}" if "unit" in place else "{file}:{line}").format_map(place)
+
+
+def describe_sides(trace: Mapping[str, Any]) -> list[str]:
+    """The known places of one example of `Dataset.trace`, each once."""
+    sides = (side for side in (trace, trace.get("partner", {})) if side.get("file") is not None)
+    return list(dict.fromkeys(map(describe_place, sides)))
 
 
 class Sources:
@@ -39,7 +50,7 @@ class Sources:
         return place if self._units[index] == "line" else {**place, "unit": self._units[index]}
 
     def describe(self, origin: int) -> str:
-        return "{file}:{line}".format_map(self.locate(origin))
+        return describe_place(self.locate(origin))
 
     def to_parquet(self) -> bytes:
         # A file name need not be UTF-8, but a Parquet string must.

@@ -12,8 +12,8 @@ import pyarrow as pa
 from pyarrow import fs
 
 from sparkseq.errors import ConfigError
+from sparkseq.uris import URI, without_secrets
 
-_URI = re.compile(r"([A-Za-z][A-Za-z0-9+.-]+):/")
 _WILDCARD = re.compile(r"[*?\[]")
 # Hadoop's names for the stores that pyarrow knows by another.
 _SCHEMES = {"s3a": "s3", "s3n": "s3"}
@@ -25,7 +25,7 @@ def resolve(path: str | os.PathLike[str], filesystem: Any = None) -> tuple[fs.Fi
         raise ConfigError(f"expected a path or a URI, but got {path!r}.")
     text = os.fspath(path)
     text = text.rstrip("/") or text
-    uri = _URI.match(text)
+    uri = URI.match(text)
     if filesystem is not None:
         filesystem = _as_arrow(filesystem)
         # pyarrow's own file systems take paths without a scheme.
@@ -42,17 +42,12 @@ def resolve(path: str | os.PathLike[str], filesystem: Any = None) -> tuple[fs.Fi
     try:
         filesystem, root = fs.FileSystem.from_uri(_SCHEMES.get(uri[1], uri[1]) + text[len(uri[1]) :])
     except (pa.ArrowException, OSError, ImportError) as error:
-        reason = str(error).replace(text, printable(text))
+        shown = without_secrets(text)
+        reason = str(error).replace(text[len(uri[1]) :], shown[len(uri[1]) :])
         raise ConfigError(
-            f"cannot open {printable(text)}: {reason}. Pass a pyarrow or fsspec file system as filesystem=."
+            f"cannot open {shown}: {reason}. Pass a pyarrow or fsspec file system as filesystem=."
         ) from None
     return filesystem, root.rstrip("/")
-
-
-def printable(path: str | os.PathLike[str]) -> str:
-    """The path without the password or the options that a URI may hold."""
-    text = os.fspath(path)
-    return re.sub(r"(?<=://)[^/]*:[^/]*@", "", text).partition("?")[0] if _URI.match(text) else text
 
 
 def join(root: str, *names: str) -> str:

@@ -36,11 +36,12 @@ class DamagedFile(DataError):
 
 
 class Store:
-    def __init__(self, filesystem: fs.FileSystem, root: str) -> None:
+    def __init__(self, filesystem: fs.FileSystem, root: str, manifest: dict[str, Any] | None = None) -> None:
+        """`manifest` is one that is not published yet."""
         self._filesystem = filesystem
         self._process = os.getpid()
         self.root = root
-        self.manifest = read_manifest(filesystem, root)
+        self.manifest = manifest or read_manifest(filesystem, root)
 
     @property
     def filesystem(self) -> fs.FileSystem:

@@ -8,7 +8,7 @@ from typing import Any
 
 from sparkseq.columns import TRAIN
 from sparkseq.dataset.sequences import SequenceColumn, sequence_columns
-from sparkseq.report.figures import count, percent
+from sparkseq.figures import count, percent
 from sparkseq.report.steps import StepRecord, step_records
 
 MOST_DROPPED = 0.5
@@ -30,7 +30,8 @@ _ADVICE_BY_REASON = {
     "identical": "Check that the two sides are not the same text. If they may be, set identical: false.",
     "length_ratio": "Check that the sides are aligned, and that 'unit' and 'max_ratio' suit both of them.",
     "no_items": "Check that 'column' names the array that holds the items.",
-    "overlap": "Check that the held-out text is no copy of the training text, or raise 'ngram'.",
+    "overlap": "Check that the held-out text is no copy of the training text, raise 'ngram', or leave "
+    "labels and other shared columns out of 'columns'.",
     "script": "Check that 'script' names each side's scripts, and that the sides are not swapped.",
 }
 _ADVICE_BY_OP = {

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from itertools import groupby
 from typing import Any
 
-from sparkseq.report.figures import count, percent
+from sparkseq.figures import count, percent
 from sparkseq.report.markup import Html, bar, section, tag
 from sparkseq.report.steps import StepRecord
 

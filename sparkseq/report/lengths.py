@@ -9,7 +9,7 @@ from typing import Any
 from sparkseq.columns import TRAIN
 from sparkseq.dataset.manifest import EXACT_LENGTHS
 from sparkseq.dataset.sequences import SequenceColumn
-from sparkseq.report.figures import count, percent
+from sparkseq.figures import count, percent
 from sparkseq.report.markup import Content, Html, at, bar, table, tag
 from sparkseq.report.steps import StepRecord
 

@@ -10,8 +10,8 @@ from typing import Any
 
 from sparkseq.dataset.folder import Folder
 from sparkseq.dataset.sequences import sequence_columns
+from sparkseq.figures import count, duration, file_size, percent
 from sparkseq.report.examples import example_html, shared_folder
-from sparkseq.report.figures import count, duration, file_size, percent
 from sparkseq.report.funnel import funnel
 from sparkseq.report.lengths import column_card
 from sparkseq.report.markup import Content, Html, bar, section, table, tag

@@ -10,13 +10,13 @@ from typing import Any, NamedTuple
 
 import pyarrow as pa
 import pyarrow.compute as pc
-from pyarrow import fs
 
 from sparkseq.columns import SPLIT, TRAIN
 from sparkseq.dataset.folder import Folder
 from sparkseq.dataset.reader import Dataset
 from sparkseq.dataset.sequences import SequenceColumn, is_list, sequence_columns
 from sparkseq.dataset.shard_reader import Shard, ShardReader
+from sparkseq.dataset.sources import describe_sides
 from sparkseq.dataset.store import Store
 from sparkseq.errors import SparkseqError
 from sparkseq.kernels.base import EXAMPLE_ITEMS
@@ -59,23 +59,10 @@ class Example:
     values: list[Value]
 
 
-class _UnpublishedStore(Store):
-    """The files of a manifest that is not in the folder yet."""
-
-    def __init__(self, root: Folder, manifest: dict[str, Any]) -> None:
-        self._folder = root
-        self.root = root.path
-        self.manifest = manifest
-
-    @property
-    def filesystem(self) -> fs.FileSystem:
-        return self._folder.filesystem
-
-
 class Sampler:
     def __init__(self, manifest: dict[str, Any], root: Folder) -> None:
         self._manifest = manifest
-        self._store = _UnpublishedStore(root, manifest)
+        self._store = Store(root.filesystem, root.path, manifest)
         self._dataset = Dataset([self._store])
         self._sequences = {column.name: column for column in sequence_columns(manifest["columns"])}
         self._vocabs: dict[str, Vocab] = {}
@@ -182,10 +169,7 @@ class Sampler:
 
 
 def _origins(trace: dict[str, Any]) -> list[str]:
-    sides = [side for side in (trace, trace.get("partner")) if side and side["file"] is not None]
-    forms = ("{file}, {unit} {line}" if "unit" in side else "{file}:{line}" for side in sides)
-    places = [form.format_map(side) for form, side in zip(forms, sides, strict=True)]
-    return [*dict.fromkeys(places), *([f"key {_shortened(trace['key'])}"] if "key" in trace else [])]
+    return [*describe_sides(trace), *([f"key {_shortened(trace['key'])}"] if "key" in trace else [])]
 
 
 def _is_text(kind: pa.DataType) -> bool:

@@ -15,6 +15,7 @@ import pyarrow as pa
 from pyarrow import fs
 
 from sparkseq.errors import ConfigError, DataError, SparkseqError, require, suggest
+from sparkseq.uris import without_secrets
 from sparkseq.vocab.model_file import ModelFile
 
 HUB_PREFIX = "hf:"
@@ -37,7 +38,7 @@ class Place:
     """A local path or a URI."""
 
     def __init__(self, location: str) -> None:
-        self.location = location
+        self.shown = without_secrets(location)
         if not re.match(r"[A-Za-z][A-Za-z0-9+.-]+://|file:/", location):
             self._filesystem, self._path = (
                 fs.LocalFileSystem(),
@@ -47,7 +48,8 @@ class Place:
         try:
             self._filesystem, self._path = fs.FileSystem.from_uri(re.sub(r"^s3[an]:", "s3:", location))
         except (pa.ArrowException, OSError) as error:
-            raise ConfigError(f"cannot open {location}: {error}") from None
+            reason = str(error).replace(location.partition(":")[2], self.shown.partition(":")[2])
+            raise ConfigError(f"cannot open {self.shown}: {reason}") from None
 
     def is_folder(self) -> bool:
         return self._filesystem.get_file_info(self._path).type == fs.FileType.Directory
@@ -87,13 +89,13 @@ def find(location: str, name: str | None, insist: bool) -> Found:
     try:
         manifest = place.read("/manifest.json") if place.is_folder() else None
         if manifest is not None:
-            return _in_dataset(place, _parse(manifest, f"{location}/manifest.json"), name, insist)
+            return _in_dataset(place, _parse(manifest, f"{place.shown}/manifest.json"), name, insist)
         found = _in_model_folder(place) if place.is_folder() else _in_file(place)
     except OSError as error:
-        raise SparkseqError(f"cannot read the vocabulary {location}: {error}") from None
+        raise SparkseqError(f"cannot read the vocabulary {place.shown}: {error}") from None
     if insist:
         raise ConfigError(
-            f"name={name!r} picks a vocabulary of a written dataset, and {location} is not one."
+            f"name={name!r} picks a vocabulary of a written dataset, and {place.shown} is not one."
         )
     return found
 
@@ -107,13 +109,13 @@ def _in_file(place: Place) -> Found:
     model = place.read()
     if model is None:
         raise ConfigError(
-            f"there is no vocabulary at {place.location}. Give a SentencePiece .model file, "
+            f"there is no vocabulary at {place.shown}. Give a SentencePiece .model file, "
             "a tokenizer.json, a written dataset or hf:ORG/NAME."
         )
     note = place.read(NOTE_SUFFIX)
     if note is not None:
-        return Found(model, entry=_parse(note, place.location + NOTE_SUFFIX))
-    if not place.location.endswith(_TOKENIZER):
+        return Found(model, entry=_parse(note, place.shown + NOTE_SUFFIX))
+    if not place.shown.endswith(_TOKENIZER):
         return Found(model)
     return Found(model, special_pieces=_special_pieces(place, map(place.read_beside, _TOKENIZER_CONFIGS)))
 
@@ -121,38 +123,42 @@ def _in_file(place: Place) -> Found:
 def _in_dataset(place: Place, manifest: dict[str, Any], name: str | None, insist: bool) -> Found:
     entries = manifest.get("vocabs") or {}
     if not entries:
-        raise ConfigError(f"the dataset {place.location} has no vocabulary: it was written without tokenize.")
+        raise ConfigError(f"the dataset {place.shown} has no vocabulary: it was written without tokenize.")
     if len(entries) == 1 and not insist:
         name = next(iter(entries))
     if name is None and "shared" not in entries:
         raise ConfigError(
-            f"the dataset {place.location} has the vocabularies {', '.join(entries)}. Pick one with 'name'."
+            f"the dataset {place.shown} has the vocabularies {', '.join(entries)}. Pick one with 'name'."
         )
     name = name or "shared"
     if name not in entries:
-        raise ConfigError(
-            f"the dataset {place.location} has no vocabulary {name!r}. {suggest(name, entries)}"
-        )
+        raise ConfigError(f"the dataset {place.shown} has no vocabulary {name!r}. {suggest(name, entries)}")
     model = place.read("/" + entries[name]["path"])
     if model is None:
-        raise DataError(f"the dataset {place.location} has lost {entries[name]['path']}. Write it again.")
+        raise DataError(f"the dataset {place.shown} has lost {entries[name]['path']}. Write it again.")
     return Found(model, entry=entries[name])
 
 
 def _in_model_folder(place: Place) -> Found:
     """The file whose ids the model in this folder expects. The SentencePiece one is faster, if it will do."""
-    model = next(filter(None, (place.read("/" + name) for name in _SPM_NAMES)), None)
+    name, model = next(((n, model) for n in _SPM_NAMES if (model := place.read("/" + n))), ("", None))
     tokenizer = place.read("/" + _TOKENIZER)
-    if tokenizer is None:
-        if model is None:
-            raise ConfigError(
-                f"{place.location} holds no manifest.json, {_TOKENIZER} or {_SPM_NAMES[0]}. "
-                "Give a finished dataset, or the path of the vocabulary file itself."
-            )
-        return Found(model)
-    if model is not None and _agree(model, _parse(tokenizer, f"{place.location}/{_TOKENIZER}")):
-        return Found(model)
-    return _in_file(Place(f"{place.location.rstrip('/')}/{_TOKENIZER}"))
+    if tokenizer is not None and (
+        model is None
+        or place.read(f"/{_TOKENIZER}{NOTE_SUFFIX}") is not None
+        or not _agree(model, _parse(tokenizer, f"{place.shown}/{_TOKENIZER}"))
+    ):
+        name, model = _TOKENIZER, tokenizer
+    if model is None:
+        raise ConfigError(
+            f"{place.shown} holds no manifest.json, {_TOKENIZER} or {_SPM_NAMES[0]}. "
+            "Give a finished dataset, or the path of the vocabulary file itself."
+        )
+    note = place.read(f"/{name}{NOTE_SUFFIX}")
+    if note is not None:
+        return Found(model, entry=_parse(note, f"{place.shown}/{name}{NOTE_SUFFIX}"))
+    configs = (place.read("/" + config) for config in _TOKENIZER_CONFIGS)
+    return Found(model, special_pieces=_special_pieces(place, configs))
 
 
 def _agree(model: bytes, tokenizer: dict[str, Any]) -> bool:
@@ -177,7 +183,7 @@ def _agree(model: bytes, tokenizer: dict[str, Any]) -> bool:
 def _special_pieces(place: Place, configs: Iterable[bytes | None]) -> dict[str, str]:
     pieces = {}
     for config in filter(None, configs):
-        for key, token in _parse(config, f"a tokenizer setting beside {place.location}").items():
+        for key, token in _parse(config, f"a tokenizer setting beside {place.shown}").items():
             if key in ("pad_token", "eos_token", "bos_token", "unk_token") and token:
                 pieces[key.replace("_token", "_id")] = token["content"] if isinstance(token, dict) else token
     return pieces

@@ -16,6 +16,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from sparkseq.errors import ConfigError, DataError, SparkseqError
+from sparkseq.uris import without_secrets
 from sparkseq.vocab import files
 from sparkseq.vocab.codec import SPECIAL_IDS, Codec, sentinel_piece
 from sparkseq.vocab.json_codec import JsonCodec
@@ -50,16 +51,14 @@ class Vocab:
         place = files.Place(os.fspath(path))
         try:
             if place.is_folder():
-                raise ConfigError(
-                    f"{place.location} is a folder. Give a file name that ends in {self._suffix}."
-                )
+                raise ConfigError(f"{place.shown} is a folder. Give a file name that ends in {self._suffix}.")
             place.write(self._model)
             if self._facts == self._facts_in_file():
                 place.remove(files.NOTE_SUFFIX)
             else:
                 place.write(json.dumps(self._entry(), indent=2).encode(), files.NOTE_SUFFIX)
         except OSError as error:
-            raise SparkseqError(f"cannot save the vocabulary to {place.location}: {error}") from None
+            raise SparkseqError(f"cannot save the vocabulary to {place.shown}: {error}") from None
 
     def __len__(self) -> int:
         return self._facts["size"]
@@ -139,7 +138,7 @@ class Vocab:
         try:
             vocab = cls(found.model) if found.entry is None else cls._from_entry(found.entry, found.model)
         except DataError as error:
-            raise DataError(f"{location}: {error}") from None
+            raise DataError(f"{without_secrets(location)}: {error}") from None
         named = {role: vocab._codec.find(piece) for role, piece in (found.special_pieces or {}).items()}
         return vocab._with(**named)
 

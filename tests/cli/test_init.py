@@ -176,3 +176,19 @@ def test_the_fields_of_published_files(corpora, path, columns):
         choose_reader(str(corpora / "pairs" / path), [], "utf-8", is_paired=False).options["columns"]
         == columns
     )
+
+
+def test_subfolders_that_are_left_out_are_named(cli):
+    files = [write("corpus/a.txt", EN[:9]), write("corpus/more/b.txt", EN[9:18])]
+    assert "left out (more). To read them too, give the glob 'corpus/**'" in cli("init", "corpus").err
+    assert find_corpus("corpus/**", None).training_sides[0].files == files
+
+
+@pytest.mark.parametrize(
+    ("first", "is_header"),
+    [("en\tde", True), ("Source text\tTarget text", True), ("Good morning\tGuten Morgen", False)],
+)
+def test_the_config_says_what_the_first_row_is_taken_for(cli, first, is_header):
+    text = cli("init", write("a.tsv", [first, *map("\t".join, PAIRS)])).out
+    assert ops_of(text)[0].header == is_header
+    assert ("# The first row is taken as a header" in text) == is_header

@@ -1,5 +1,6 @@
 """Arguments, help, errors and exit codes. Nothing here starts Spark."""
 
+import datetime
 import json
 import logging
 import os
@@ -12,6 +13,7 @@ import pytest
 
 import sparkseq as ss
 from sparkseq.cli import program
+from sparkseq.cli.output import say_json
 from sparkseq.cli.progress import progress
 from tests.conftest import ROOT
 
@@ -178,3 +180,8 @@ def test_a_reader_that_left_causes_no_noise():
     )
     os.close(writing)
     assert (done.returncode, done.stderr) == (141, b"")
+
+
+def test_json_output_spells_values_as_an_export_does(capsys):
+    say_json({"row": [b"\xff", float("nan"), float("-inf"), datetime.datetime(2024, 1, 2, 3, 4)]})
+    assert json.loads(capsys.readouterr().out) == {"row": ["/w==", "NaN", "-Infinity", "2024-01-02T03:04:00"]}

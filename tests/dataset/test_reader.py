@@ -257,3 +257,11 @@ def test_a_rank_reads_little_more_than_its_share_and_holds_far_less(large, size,
         most = max(most, pa.total_allocated_bytes() - before)
     assert 0.2 < meter.bytes_read / sum(file["bytes"] for file in train["files"]) < 0.33
     assert 0 < most < 4 * train["tokens"]["text_ids"] / 10
+
+
+def test_a_dataset_that_is_named_twice_is_refused(tmp_path):
+    root = build(tmp_path / "a", pairs(1))
+    (tmp_path / "link").symlink_to(root)
+    for again in (f"{root}*", root.as_uri(), tmp_path / "link"):
+        with pytest.raises(ss.ConfigError, match="named twice"):
+            ss.load([root, again])

@@ -2,8 +2,8 @@
 
 import pytest
 
+from sparkseq.figures import duration, percent
 from sparkseq.report import review
-from sparkseq.report.figures import duration, percent
 
 IDS = {"type": "list<item: int32>", "sequence": True, "bos": False, "eos": True, "vocab": "shared"}
 

@@ -204,3 +204,26 @@ def test_a_folder_with_both_files_gives_the_ids_of_its_tokenizer_json(tmp_path):
 def test_a_hub_name_can_pick_a_file():
     path = pretrained("xlmr")
     assert Vocab.load("hf:FacebookAI/xlm-roberta-base@main/sentencepiece.bpe.model") == Vocab.load(path)
+
+
+def test_a_model_folder_keeps_its_special_ids(tmp_path):
+    base = trained()
+    base.save(tmp_path / "spiece.model")
+    pieces = base._pieces(range(len(base)))
+    settings = {"eos_token": pieces[700], "pad_token": {"content": pieces[701]}}
+    (tmp_path / "tokenizer_config.json").write_text(json.dumps(settings))
+    assert Vocab.load(tmp_path) == base._with(eos_id=700, pad_id=701)
+    agreeing = {"model": {"vocab": [[piece, 0.0] for piece in pieces]}}
+    (tmp_path / "tokenizer.json").write_text(json.dumps(agreeing))
+    assert Vocab.load(tmp_path) == base._with(eos_id=700, pad_id=701)
+    base._with(eos_id=5).save(tmp_path / "spiece.model")
+    assert Vocab.load(tmp_path) == base._with(eos_id=5)
+
+
+@pytest.mark.parametrize("start", ["unknown://me:secret@", "unknown://me:top/secret@", "file://me:secret@"])
+def test_errors_do_not_show_a_password(start, tmp_path):
+    (tmp_path / "bad.model").write_text("no model")
+    for name in ("missing.model", "bad.model", ""):
+        with pytest.raises((ConfigError, DataError)) as caught:
+            Vocab.load(f"{start}{tmp_path}/{name}")
+        assert "secret" not in str(caught.value) and tmp_path.name in str(caught.value)

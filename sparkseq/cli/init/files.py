@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import glob
+import logging
 import os
 import re
 from dataclasses import dataclass
@@ -15,6 +16,7 @@ FORMATS = {"jsonl": "jsonl", "ndjson": "jsonl", "json": "jsonl", "csv": "csv", "
 
 _NOT_DATA = re.compile(r"\.|_SUCCESS|(licen[cs]e|readme|copying|notice)(\.(md|txt|rst))?$", re.IGNORECASE)
 _SPLIT_WORDS = {TRAIN: "train|training", "validation": "val|valid|validation|dev", "test": "test"}
+_log = logging.getLogger("sparkseq")
 
 
 @dataclass(frozen=True)
@@ -65,6 +67,7 @@ def _side(path: str) -> Side:
         )
     if os.path.isdir(path):
         found = [str(child) for child in Path(path).iterdir()]
+        _warn_of_subfolders(path, found)
     else:
         found = [path] if os.path.exists(path) else glob.glob(path, recursive=True)
     if found == [path] and os.path.isfile(path):
@@ -77,6 +80,17 @@ def _side(path: str) -> Side:
         kinds = ", ".join(sorted({suffix(file) for file in files})[:8])
         raise DataError(f"{path} holds files of several formats ({kinds}). Name a file, or give a glob.")
     return Side(files, path if len(files) == len(found) else files)
+
+
+def _warn_of_subfolders(path: str, found: list[str]) -> None:
+    names = sorted(Path(each).name for each in found if os.path.isdir(each))
+    if names := [name for name in names if not name.startswith(".")]:
+        _log.warning(
+            "the subfolders of %s are left out (%s). To read them too, give the glob '%s'.",
+            path,
+            ", ".join(names[:8] + ["..."] * (len(names) > 8)),
+            os.path.join(glob.escape(path), "**"),
+        )
 
 
 def _paired(side: Side) -> list[Side]:

@@ -128,6 +128,10 @@ def _has_header(layout: Layout, asked: Sequence[str]) -> bool:
     cells = [cell.strip() for cell in layout.rows[0].cells]
     if any(not name.isdecimal() for name in asked):
         return True
+    # Names of several words mostly share one, as in "source text" and "target text"; translations do not.
+    words = [set(cell.casefold().split()) for cell in cells]
+    if layout.delimiter == "\t" and min(map(len, words)) > 1 and not set.intersection(*words):
+        return False
     return all(len(cell) <= 40 and len(cell.split()) <= 4 for cell in cells) and not any(
-        re.search(r"[.!?。]$|^[\d.]+$", cell) for cell in cells
+        re.search(r"[.!?。\uff01\uff1f…]$|^[\d.]+$", cell) for cell in cells
     )

@@ -13,8 +13,8 @@ from sparkseq.cli.init.files import Corpus, Side
 from sparkseq.cli.init.readers import Reader
 from sparkseq.cli.init.sizes import MODEL_TYPE, Lengths, Sizes
 from sparkseq.cli.init.survey import Survey
-from sparkseq.cli.output import counted, size_text
 from sparkseq.engine.listing import capture_names
+from sparkseq.figures import count, file_size
 
 _FIELDS_NAMED = 20
 _PACKED_LENGTHS = (128, 2048)
@@ -22,12 +22,12 @@ _PACKED_LENGTHS = (128, 2048)
 
 def config_text(corpus: Corpus, found: Survey, sizes: Sizes) -> str:
     is_pair = len(sizes.lengths) == 2
-    amount = counted(found.rows, "pair" if is_pair else "text")
+    amount = count(found.rows, "pair" if is_pair else "text")
     if not found.is_whole:
         amount = f"about {round(found.rows, 2 - len(str(found.rows))):,} {'pairs' if is_pair else 'texts'}"
     sources, first_steps = _sources(corpus, found.reader)
     lines = [
-        f"# Written by `sparkseq init` for {amount}, {size_text(found.text_bytes)} of text.",
+        f"# Written by `sparkseq init` for {amount}, {file_size(found.text_bytes)} of text.",
         "# Save it as job.yaml, then: sparkseq run job.yaml",
         "# Relative paths start at the working directory. --set NAME=VALUE overrides a variable.",
         "vars:",
@@ -105,6 +105,10 @@ def _field_notes(reader: Reader) -> list[str]:
     if reader.options.get("header") is False:
         notes.append(
             "The first row looks like data, so fields go by number. If it is a header, set header: true."
+        )
+    elif reader.op == "read_csv":
+        notes.append(
+            "The first row is taken as a header. If it is data, set header: false and number the fields."
         )
     if others := [_yaml(name[:60]) for name in reader.other_fields]:
         more = f" and {len(others) - _FIELDS_NAMED} more" if len(others) > _FIELDS_NAMED else ""

@@ -2,16 +2,14 @@
 
 from __future__ import annotations
 
-import base64
-import datetime
 import json
-import math
 from collections.abc import Iterable, Sequence
 from typing import Any
 
 import pyarrow as pa
 
 from sparkseq.dataset.export.target import Target
+from sparkseq.dataset.json_ready import as_text, json_ready
 from sparkseq.dataset.shard_reader import Shard, scan
 
 # JSON allows these in a string, but many readers end a line at them.
@@ -36,20 +34,5 @@ def _line(record: Any) -> str:
     try:
         text = json.dumps(record, ensure_ascii=False, allow_nan=False, separators=(",", ":"), default=as_text)
     except ValueError:
-        return _line(_spelled_out(record))
+        return _line(json_ready(record))
     return text + "\n"
-
-
-def as_text(value: Any) -> str:
-    if isinstance(value, bytes):
-        return base64.b64encode(value).decode()
-    return value.isoformat() if isinstance(value, datetime.date | datetime.time) else str(value)
-
-
-def _spelled_out(value: Any) -> Any:
-    """With "NaN" and "Infinity" as strings, since JSON has no such numbers."""
-    if isinstance(value, dict):
-        return {key: _spelled_out(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [_spelled_out(item) for item in value]
-    return json.dumps(value) if isinstance(value, float) and not math.isfinite(value) else value

@@ -11,8 +11,9 @@ import pyarrow as pa
 
 from sparkseq.dataset.arrays import is_tensor
 from sparkseq.dataset.batches import integer
-from sparkseq.dataset.export.jsonl import as_text, write_lines
+from sparkseq.dataset.export.jsonl import write_lines
 from sparkseq.dataset.export.target import Target
+from sparkseq.dataset.json_ready import as_text
 from sparkseq.dataset.shard_reader import Shard, scan
 from sparkseq.errors import ConfigError, DataError, suggest
 

@@ -10,8 +10,9 @@ from contextlib import suppress
 import pyarrow as pa
 from pyarrow import fs
 
-from sparkseq.dataset.storage import printable, resolve
+from sparkseq.dataset.storage import resolve
 from sparkseq.errors import ConfigError
+from sparkseq.uris import without_secrets
 
 
 class Target:
@@ -19,7 +20,7 @@ class Target:
         self._filesystem, self.path = resolve(to)
         self._is_local = self._filesystem.type_name == "local"
         if os.fspath(to).endswith("/") or self._type(self.path) == fs.FileType.Directory:
-            raise ConfigError(f"{printable(to)} is a folder. Give the name of a file within it.")
+            raise ConfigError(f"{without_secrets(to)} is a folder. Give the name of a file within it.")
         self._drafts: dict[str, tuple[str, pa.NativeFile]] = {}
 
     @property
