@@ -43,7 +43,7 @@ def files_in(folder):
 def test_only_train_is_shuffled_and_by_the_seed(spark, tmp_path):
     lines = [f"line {n}" for n in range(3000)]
     plan = source(tmp_path / "a", lines).split(test=0.5)
-    first, other = (plan.write(tmp_path / f"out{seed}", seed=seed, shard_bytes=30_000) for seed in (0, 1))
+    first, other = (plan.write(tmp_path / f"out{seed}", seed=seed, shard_bytes=40_000) for seed in (0, 1))
     held_out = [row["text"] for row in first.rows("test")]
     assert held_out == [line for line in lines if line in set(held_out)]
     assert sorted(texts(first) + held_out) == sorted(lines)
