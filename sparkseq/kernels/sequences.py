@@ -73,6 +73,9 @@ class Sequences(NamedTuple):
 
 def lengths_of(lists: pa.Array) -> np.ndarray:
     """A null list counts as an empty one."""
+    if isinstance(lists, pa.ListArray) and len(lists) and not lists.null_count:
+        offsets = lists.offsets.to_numpy()  # several times quicker on the reader's small batches
+        return np.subtract(offsets[1:], offsets[:-1], dtype=np.int64)
     return pc.list_value_length(lists).fill_null(0).to_numpy().astype(np.int64)
 
 
