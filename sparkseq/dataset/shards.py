@@ -76,7 +76,8 @@ class ShardWriter:
             "file": file,
             "examples": self._examples,
             **{name: dict(counts) for name, counts in self._counts.items()},
-            "lengths": {name: sorted(counts.items()) for name, counts in self._lengths.items()},
+            # As bytes, since the driver holds those of all shards at once.
+            "lengths": {n: np.array(sorted(c.items()), np.int64).tobytes() for n, c in self._lengths.items()},
             "longest": self._longest,
         }
 

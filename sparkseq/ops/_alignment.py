@@ -51,13 +51,16 @@ class ShiftGauge(Gauge):
     """Warns of a stretch where the lengths stop agreeing, although the counts are equal."""
 
     width: int
+    buckets: int
     parts: tuple[Part, ...]
 
     @classmethod
-    def over(cls, parts: tuple[Part, ...]) -> ShiftGauge:
+    def over(cls, parts: tuple[Part, ...], size: int) -> ShiftGauge:
         rows = sum(part.rows for part in parts)
         named = parts if len(parts) <= _GAUGE_BUCKETS else (Part("the encoder side", rows, "row"),)
-        return cls(max(_GAUGE_ROWS, math.ceil(rows / _GAUGE_BUCKETS)), named)
+        # Every task sends its sums to the driver, so beyond 64 GiB of text there are fewer.
+        buckets = min(max((1 << 46) // max(size, 1), 16), _GAUGE_BUCKETS)
+        return cls(max(_GAUGE_ROWS, math.ceil(rows / buckets)), buckets, named)
 
     def value(self) -> Column:
         bucket = F.floor(F.col(POSITION) / self.width)
@@ -66,9 +69,7 @@ class ShiftGauge(Gauge):
     def measure(self, values: np.ndarray) -> np.ndarray:
         x, y = (values >> 8) & 255, values & 255
         terms = ((x > 0) & (y > 0)) * np.stack([np.ones_like(x), x, y, x * x, y * y, x * y])
-        return np.stack([np.bincount(values >> 16, term, _GAUGE_BUCKETS) for term in terms], 1).astype(
-            np.int64
-        )
+        return np.stack([np.bincount(values >> 16, term, self.buckets) for term in terms], 1).astype(np.int64)
 
     def review(self, sums: np.ndarray) -> Iterable[str]:
         agreement = np.where(sums[:, 0] >= _GAUGE_ROWS * 0.6, _correlation(sums), np.nan)

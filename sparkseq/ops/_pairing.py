@@ -46,7 +46,7 @@ def pair_by_position(step: Step, encoder: Frame, decoder: Frame) -> Frame:
         apart = F.when(own["of"] == other["of"], (own != other).cast("bigint"))
         paired = step.gauge(paired, apart, RecordGauge())
     if _are_text(encoder, decoder):
-        gauge = ShiftGauge.over(encoder.parts)
+        gauge = ShiftGauge.over(encoder.parts, paired.total.bytes)
         paired = step.gauge(paired, gauge.value(), gauge)
     return _tidied(step, replace(paired, partial=partial))
 
