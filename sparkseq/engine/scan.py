@@ -149,6 +149,8 @@ def _scan_through_spark(run: Run, scan: Scan) -> None:
         if not numbers:
             continue
         uris = [literal(scan.files[number].place.uri) for number in numbers]
+        if len(set(uris)) < len(uris):
+            raise DataError("'path' names a file twice. To repeat rows on this scheme, use concat or mix.")
         reader = run.spark.read.options(ignoreCorruptFiles=False, ignoreMissingFiles=False)
         if lines:
             start = F.col("_metadata.file_block_start").alias("start")

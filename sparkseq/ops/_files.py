@@ -84,6 +84,9 @@ class FileSource(BuiltinOp, ABC):
     def compile(self, step: Step) -> Frame:
         scan = step.run.scans[id(self)]
         _check_partition_folders(step, scan)
+        for path, times in Counter(file.path for file in scan.files).most_common(1):
+            if times > 1:
+                step.warn(f"'path' names {path} {times} times, so its rows are repeated")
         ingested = ingest(step, scan)
         empty = [part.name for part in ingested.frame.parts if not part.rows]
         if empty and not self.allow_empty and not (self.empty_parts_are_usual and ingested.frame.span):
@@ -97,9 +100,6 @@ class FileSource(BuiltinOp, ABC):
             if not found and not self.allow_empty:
                 raise DataError(explain_no_match(pattern))
             files += found
-        for path, times in Counter(file.path for file in files).most_common(1):
-            if times > 1:
-                raise DataError(f"'path' names {path} {times} times. To repeat rows, use concat or mix.")
         return files
 
 

@@ -99,12 +99,15 @@ def test_sides_that_are_tokenized_already_keep_their_vocabularies(spark, tmp_pat
     assert [row["decoder_ids"] for row in rows] == dataset.vocab("de").encode(texts["de"], add_eos=True)
 
 
-def test_sides_in_different_splits_and_a_file_named_twice_are_refused(spark, tmp_path):
+def test_sides_in_different_splits_are_refused(spark, tmp_path):
     sides = [source(tmp_path / name, ["x"]).assign_split(name) for name in ("train", "test")]
     with pytest.raises(ss.DataError, match="different splits"):
         ss.merge(encoder=[sides[0]], decoder=[sides[1]]).write(tmp_path / "out")
-    with pytest.raises(ss.DataError, match="test 2 times"):
-        next(ss.read_text([tmp_path / "t*", tmp_path / "test"]).iterator())
+
+
+def test_a_file_named_twice_gets_a_warning(spark, tmp_path):
+    twice = ss.read_text([write_lines(tmp_path / "a.txt", ["x"]), tmp_path / "*.txt"])
+    assert "a.txt 2 times" in twice.write(tmp_path / "out").manifest["warnings"][0]
 
 
 def keyed(spark, rows, schema="id int, text string, `no.te` string"):
