@@ -39,6 +39,7 @@ class Bench:
         for name in contenders * self.repeats.get(data, self.repeats["small"]):
             third = self._tokens_per_byte(data, kind) if name == "spark_floor" else self.model(kind)
             runs[name].append(self.once(name, *self.inputs[data], third, self.out))
+            print(f"    {data} {kind} {name}: {runs[name][-1]}", file=sys.stderr, flush=True)
             if name not in ("sparkseq_full", "spark_floor"):
                 found = checksum(self.out)
                 if self.checksums.setdefault((same_ids_as or data, kind), found) != found:

@@ -81,9 +81,10 @@ def spark_floor(encoder: str, decoder: str, tokens_per_byte: str, out: str) -> N
     """Reads the text and writes as many integers: no pairing, tokenizing or shuffle."""
     from pyspark.sql import functions as F
 
+    spark = _session()
     start = F.pmod(F.hash("value"), F.lit(15_000))
     count = F.round(F.octet_length("value") * float(tokens_per_byte)).cast("int")
-    _session().read.text([encoder, decoder]).select(F.sequence(start, start + count - 1)).write.parquet(out)
+    spark.read.text([encoder, decoder]).select(F.sequence(start, start + count - 1)).write.parquet(out)
 
 
 def bare_spark() -> None:
