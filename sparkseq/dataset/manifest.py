@@ -39,9 +39,8 @@ def summarize_split(summaries: Iterable[dict[str, Any]], columns: dict[str, dict
     lengths: dict[str, Counter[int]] = {name: Counter() for name in names}
     for shard in shards:
         for name in names:
-            lengths[name].update(
-                dict(np.frombuffer(shard["lengths"][name], np.int64).reshape(-1, 2).tolist())
-            )
+            pairs = np.frombuffer(shard["lengths"][name], np.int64).tolist()
+            lengths[name].update(dict(zip(pairs[::2], pairs[1::2], strict=True)))
     return {
         "rows": sum(shard["file"]["rows"] for shard in shards),
         "examples": sum(shard["examples"] for shard in shards),
