@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
 
-from sparkseq.engine.sql import F
+from sparkseq.engine.sql import F, arrow_call
 from sparkseq.errors import ConfigError
 from sparkseq.kernels.enumerate import enumerate_lists
 from sparkseq.vocab import Vocab
@@ -39,12 +38,14 @@ def tokenize(
     encode, kind = (
         (Vocab.encode, "array<int>") if output == "ids" else (Vocab._encode_pieces, "array<string>")
     )
-    return _call("tokenize", kind, lambda texts: encode(loaded, texts, add_bos=add_bos, add_eos=add_eos), col)
+    return arrow_call(
+        "tokenize", kind, lambda texts: encode(loaded, texts, add_bos=add_bos, add_eos=add_eos), col
+    )
 
 
 def detokenize(col: Column | str, vocab: Vocab | str | os.PathLike[str]) -> Column:
     """An array of ids to text. Control tokens such as eos leave no text."""
-    return _call("detokenize", "string", _loaded(vocab).decode, col)
+    return arrow_call("detokenize", "string", _loaded(vocab).decode, col)
 
 
 def sequence_enumerate(col: Column | str, win_size: int, pad_value: int = 0) -> Column:
@@ -71,7 +72,7 @@ def sequence_enumerate(col: Column | str, win_size: int, pad_value: int = 0) -> 
     # A UDF has one return type, and a column's type is not known here. So the kernel makes windows of
     # places in the array, and Spark looks the values up: they never pass through pandas and its floats.
     length = F.when(values.isNull(), 0).otherwise(F.size(values))
-    places = _call("sequence_enumerate", "array<array<int>>", place_windows, length, F.typeof(values))
+    places = arrow_call("sequence_enumerate", "array<array<int>>", place_windows, length, F.typeof(values))
     narrowest = next(name for name, kind in _INTEGERS.items() if _holds(kind, pad_value))
     pad = F.lit(int(pad_value)).cast(narrowest)
 
@@ -91,19 +92,3 @@ def _holds(kind: pa.DataType, value: int) -> bool:
 
 def _loaded(vocab: Vocab | str | os.PathLike[str]) -> Vocab:
     return vocab if isinstance(vocab, Vocab) else Vocab.load(vocab)
-
-
-def _call(name: str, return_type: str, kernel: Callable[..., pa.Array], *columns: Column | str) -> Column:
-    """Runs a function of Arrow arrays; through pandas only before Spark 4.1."""
-
-    def on_arrow(*arrays: Any) -> Any:
-        return kernel(*arrays)
-
-    def on_pandas(*series: Any) -> Any:
-        return kernel(*map(pa.Array.from_pandas, series)).to_pandas()
-
-    has_arrow = hasattr(F, "arrow_udf")
-    function = on_arrow if has_arrow else on_pandas
-    make_udf: Any = F.arrow_udf if has_arrow else F.pandas_udf
-    function.__name__, function.__annotations__ = name, {}  # Spark would read the annotations
-    return make_udf(function, return_type)(*columns)

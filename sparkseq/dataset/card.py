@@ -27,7 +27,8 @@ def data_card(manifest: dict[str, Any]) -> str:
         "",
         "# A dataset prepared by sparkseq",
         "",
-        "`manifest.json` lists the files and the pipeline. `report.html` shows what each step did.",
+        f"The files are in `{manifest['attempt']}`. `manifest.json` lists them, and the pipeline.",
+        "`report.html` shows what each step did.",
         "",
         *_table(
             ["split", "rows", "examples", "tokens"],

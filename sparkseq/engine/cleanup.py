@@ -56,6 +56,5 @@ def _leftovers(root: Folder, silence: float, spark: SparkSession | None) -> tupl
         leftovers = [place for place in leftovers if place.path != (root / manifest["attempt"]).path]
     if not running:
         leftovers += drafts + [root / SCRATCH / MEMORY] * bool((root / SCRATCH / MEMORY).entries())
-        if manifest is not None:
-            refresh_pages(root, manifest)
+        refresh_pages(root)
     return leftovers, running

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 from typing import Any
 
+from sparkseq.dataset.attempts import current_manifest
 from sparkseq.dataset.card import data_card
 from sparkseq.dataset.folder import Folder
 from sparkseq.report import render_report
 
 CARD_NAME = "README.md"
 REPORT_NAME = "report.html"
+_MOST_TRIES = 10
 
 
 def write_pages(root: Folder, manifest: dict[str, Any]) -> None:
@@ -17,7 +19,12 @@ def write_pages(root: Folder, manifest: dict[str, Any]) -> None:
     root.publish(CARD_NAME, data_card(manifest).encode())
 
 
-def refresh_pages(root: Folder, manifest: dict[str, Any]) -> None:
-    """Mends pages that a crashed or overlapping attempt left pointing at its own files."""
-    if manifest["attempt"].encode() not in (root.read(CARD_NAME) or b""):
+def refresh_pages(root: Folder) -> None:
+    """Mends pages that a crashed or overlapping attempt left describing its own files."""
+    # Another attempt may commit while these are written, so whoever writes them looks once more.
+    for _ in range(_MOST_TRIES):
+        manifest = current_manifest(root)
+        pages = (root.read(name) or b"" for name in (CARD_NAME, REPORT_NAME))
+        if manifest is None or all(manifest["attempt"].encode() in page for page in pages):
+            return
         write_pages(root, manifest)

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, Any
+
+import pyarrow as pa
 
 from sparkseq.columns import BRANCH, POSITION
 from sparkseq.errors import require
+from sparkseq.kernels.loose import loosen
 
 if TYPE_CHECKING:
     from pyspark.sql import Column
@@ -31,6 +34,7 @@ else:
 __all__ = [
     "F",
     "T",
+    "arrow_call",
     "column",
     "content_hash",
     "identity_hash",
@@ -47,11 +51,28 @@ def column(name: str) -> Column:
     return F.col("`" + name.replace("`", "``") + "`")
 
 
+def arrow_call(
+    name: str, return_type: str, kernel: Callable[..., pa.Array], *columns: Column | str
+) -> Column:
+    """Runs a function of Arrow arrays; through pandas only before Spark 4.1."""
+
+    def on_arrow(*arrays: Any) -> Any:
+        return kernel(*arrays)
+
+    def on_pandas(*series: Any) -> Any:
+        return kernel(*map(pa.Array.from_pandas, series)).to_pandas()
+
+    has_arrow = hasattr(F, "arrow_udf")
+    function = on_arrow if has_arrow else on_pandas
+    make_udf: Any = F.arrow_udf if has_arrow else F.pandas_udf
+    function.__name__, function.__annotations__ = name, {}  # Spark would read the annotations
+    return make_udf(function, return_type)(*columns)
+
+
 def loose(text: Column) -> Column:
     """Text without case, punctuation, spacing and invisible characters."""
-    # Spaces and a-z are settled first, because Java is slow to test a character against Unicode classes.
-    unspaced = F.replace(F.lower(text), F.lit(" "), F.lit(""))
-    return F.regexp_replace(unspaced, r"[[^a-z]&&[\p{P}\p{Z}\p{Cc}\p{Cf}]]", "")
+    # Even with the trip to Python, this takes under half the time of Spark's `regexp_replace`.
+    return arrow_call("loose", "binary", loosen, text.cast("binary")).cast("string")
 
 
 def stable_hash(purpose: str, values: Iterable[Column]) -> Column:

@@ -52,7 +52,7 @@ def write_dataset(run: Run, tree: Tree, output: Output, root: Folder) -> tuple[d
         existing = None
     if existing and existing["fingerprint"] == fingerprint:
         if attempts.is_whole(root, existing):
-            refresh_pages(root, existing)
+            refresh_pages(root)
             return existing, False
     elif existing and not output.overwrite:
         reason = _difference(existing, _pipeline(tree), unknown)
@@ -89,7 +89,7 @@ def _attempt(run: Run, tree: Tree, output: Output, root: Folder, fingerprint: st
                 committing = True
                 write_pages(root, manifest)
                 root.publish(MANIFEST_NAME, content)
-                refresh_pages(root, attempts.current_manifest(root) or manifest)
+                refresh_pages(root)
             return json.loads(content)
         except BaseException:
             with contextlib.suppress(Exception):
@@ -97,7 +97,7 @@ def _attempt(run: Run, tree: Tree, output: Output, root: Folder, fingerprint: st
                 if current is None or current["attempt"] != f"{attempts.DATA}/{run.attempt}":
                     data.remove()
                     if current:
-                        refresh_pages(root, current)
+                        refresh_pages(root)
             raise
         finally:
             run.clean_up()

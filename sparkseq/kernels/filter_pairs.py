@@ -12,12 +12,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from sparkseq.kernels.base import Kernel, Tally
-from sparkseq.kernels.characters import SPACES, Characters, run_starts
+from sparkseq.kernels.characters import SIGNIFICANT, SPACES, Characters, run_starts
 from sparkseq.kernels.reasons import drop_for_reasons
 
 SHORTEST_REPEAT, LONGEST_REPEAT = 3, 50
 
-_SIGNIFICANT = r"[^\p{P}\p{Z}\p{Cc}\p{Cf}]"
 _UNSPACED = "".join(
     rf"\p{{{script}}}"
     for script in ("Han", "Hiragana", "Katakana", "Thai", "Lao", "Khmer", "Myanmar", "Tibetan")
@@ -50,7 +49,7 @@ class PairsKernel(Kernel):
     def _reasons(self, batch: pa.RecordBatch) -> Iterator[tuple[str, np.ndarray]]:
         texts = [batch[name].fill_null("") for name in self.columns]
         sides = [Characters.of(pc.utf8_lower(side)) for side in texts]
-        loose = [side.keep(side.matching(_SIGNIFICANT)) for side in sides]
+        loose = [side.keep(side.matching(SIGNIFICANT)) for side in sides]
         if self.identical:
             yield "identical", _identical(*loose)
         if self.markup:

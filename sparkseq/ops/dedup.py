@@ -1,6 +1,6 @@
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, ClassVar
 
 from sparkseq.columns import BRANCH, HIDDEN_PREFIX, POSITION, TRAIN, stem
@@ -42,19 +42,21 @@ class Dedup(BuiltinOp):
         return ("stage", "find the repeated 128-bit hashes", "join them back, and mark the later copies")
 
     def compile(self, step: Step, frame: Frame) -> Frame:
-        frame = step.stage(frame)
         values = [
             loose(column(name)) if self.loose and frame.schema.columns[name] is Kind.TEXT else column(name)
             for name in self._columns(frame.schema)
         ]
-        hashed = frame.df.withColumns(dict(zip((_HIGH, _LOW), identity_hash("dedup", values), strict=True)))
+        hashed = frame.with_columns(dict(zip((_HIGH, _LOW), identity_hash("dedup", values), strict=True)))
+        # Stored with the rows, the hashes are computed once, and are grouped without reading any text.
+        if not frame.staged:
+            frame = hashed = step.stage(hashed)
         rank = self._rank(frame)
         # Only hashes are shuffled, and each task folds its own copies first, so skew costs nothing.
-        groups = hashed.groupBy(_HIGH, _LOW).agg(F.min(rank).alias(_WINNER), F.count("*").alias("copies"))
+        groups = hashed.df.groupBy(_HIGH, _LOW).agg(F.min(rank).alias(_WINNER), F.count("*").alias("copies"))
         repeated, count = step.save(groups.where("copies > 1").drop("copies"), "the repeated rows' hashes")
         if not count:
-            return frame
-        joined = hashed.join(step.hinted(repeated, count), [_HIGH, _LOW], "left")
+            return replace(frame, df=frame.df.drop(_HIGH, _LOW))
+        joined = hashed.df.join(step.hinted(repeated, count), [_HIGH, _LOW], "left")
         marked = step.drop(frame.with_df(joined), {"duplicate": rank != F.col(_WINNER)}, self.splits)
         return marked.with_df(marked.df.drop(_HIGH, _LOW, _WINNER))
 

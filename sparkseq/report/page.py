@@ -157,5 +157,6 @@ def _footer(manifest: dict[str, Any], folder: str) -> Html:
         "footer",
         tag("p", "Origins are relative to ", tag("bdi.origin", folder, dir="ltr")) if folder else None,
         tag("p", "Fingerprint ", tag("code", manifest["fingerprint"])),
+        tag("p", "Files in ", tag("code", manifest["attempt"])),
         tag("p", versions),
     )

@@ -10,6 +10,7 @@ from typing import Any
 import pyarrow as pa
 
 from sparkseq.errors import require
+from sparkseq.vocab import json_cuts
 from sparkseq.vocab.codec import Codec
 from sparkseq.vocab.ragged import Ragged, spans, text_buffers
 
@@ -65,13 +66,25 @@ class JsonCodec(Codec):
         encoder.encode_special_tokens = True
         return encoder
 
+    @cached_property
+    def _can_cut(self) -> bool:
+        return json_cuts.can_cut(json.loads(self._text))
+
     def encode(self, texts: pa.Array) -> Ragged:
-        encode = getattr(self._encoder, "encode_batch_fast", self._encoder.encode_batch)
-        parts = []
-        for start, stop in spans(text_buffers(texts)[1], CHUNK_BYTES):
-            rows = encode(texts[start:stop].to_pylist(), add_special_tokens=False)
-            parts.append(Ragged.from_lists([row.ids for row in rows]))
+        offsets, parts = text_buffers(texts)[1], []
+        for start, stop in spans(offsets, CHUNK_BYTES):
+            rows = texts[start:stop].to_pylist()
+            is_one_long_row = offsets[stop] - offsets[start] > CHUNK_BYTES
+            parts.append(self._in_parts(*rows) if is_one_long_row and self._can_cut else self._encode(rows))
         return Ragged.concat(parts)
+
+    def _in_parts(self, text: str) -> Ragged:
+        ids = Ragged.concat([self._encode([part]) for part in json_cuts.cut(text, CHUNK_BYTES // 4)])
+        return Ragged(ids.values, ids.offsets[[0, -1]])
+
+    def _encode(self, rows: list[str]) -> Ragged:
+        encode = getattr(self._encoder, "encode_batch_fast", self._encoder.encode_batch)
+        return Ragged.from_lists([row.ids for row in encode(rows, add_special_tokens=False)])
 
     def decode(self, rows: list[list[int]]) -> list[str]:
         silent = set(self._special.values()) - {*self.sentinels, self.special_ids["unk_id"]}

@@ -11,6 +11,7 @@ import pytest
 
 import sparkseq as ss
 from sparkseq.dataset import attempts
+from sparkseq.dataset.folder import Folder
 from sparkseq.engine.cleanup import gc
 from sparkseq.engine.places import locate
 from sparkseq.engine.shards import spark_hash
@@ -198,6 +199,26 @@ def test_two_runs_at_once_both_stay_whole(spark, tmp_path):
     assert texts(winner) in lines.values()
     assert winner.manifest["attempt"] in (tmp_path / "out/README.md").read_text()
     assert len(list((tmp_path / "out").glob("data/*/train/*.parquet"))) == 2
+
+
+@pytest.mark.parametrize("page", ["README.md", "report.html"])
+def test_pages_that_are_overtaken_by_another_commit_are_written_again(spark, tmp_path, monkeypatch, page):
+    out, publish = tmp_path / "out", Folder.publish
+    source(tmp_path / "a", ["slow"]).write(out)
+    (out / page).unlink()
+
+    def overtaken(folder, name, content):
+        if name == page:
+            monkeypatch.undo()
+            source(tmp_path / "b", ["quick"]).write(out, overwrite=True)
+        publish(folder, name, content)
+
+    monkeypatch.setattr(Folder, "publish", overtaken)
+    ss.read_text(tmp_path / "a").write(out)
+    winner = ss.load(out)
+    assert texts(winner) == ["quick"]
+    for name in ("README.md", "report.html"):
+        assert winner.manifest["attempt"] in (out / name).read_text("utf-8")
 
 
 def test_a_dataset_can_be_moved_and_holds_no_text_if_asked(spark, tmp_path):

@@ -10,7 +10,7 @@ def is_noise(letter):
 
 
 def loose(text):
-    return "".join(letter for letter in (text or "").lower() if not is_noise(letter))
+    return "".join(letter for letter in (text or "").lower() if not is_noise(letter)).replace("ς", "σ")
 
 
 def normalize(text, form="NFC", lowercase=False, collapse_spaces=False, trim=True):

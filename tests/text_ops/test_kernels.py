@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 
 from sparkseq.columns import BRANCH, POSITION
 from sparkseq.kernels.base import Tally
+from sparkseq.kernels.loose import loosen
 from sparkseq.kernels.normalize import NormalizeKernel
 from sparkseq.ops._shares import apportion, temperature_weights
 from sparkseq.ops.filter_length import FilterLength
@@ -153,3 +154,17 @@ def test_apportioned_rows_add_up_and_keep_their_shares(weights, rows):
 @pytest.mark.parametrize(("temperature", "counts"), [(1, [900, 100]), (2, [750, 250]), (1e-4, [1000, 0])])
 def test_temperature(temperature, counts):
     assert list(apportion(temperature_weights({"a": 900, "b": 100}, temperature), 1000).values()) == counts
+
+
+@given(st.lists(texts(AWKWARD + "ςσ«»_+$-。"), max_size=8))
+def test_loose_text(rows):
+    found = loosen(pa.array(["padding", *rows], pa.string())[1:]).cast(pa.string())
+    assert found.to_pylist() == [row and oracles.loose(row) for row in rows]
+
+
+def test_loose_text_of_every_ascii_character_of_invalid_bytes_and_of_many_chunks():
+    every = "".join(map(chr, range(128)))
+    rows = [every, "ΟΔΟΣ Α", "ΟΔΟΣΑ", *(f"«É {n}» " * 500 for n in range(600))]
+    found = loosen(pa.array([b"A \xff!", *(row.encode() for row in rows)])).cast(pa.string())
+    assert found.to_pylist() == ["a\ufffd", *map(oracles.loose, rows)]
+    assert found[2] == found[3]
