@@ -6,6 +6,8 @@ import warnings
 
 from pyspark.sql import SparkSession
 
+from tests.deploy.processes import QUICK_JVM
+
 
 def start_session(folder, *, connect):
     os.environ["PYSPARK_PYTHON"] = sys.executable
@@ -18,10 +20,12 @@ def start_session(folder, *, connect):
         "spark.ui.enabled": "false",
         "spark.ui.showConsoleProgress": "false",
         "spark.log.level": "OFF",
+        "spark.python.sql.dataFrameDebugging.enabled": "false",
+        "spark.sql.codegen.cache.maxEntries": "2000",
         "spark.sql.shuffle.partitions": "3",
         "spark.sql.warehouse.dir": str(folder / "warehouse"),
         "spark.driver.memory": "3g",
-        "spark.driver.extraJavaOptions": "-XX:TieredStopAtLevel=1 -XX:+UseParallelGC",
+        "spark.driver.extraJavaOptions": QUICK_JVM,
     }
     for key, value in settings.items():
         builder = builder.config(key, value)

@@ -150,6 +150,7 @@ def _local_settings(master: str | None, input_bytes: int | None) -> dict[str, st
         "spark.driver.extraJavaOptions": java_options,
         "spark.ui.enabled": "false",
         "spark.ui.showConsoleProgress": "false",
+        "spark.python.sql.dataFrameDebugging.enabled": "false",  # spares some calls to the JVM a column
         "spark.sql.shuffle.partitions": str(4 * cores),
     }
 

@@ -11,7 +11,9 @@ import io
 import os
 import pickle
 import posixpath
+import sys
 import uuid
+import zipimport
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -35,6 +37,7 @@ Work = Callable[[Iterator[pa.RecordBatch], "TaskFiles"], Any]
 _LAST_BYTE = "1"
 _RELAY_FOLDER = "_relay"
 _THREADS = 16
+_SPARKS_ARCHIVES = ("pyspark.zip", "py4j-", "spark-core_")
 
 
 class TaskFiles:
@@ -128,6 +131,18 @@ def _serve(work: Work, batches: Iterator[pa.RecordBatch], files: TaskFiles) -> I
             yield pa.RecordBatch.from_pydict({"name": [name], "content": [memoryview(content)[:-1]]})
     for _ in batches:  # after bad data; a worker with unread input would not be reused
         pass
+    _forget_sparks_archives()
+
+
+def _forget_sparks_archives() -> None:
+    """Spark 3.5 has each importer read its archive again before each task, for 0.2 s in all.
+
+    Python makes a new importer when it next needs one.
+    """
+    for path, importer in list(sys.path_importer_cache.items()):
+        archive = importer.archive if isinstance(importer, zipimport.zipimporter) else ""
+        if os.path.basename(archive).startswith(_SPARKS_ARCHIVES):
+            sys.path_importer_cache.pop(path, None)
 
 
 def _relay(sent: DataFrame, folder: Folder) -> list[bytes]:

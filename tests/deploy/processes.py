@@ -15,7 +15,8 @@ from tests.conftest import ROOT
 
 JOBS = ROOT / "jobs"
 SPARK_HOME = Path(pyspark.__file__).parent
-QUICK_JVM = "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC"
+# The quick compiler's own code cache is too small for a long session.
+QUICK_JVM = "-XX:TieredStopAtLevel=1 -XX:ReservedCodeCacheSize=256m -XX:+UseSerialGC -XX:MetaspaceSize=256m"
 PATIENCE = 420  # seconds; every wait ends on its condition long before, unless something is broken
 _PR_SET_PDEATHSIG = 1
 

@@ -13,7 +13,7 @@ import pytest
 from sparkseq import Vocab
 from sparkseq.vocab.ragged import Ragged
 from sparkseq.vocab.training import Trainer
-from tests.vocab.models import SYMBOLS, library, pretrained
+from tests.vocab.models import PRETRAINED, SYMBOLS, library, pretrained
 
 pytestmark = pytest.mark.slow
 
@@ -29,7 +29,7 @@ def lines_of(path):
 
 @functools.cache
 def model(corpora, name):
-    if name in ("t5", "xlmr"):
+    if name in PRETRAINED:
         return Vocab.load(pretrained(name))
     paths = [*sorted(corpora.glob("bench/kyoto/*")), *sorted(corpora.glob("ntrex/*.txt"))]
     lines = [line for path in paths for line in lines_of(path)[:: 100 if FULL else 25]]
@@ -67,10 +67,11 @@ print(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1])
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
-@pytest.mark.parametrize("name", ["unigram", "bpe"])
+@pytest.mark.parametrize("name", ["unigram", "bpe", "gpt2.json"])
 def test_documents_of_10_mb_keep_a_worker_under_1_gb(corpora, name, tmp_path):
-    model(corpora, name).save(tmp_path / "v.model")
+    file = tmp_path / ("tokenizer.json" if name.endswith(".json") else "v.model")
+    model(corpora, name).save(file)
     paths = [corpora / "bench" / "mono" / "sotu.en.gz", *sorted(corpora.glob("bench/kyoto/*"))]
-    command = [sys.executable, "-c", ENCODE_DOCUMENTS, tmp_path / "v.model", *paths]
+    command = [sys.executable, "-c", ENCODE_DOCUMENTS, file, *paths]
     kilobytes = int(subprocess.run(command, capture_output=True, check=True).stdout)
     assert kilobytes < 800_000  # a Spark worker also holds pyspark and pandas
