@@ -92,9 +92,11 @@ class Frame:
         df = self.df.select(*(column(old).alias(new) for new, old in sources.items()), *hidden)
         return self.with_df(df, schema=self.schema.select(sources))
 
-    def if_live(self, value: Column) -> Column:
-        """Null on dropped rows: a filter must shield the expressions after it."""
-        return F.when(F.col(DROPPED_BY).isNull(), value) if DROPPED_BY in self.df.columns else value
+    def if_live(self, value: Column, otherwise: Column | None = None) -> Column:
+        """Null or `otherwise` on dropped rows: a filter must shield the expressions after it."""
+        if DROPPED_BY not in self.df.columns:
+            return value
+        return F.when(F.col(DROPPED_BY).isNull(), value).otherwise(otherwise)
 
     @property
     def split(self) -> Column:

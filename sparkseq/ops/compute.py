@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from sparkseq.columns import SPLIT
+from sparkseq.engine.sql import column
 from sparkseq.errors import ConfigError
 from sparkseq.ops._sequences import refuse_packed, refuse_padded
 from sparkseq.ops._splits import refuse_late_split, refuse_new_split
@@ -41,5 +42,7 @@ class Compute(BuiltinOp):
         return schema.with_column(self.column, Kind.UNKNOWN)
 
     def compile(self, step: Step, frame: Frame) -> Frame:
-        value, _ = row_expression(frame, self.expression)
-        return frame.with_columns({self.column: frame.if_live(value)})
+        value, kind = row_expression(frame, self.expression)
+        # The ledger's examples should show a dropped row as it was.
+        before = column(self.column) if dict(frame.df.dtypes).get(self.column) == kind else None
+        return frame.with_columns({self.column: frame.if_live(value, before)})

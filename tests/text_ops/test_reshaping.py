@@ -47,6 +47,14 @@ def test_where_compute_explode_format_and_select(spark, tmp_path):
     assert (explode["dropped"], explode["added"], explode["rows_out"]) == ({"no_items": 2}, 3, 7)
 
 
+def test_the_example_of_a_dropped_row_keeps_the_text_that_a_later_step_replaces(spark, tmp_path):
+    plan = table(spark, "text string", [("short",), ("long enough",)]).where("length(text) > 5")
+    dataset = plan.compute("text", "upper(text)").write(tmp_path / "out", spark=spark)
+    assert values(dataset, "train", "text") == ["LONG ENOUGH"]
+    (example,) = ledger(dataset, "where")[0]["examples"]["condition"]
+    assert example["values"]["text"] == "short"
+
+
 @pytest.mark.parametrize(
     "sql", ["explode(array(1, 2))", "stack(2, 1, 2)", "max(id)", "row_number() OVER (ORDER BY id)", "*"]
 )
