@@ -24,9 +24,9 @@ import numpy as np
 import pyarrow as pa
 import sentencepiece
 
+from sparkseq.ragged import Ragged, spans, text_buffers
 from sparkseq.vocab import Vocab
 from sparkseq.vocab import vocab as vocab_module
-from sparkseq.vocab.ragged import Ragged, spans, text_buffers
 from sparkseq.vocab.spm_codec import SentencePieceCodec
 from sparkseq.vocab.training import Trainer
 

@@ -11,8 +11,8 @@ import pyarrow as pa
 from sparkseq.engine.sql import F, arrow_call
 from sparkseq.errors import ConfigError
 from sparkseq.kernels.enumerate import enumerate_lists
+from sparkseq.ragged import offsets_of
 from sparkseq.vocab import Vocab
-from sparkseq.vocab.ragged import offsets_of
 
 if TYPE_CHECKING:
     from pyspark.sql import Column

@@ -10,6 +10,8 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 ROOT = Path(__file__).resolve().parent.parent
+# Without this, the longest tests take part of their input, so that CI stays under 40 minutes.
+FULL = os.environ.get("SPARKSEQ_FULL") == "1"
 
 
 def pytest_addoption(parser):

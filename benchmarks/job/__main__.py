@@ -116,6 +116,17 @@ def shapes(bench: Bench) -> None:
         bench.run("documents", kind, ["sparkseq_plain"])
 
 
+def against_the_small_set(bench: Bench) -> None:
+    for (data, kind, name), measured in bench.results.items():
+        small = bench.results.get(("small", kind, name))
+        if small and data != "small" and name.startswith("sparkseq"):
+            memory = ", ".join(
+                f"{role} {mb / small.peak_mb[role]:.2f}x" for role, mb in measured.peak_mb.items()
+            )
+            time = measured.seconds / small.seconds
+            print(f"{data:10} {kind:8} {name:16} {time:5.2f}x the small set; memory: {memory}")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("corpora", type=Path, help="the folder that holds bench/kyoto/kyoto.{en,ja}.gz")
@@ -143,6 +154,7 @@ def main() -> None:
                 bench.run(data, kind, ["sparkseq_plain", *([] if options.no_peers else PEERS), *extras])
         if "shapes" in options.parts:
             shapes(bench)
+        against_the_small_set(bench)
 
 
 if __name__ == "__main__":

@@ -8,9 +8,10 @@ from functools import cached_property
 import numpy as np
 import pyarrow as pa
 
-from sparkseq.dataset.sequences import SequenceColumn, is_list, whole_numbers
+from sparkseq.dataset.sequences import SequenceColumn, whole_numbers
 from sparkseq.errors import DataError
 from sparkseq.kernels.sequences import lengths_of, ranges
+from sparkseq.ragged import is_list
 
 
 @dataclass

@@ -11,9 +11,10 @@ import pyarrow as pa
 from sparkseq.dataset.arrays import Tokens, flat_windows, other_column, stored_pad
 from sparkseq.dataset.order import Side
 from sparkseq.dataset.selection import Selection
-from sparkseq.dataset.sequences import SequenceColumn, is_list, tokenized
+from sparkseq.dataset.sequences import SequenceColumn, tokenized
 from sparkseq.errors import ConfigError
 from sparkseq.kernels.sequences import ranges
+from sparkseq.ragged import is_list
 
 Batch = dict[str, np.ndarray]
 NO_LOSS = -100

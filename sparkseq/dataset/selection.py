@@ -7,10 +7,11 @@ from typing import Any
 
 from sparkseq.columns import TRAIN
 from sparkseq.dataset.arrays import each_window
-from sparkseq.dataset.sequences import SequenceColumn, is_list, sequence_columns
+from sparkseq.dataset.sequences import SequenceColumn, sequence_columns
 from sparkseq.dataset.shard_reader import Shard, scan
 from sparkseq.errors import ConfigError, suggest
 from sparkseq.kernels.sequences import lengths_of
+from sparkseq.ragged import is_list
 
 
 class Selection:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from sparkseq.columns import stem
+from sparkseq.columns import segments_column, stem
 from sparkseq.errors import DataError
 from sparkseq.kernels.sequences import lengths_of, ranges
 
@@ -30,7 +30,7 @@ class SequenceColumn:
 
     @property
     def segments_column(self) -> str:
-        return f"{self.stem}_segment_lengths"
+        return segments_column(self.name)
 
     @property
     def length_column(self) -> str:
@@ -77,10 +77,6 @@ def sequence_columns(columns: dict[str, dict[str, Any]]) -> list[SequenceColumn]
 def tokenized(columns: list[SequenceColumn]) -> list[SequenceColumn]:
     """Those that hold token ids. Without any, the other integer lists stand in for them."""
     return [column for column in columns if "vocab" in column.entry] or columns
-
-
-def is_list(kind: pa.DataType) -> bool:
-    return pa.types.is_list(kind) or pa.types.is_large_list(kind) or pa.types.is_fixed_size_list(kind)
 
 
 def list_items(lists: pa.Array) -> pa.Array:

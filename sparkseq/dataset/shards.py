@@ -16,9 +16,10 @@ import pyarrow.parquet as pq
 
 from sparkseq.columns import ORIGINS, is_hidden
 from sparkseq.dataset.manifest import COUNTS, bin_lengths
-from sparkseq.dataset.sequences import SequenceColumn, is_list, sequence_columns
+from sparkseq.dataset.sequences import SequenceColumn, sequence_columns
 from sparkseq.kernels.sequences import lengths_of
 from sparkseq.kernels.sizes import value_bytes
+from sparkseq.ragged import is_list
 
 # A row group is what the reader fetches, checks and shuffles by, so it is small.
 GROUP_BYTES = 256 << 10

@@ -15,10 +15,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from sparkseq.columns import HIDDEN_PREFIX, POSITION
-from sparkseq.engine.batching import ScratchWriter, even_batches
+from sparkseq.engine.batching import ScratchWriter
 from sparkseq.engine.tasks import TaskFiles
 from sparkseq.formats.base import BOOKKEEPING, DETAIL, LINE, PROBLEM, Block, Parser, UnreadableError
-from sparkseq.kernels.sizes import row_bytes
+from sparkseq.kernels.sizes import even_batches, row_bytes
 
 TASK = HIDDEN_PREFIX + "task"
 SLOT = HIDDEN_PREFIX + "slot"  # the block's number within its task

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from sparkseq.columns import BRANCH, POSITION, TRAIN, stem
+from sparkseq.columns import BRANCH, POSITION, TRAIN, segments_column
 from sparkseq.engine import staging
 from sparkseq.engine.frame import Extent, Frame
 from sparkseq.engine.run import Run
@@ -61,7 +61,7 @@ def _count_splits(frame: Frame) -> dict[str, dict[str, Any]]:
     rows = {split: frame.extents.get(split, Extent()).rows for split in frame.schema.splits or [TRAIN]}
     examples = dict(rows)
     packed = [name for name, tokens in frame.schema.tokens.items() if tokens.packed_length]
-    segments = packed and f"{stem(packed[0])}_segment_lengths"
+    segments = packed and segments_column(packed[0])
     if segments and segments in frame.schema.columns:
         counted = frame.df.groupBy(frame.split.alias("name")).agg(F.sum(F.size(column(segments))))
         examples |= dict(counted.collect())

@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 
 from sparkseq.dataset.folder import Folder
-from sparkseq.engine.batching import conform, even_batches
+from sparkseq.engine.batching import conform
 from sparkseq.engine.failures import placed
 from sparkseq.engine.frame import Frame
 from sparkseq.engine.ledger import Counts
@@ -19,6 +19,7 @@ from sparkseq.engine.shards import RANK_BITS, SORT_KEY, Shard, ShardPlan
 from sparkseq.engine.tasks import TaskFiles, run_tasks
 from sparkseq.errors import ConfigError, DataError, SparkseqError
 from sparkseq.kernels.base import Kernel
+from sparkseq.kernels.sizes import even_batches
 
 if TYPE_CHECKING:
     from sparkseq.engine.run import Run

@@ -14,7 +14,7 @@ from typing import Any
 import pyarrow as pa
 
 import sparkseq
-from sparkseq.columns import SPLIT, TRAIN, is_hidden, stem
+from sparkseq.columns import SPLIT, TRAIN, is_hidden, segments_column
 from sparkseq.dataset import attempts
 from sparkseq.dataset.folder import Folder
 from sparkseq.dataset.manifest import FORMAT_VERSION, MANIFEST_NAME, summarize_split
@@ -161,7 +161,7 @@ def _open_shard(schema: pa.Schema, columns: dict[str, Any], files: TaskFiles, sh
 
 def _describe_columns(frame: Frame) -> dict[str, dict[str, Any]]:
     columns = {}
-    segment_lengths = {f"{stem(name)}_segment_lengths" for name in frame.schema.tokens}
+    segment_lengths = {segments_column(name) for name in frame.schema.tokens}
     for field in frame.arrow:
         if is_hidden(field.name) or field.name == SPLIT:
             continue

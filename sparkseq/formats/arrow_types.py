@@ -7,6 +7,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import types
 
+from sparkseq.ragged import is_list
+
 _WIDER = {
     pa.null(): pa.string(),
     pa.large_string(): pa.string(),
@@ -18,10 +20,6 @@ _WIDER = {
     pa.float16(): pa.float32(),
     pa.date64(): pa.date32(),
 }
-
-
-def is_list(kind: pa.DataType) -> bool:
-    return types.is_list(kind) or types.is_large_list(kind) or types.is_fixed_size_list(kind)
 
 
 def spark_type(kind: pa.DataType) -> pa.DataType:

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from sparkseq.kernels.sequences import enumerate_items
-from sparkseq.vocab.ragged import offsets_of
+from sparkseq.ragged import offsets_of
 
 REPACKS = 3
 GOOD_ENOUGH = 1.001  # times the least possible number of rows

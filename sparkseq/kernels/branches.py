@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from sparkseq.columns import BRANCH, BRANCH_DIGITS, POSITION
-from sparkseq.vocab.ragged import text_buffers
+from sparkseq.ragged import text_buffers
 
 _HEX = np.frombuffer(b"0123456789ABCDEF", np.uint8)
 

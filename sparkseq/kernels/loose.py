@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from sparkseq.kernels.characters import SIGNIFICANT, Characters
-from sparkseq.vocab.ragged import offsets_of, spans
+from sparkseq.ragged import offsets_of, spans
 
 _CHUNK_BYTES = 1 << 20
 _ASCII_LOWER = bytes(range(256)).lower()

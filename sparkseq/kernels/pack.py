@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import ClassVar, NamedTuple
@@ -9,14 +10,14 @@ from typing import ClassVar, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from sparkseq.columns import BRANCH, ORIGINS, SPLIT, TRAIN, is_hidden, stem
+from sparkseq.columns import BRANCH, ORIGINS, SPLIT, TRAIN, is_hidden, segments_column
 from sparkseq.kernels import bins
 from sparkseq.kernels.base import Kernel, RowError, Tally, in_splits, with_field
 from sparkseq.kernels.branches import extend_branches
 from sparkseq.kernels.sequences import Sequences, enumerate_items, lengths_of, list_array
-from sparkseq.kernels.sizes import bounded, row_bytes
+from sparkseq.kernels.sizes import bounded, even_batches, joined, row_bytes
 from sparkseq.kernels.truncate import Cut, TruncateKernel
-from sparkseq.vocab.ragged import offsets_of
+from sparkseq.ragged import offsets_of
 
 POOL_BYTES = 32 << 20  # examples can share a row only within a pool
 
@@ -45,7 +46,7 @@ class PackKernel(Kernel):
             if self._becomes_list(field.name):
                 schema = with_field(schema, field.name, pa.list_(field.type))
         for column in self.cuts:
-            schema = with_field(schema, f"{stem(column)}_segment_lengths", pa.list_(pa.int32()))
+            schema = with_field(schema, segments_column(column), pa.list_(pa.int32()))
         return schema
 
     def run(self, batches: Iterator[pa.RecordBatch], tally: Tally) -> Iterator[pa.RecordBatch]:
@@ -53,7 +54,7 @@ class PackKernel(Kernel):
             return self._concatenate(batches, tally)
         if self.overflow == "truncate":
             batches = TruncateKernel(self.cuts).run(batches, tally)
-        pools = (_joined(parts) for parts, _ in _pools(batches, self.pool_bytes) if parts)
+        pools = even_batches(batches, self.pool_bytes)
         return (batch for pool in pools for batch in self._fit(pool, tally))
 
     @property
@@ -105,10 +106,10 @@ class PackKernel(Kernel):
         # A pool's last block waits for the next pool: these rows, less the first one's first tokens.
         carried: list[pa.RecordBatch] = []
         written = 0
-        for parts, is_last in _pools(batches, self.pool_bytes):
-            if not carried and not parts:
-                continue
-            pool = _joined(carried + parts)
+        for fresh in itertools.chain(even_batches(batches, self.pool_bytes), [None]):
+            if fresh is None and not carried:
+                return
+            pool = joined(carried if fresh is None else [*carried, fresh])
             whole = Sequences.of(pool, column)
             values, edges = whole.values[written:], whole.offsets - written
             last_tokens = np.maximum(edges[1:] - 1, 0)
@@ -118,7 +119,7 @@ class PackKernel(Kernel):
             begins = np.maximum(edges[sources], blocks * length)
             tokens = Sequences(values, np.append(begins, len(values)))
             segments = _Segments(sources, begins - edges[sources], {column: tokens})
-            if not is_last:
+            if fresh is not None:
                 ready = np.searchsorted(blocks, blocks[-1])
                 carried, written = [pool[sources[ready] :]], int(segments.starts[ready])
                 blocks = blocks[:ready]
@@ -150,7 +151,7 @@ class PackKernel(Kernel):
                 tokens = segments.tokens[name].take(chosen)
                 columns[name] = Sequences(tokens.values, tokens.offsets[edges]).to_arrow()
                 lengths = Sequences(tokens.lengths.astype(np.int32), edges)
-                columns[f"{stem(name)}_segment_lengths"] = lengths.to_arrow()
+                columns[segments_column(name)] = lengths.to_arrow()
             elif self._becomes_list(name):
                 columns[name] = list_array(pool[name].take(sources), edges)
             else:
@@ -158,23 +159,3 @@ class PackKernel(Kernel):
         if self.overflow == "chunk":
             columns[BRANCH] = extend_branches(columns[BRANCH], segments.starts[chosen[edges[:-1]]])
         return columns
-
-
-def _pools(batches: Iterator[pa.RecordBatch], limit: int) -> Iterator[tuple[list[pa.RecordBatch], bool]]:
-    """Runs of rows that end with the row that reaches `limit` bytes, and whether each is the last."""
-    held: list[pa.RecordBatch] = []
-    filled = 0
-    for batch in batches:
-        ends = filled + np.cumsum(row_bytes(batch))
-        while len(ends) and ends[-1] >= limit:
-            count = int(np.searchsorted(ends, limit)) + 1
-            yield [*held, batch[:count]], False
-            held, filled, batch, ends = [], 0, batch[count:], ends[count:] - ends[count - 1]
-        if len(ends):
-            held.append(batch)
-            filled = int(ends[-1])
-    yield held, True
-
-
-def _joined(parts: list[pa.RecordBatch]) -> pa.RecordBatch:
-    return pa.Table.from_batches(parts).combine_chunks().to_batches()[0]

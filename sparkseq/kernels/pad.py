@@ -12,7 +12,7 @@ from sparkseq.columns import stem
 from sparkseq.kernels.base import Kernel, RowError, Tally, with_columns, with_field
 from sparkseq.kernels.sequences import Sequences, check_fits, column_item_type, numpy_type, ranges
 from sparkseq.kernels.sizes import bounded_slices
-from sparkseq.vocab.ragged import offsets_of
+from sparkseq.ragged import offsets_of
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 
 from sparkseq.errors import ConfigError, DataError
 from sparkseq.kernels.base import RowError
-from sparkseq.vocab.ragged import offsets_of, text_buffers
+from sparkseq.ragged import Ragged, offsets_of
 
 MOST_ITEMS = 2**31 - 1  # in one Arrow list array
 
@@ -51,11 +51,8 @@ class Sequences(NamedTuple):
         return self._holds(token, self.offsets[1:] - 1)
 
     def take(self, rows: np.ndarray) -> Sequences:
-        """Whole rows, none of them null. As byte strings, Arrow copies each in one go."""
-        buffers = [None, pa.py_buffer(self.offsets * self.values.itemsize), pa.py_buffer(self.values)]
-        taken = pa.Array.from_buffers(pa.large_binary(), len(self.offsets) - 1, buffers).take(rows)
-        content, offsets = text_buffers(taken)
-        return Sequences(content.view(self.values.dtype), offsets // self.values.itemsize)
+        """Whole rows, none of them null."""
+        return Sequences(*Ragged(self.values, self.offsets).take(rows))
 
     def parts(self, rows: np.ndarray, starts: np.ndarray, lengths: np.ndarray) -> Sequences:
         """One sequence for each range of a row. Ranges may overlap."""

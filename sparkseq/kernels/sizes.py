@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 
 import numpy as np
 import pyarrow as pa
@@ -11,9 +11,10 @@ import pyarrow.compute as pc
 from sparkseq.columns import is_hidden
 from sparkseq.kernels.base import BATCH_BYTES
 from sparkseq.kernels.sequences import lengths_of
-from sparkseq.vocab.ragged import offsets_of, spans
+from sparkseq.ragged import offsets_of, spans
 
 HIDDEN_BYTES = 32
+KERNEL_INPUT_BYTES = 4 << 20
 
 
 def row_bytes(batch: pa.RecordBatch, without: Collection[str] = ()) -> np.ndarray:
@@ -49,6 +50,31 @@ def bounded(sizes: np.ndarray) -> Iterator[slice]:
 def bounded_slices(batch: pa.RecordBatch, growth: np.ndarray | int) -> Iterator[pa.RecordBatch]:
     """The batch in parts that stay small when each row grows by so many bytes."""
     return (batch[rows] for rows in bounded(row_bytes(batch) + growth))
+
+
+def even_batches(
+    batches: Iterable[pa.RecordBatch], size: int = KERNEL_INPUT_BYTES
+) -> Iterator[pa.RecordBatch]:
+    """Each batch ends with the row that brings it to `size` bytes."""
+    pending: list[pa.RecordBatch] = []
+    room = size
+    for batch in batches:
+        filled, start = np.cumsum(row_bytes(batch)), 0
+        while (stop := int(np.searchsorted(filled, room)) + 1) <= len(filled):
+            whole, pending = joined([*pending, batch.slice(start, stop - start)]), []
+            yield whole
+            start, room = stop, int(filled[stop - 1]) + size
+        if start < len(filled):
+            pending.append(batch.slice(start))
+        room -= int(filled[-1]) if len(filled) else 0
+    if pending:
+        yield joined(pending)
+
+
+def joined(batches: list[pa.RecordBatch]) -> pa.RecordBatch:
+    return (
+        batches[0] if len(batches) == 1 else pa.Table.from_batches(batches).combine_chunks().to_batches()[0]
+    )
 
 
 def _width(kind: pa.DataType) -> int:

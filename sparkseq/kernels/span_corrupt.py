@@ -12,7 +12,7 @@ from sparkseq.kernels.base import Kernel, RowError, Tally, with_columns, with_fi
 from sparkseq.kernels.branches import row_seeds, scramble
 from sparkseq.kernels.sequences import Sequences, enumerate_items, lengths_of, ranges
 from sparkseq.kernels.sizes import bounded_slices
-from sparkseq.vocab.ragged import offsets_of
+from sparkseq.ragged import offsets_of
 
 OUTPUTS = ("encoder_ids", "decoder_ids")
 WORKING_BYTES = 16  # for each token, so that the keys which choose the spans stay small too

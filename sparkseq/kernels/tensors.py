@@ -15,7 +15,7 @@ from sparkseq.kernels.base import Kernel, RowError, Tally, with_columns, with_fi
 from sparkseq.kernels.named_input import fits
 from sparkseq.kernels.sequences import enumerate_items, lengths_of, list_array, numpy_type, row_of
 from sparkseq.kernels.sizes import bounded_slices, value_bytes
-from sparkseq.vocab.ragged import offsets_of
+from sparkseq.ragged import offsets_of
 
 DTYPES = {
     "bool": pa.bool_(),

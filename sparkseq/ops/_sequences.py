@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
-from sparkseq.columns import stem
+from sparkseq.columns import segments_column, stem
 from sparkseq.errors import ConfigError, suggest
 from sparkseq.kernels.sequences import MOST_ITEMS
 from sparkseq.kernels.truncate import Cut
@@ -86,7 +86,7 @@ def with_new_column(schema: Schema, name: str, kind: Kind, tokens: Tokens | None
 def refuse_packed(schema: Schema, columns: Iterable[str]) -> None:
     """Also for a packed dataset that was read as plain Parquet."""
     is_packed = any(tokens.packed_length for tokens in schema.tokens.values())
-    if is_packed or any(f"{stem(column)}_segment_lengths" in schema.columns for column in columns):
+    if is_packed or any(segments_column(column) in schema.columns for column in columns):
         raise ConfigError(
             "the rows are packed, and their segment lengths would no longer be true. Move this step before "
             "pack, or leave it out: the reader pads packed rows itself."

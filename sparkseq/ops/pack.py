@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, ClassVar, Literal
 
-from sparkseq.columns import SPLIT, stem
+from sparkseq.columns import SPLIT, segments_column
 from sparkseq.errors import ConfigError
 from sparkseq.kernels.pack import PackKernel
 from sparkseq.ops import _sequences
@@ -74,7 +74,7 @@ class Pack(BuiltinOp):
                 is_nested = kind in (Kind.TEXT, Kind.INTEGERS)
                 schema = schema.with_column(name, Kind.OTHER if is_nested else Kind.UNKNOWN)
         for column, length in lengths.items():
-            schema = _sequences.with_new_column(schema, f"{stem(column)}_segment_lengths", Kind.INTEGERS)
+            schema = _sequences.with_new_column(schema, segments_column(column), Kind.INTEGERS)
             schema = _sequences.with_tokens(schema, column, packed_length=length)
         return schema
 

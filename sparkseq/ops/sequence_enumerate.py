@@ -3,7 +3,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, ClassVar
 
-from sparkseq.columns import stem
+from sparkseq.columns import segments_column, stem
 from sparkseq.kernels.enumerate import EnumerateKernel
 from sparkseq.kernels.sequences import check_fits
 from sparkseq.ops import _sequences
@@ -51,7 +51,7 @@ class SequenceEnumerate(BuiltinOp):
         """Each column, with that of its segment lengths if it is packed."""
         columns = {}
         for column in schema.sequence_columns(self.columns):
-            segments = f"{stem(column)}_segment_lengths"
+            segments = segments_column(column)
             is_packed = _sequences.tokens_of(schema, column).packed_length or segments in schema.columns
             columns[column] = segments if is_packed else None
         return columns

@@ -3,7 +3,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, ClassVar
 
-from sparkseq.columns import stem
+from sparkseq.columns import segments_column
 from sparkseq.errors import ConfigError
 from sparkseq.kernels.span_corrupt import OUTPUTS, SpanCorruptKernel
 from sparkseq.ops import _sequences
@@ -91,4 +91,4 @@ class SpanCorrupt(BuiltinOp):
 
     def _segments(self, schema: Schema) -> str | None:
         column = self._column(schema)
-        return f"{stem(column)}_segment_lengths" if schema.tokens[column].packed_length else None
+        return segments_column(column) if schema.tokens[column].packed_length else None

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
-from sparkseq.columns import SPLIT, stem
+from sparkseq.columns import SPLIT, segments_column, stem
 from sparkseq.errors import ConfigError
 from sparkseq.kernels.named_input import check_shape
 from sparkseq.kernels.tensors import Tensor, TensorsKernel
@@ -39,7 +39,7 @@ class _Input(Options):
         if tokens.packed_length:
             raise ConfigError(
                 f"column {column!r} is packed, and a mask would let its examples attend to each other. "
-                f"Leave pack out, or give the model '{stem(column)}_segment_lengths'."
+                f"Leave pack out, or give the model '{segments_column(column)}'."
             )
         (lengths,) = schema.require([f"{stem(column)}_length"]) if tokens.padded else (None,)
         return Tensor(

@@ -14,12 +14,13 @@ import pyarrow.compute as pc
 from sparkseq.columns import SPLIT, TRAIN
 from sparkseq.dataset.folder import Folder
 from sparkseq.dataset.reader import Dataset
-from sparkseq.dataset.sequences import SequenceColumn, is_list, sequence_columns
+from sparkseq.dataset.sequences import SequenceColumn, sequence_columns
 from sparkseq.dataset.shard_reader import Shard, ShardReader
 from sparkseq.dataset.sources import describe_sides
 from sparkseq.dataset.store import Store
 from sparkseq.errors import SparkseqError
 from sparkseq.kernels.base import EXAMPLE_ITEMS
+from sparkseq.ragged import is_list
 from sparkseq.vocab import Vocab
 
 log = logging.getLogger("sparkseq")

@@ -10,9 +10,9 @@ from typing import Any
 import pyarrow as pa
 
 from sparkseq.errors import require
+from sparkseq.ragged import Ragged, spans, text_buffers
 from sparkseq.vocab import json_cuts
 from sparkseq.vocab.codec import Codec
-from sparkseq.vocab.ragged import Ragged, spans, text_buffers
 
 CHUNK_BYTES = 1 << 20  # the library keeps some hundred bytes for each token of a call
 

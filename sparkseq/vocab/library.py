@@ -5,7 +5,7 @@ from __future__ import annotations
 import pyarrow as pa
 import sentencepiece
 
-from sparkseq.vocab.ragged import Ragged
+from sparkseq.ragged import Ragged
 
 LEAST_ARRAY_ROW = 200
 

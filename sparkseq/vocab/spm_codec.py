@@ -9,11 +9,11 @@ from functools import cached_property
 import pyarrow as pa
 import sentencepiece
 
+from sparkseq.ragged import Ragged, spans, text_buffers
 from sparkseq.vocab.codec import SPECIAL_IDS, Codec
 from sparkseq.vocab.fast.encoder import FastEncoder
 from sparkseq.vocab.library import encode_with_library
 from sparkseq.vocab.model_file import CONTROL, append_pieces
-from sparkseq.vocab.ragged import Ragged, spans, text_buffers
 
 CHUNK_BYTES = 4 << 20
 LEAST_FAST_BYTES = 1 << 17  # below this, the fast path's fixed costs outweigh what it saves

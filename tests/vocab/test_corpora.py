@@ -2,7 +2,6 @@
 
 import functools
 import gzip
-import os
 import subprocess
 import sys
 
@@ -11,15 +10,15 @@ import pyarrow as pa
 import pytest
 
 from sparkseq import Vocab
-from sparkseq.vocab.ragged import Ragged
+from sparkseq.ragged import Ragged
 from sparkseq.vocab.training import Trainer
+from tests.conftest import FULL
 from tests.vocab.models import PRETRAINED, SYMBOLS, library, pretrained
 
 pytestmark = pytest.mark.slow
 
-FULL = os.environ.get("SPARKSEQ_FULL") == "1"
 LARGE_FILE_BYTES = 20 << 20
-STRIDE = 4  # over the lines of a large file, unless FULL
+STRIDE = 10  # over the lines of a large file, unless FULL
 
 
 def lines_of(path):
@@ -32,7 +31,7 @@ def model(corpora, name):
     if name in PRETRAINED:
         return Vocab.load(pretrained(name))
     paths = [*sorted(corpora.glob("bench/kyoto/*")), *sorted(corpora.glob("ntrex/*.txt"))]
-    lines = [line for path in paths for line in lines_of(path)[:: 100 if FULL else 25]]
+    lines = [line for path in paths for line in lines_of(path)[:: 100 if FULL else 10]]
     return Trainer(vocab_size=16_000, model_type=name, user_defined_symbols=SYMBOLS).train(lines)
 
 

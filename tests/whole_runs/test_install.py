@@ -9,7 +9,7 @@ import venv
 
 import pytest
 
-from tests.conftest import ROOT
+from tests.conftest import FULL, ROOT
 from tests.deploy.processes import user_environment
 
 pytestmark = pytest.mark.slow
@@ -34,16 +34,24 @@ def test_the_installed_command_does_the_job(tmp_path, source):
     venv.create(tmp_path / "venv", symlinks=True)
     programs = tmp_path / "venv/bin"
     lock = ROOT / "requirements/dev.txt"
+    runs_it = FULL or source == "wheel"
     call(
         uv,
         "pip",
         "install",
         "--python",
         programs / "python",
-        "--constraint",
-        lock,
+        *(["--constraint", lock] if runs_it else ["--no-deps"]),
         f"sparkseq[spark] @ {url}",
     )
+    if source == "git":
+        (package,) = tmp_path.glob("venv/lib/*/site-packages/sparkseq")
+        installed = {f"sparkseq/{path.relative_to(package)}" for path in package.rglob("*") if path.is_file()}
+        committed = call("git", "ls-tree", "-r", "--name-only", "HEAD", "sparkseq", cwd=ROOT)
+        assert installed == set(committed.split())
+        assert (programs / "sparkseq").exists()
+    if not runs_it:
+        return
 
     shutil.copytree(ROOT / "examples/data", tmp_path / "examples/data")
     shutil.copy(ROOT / "conf/translate.yaml", tmp_path)

@@ -1,4 +1,4 @@
-"""The example config on 432,371 real pairs."""
+"""The example config on real pairs: with SPARKSEQ_FULL=1, all 432,371 of the Kyoto corpus."""
 
 import gzip
 import itertools
@@ -10,9 +10,9 @@ import pytest
 import sentencepiece
 
 import sparkseq as ss
-from tests.conftest import ROOT
+from tests.conftest import FULL, ROOT
 from tests.deploy.processes import JOBS, SPARK_HOME, Process, user_environment
-from tests.engine.helpers import assert_balances, contents, step_of
+from tests.engine.helpers import assert_balances, contents, step_of, write_lines
 
 pytestmark = pytest.mark.slow
 CONFIG = ROOT / "conf/translate.yaml"
@@ -28,6 +28,10 @@ def run(program, folder, *flags, **variables):
     return ss.load(folder)
 
 
+def lines_of(path, first=None):
+    return gzip.decompress(path.read_bytes()).decode().split("\n")[:-1][:first]
+
+
 def examples(row):
     sides = []
     for side in ("encoder", "decoder"):
@@ -38,6 +42,12 @@ def examples(row):
 
 def test_through_spark_submit_every_stored_pair_is_a_true_pair(corpora, tmp_path):
     source, target = (corpora / f"bench/kyoto/kyoto.{side}.gz" for side in ("en", "ja"))
+    pairs = 432_371 if FULL else 20_000
+    if not FULL:
+        for path in (source, target):
+            content = "".join(f"{line}\n" for line in lines_of(path, pairs)).encode()
+            (tmp_path / path.name).write_bytes(gzip.compress(content, 1))
+        source, target = tmp_path / source.name, tmp_path / target.name
     program = [SPARK_HOME / "bin/spark-submit", JOBS / "run_pipeline.py"]
     dataset = run(program, tmp_path / "out", source=source, target=target, vocab_size=16_000)
 
@@ -45,7 +55,7 @@ def test_through_spark_submit_every_stored_pair_is_a_true_pair(corpora, tmp_path
     processor = sentencepiece.SentencePieceProcessor(model_file=str(model))
     sides = []
     for path in (source, target):
-        lines = gzip.decompress(path.read_bytes()).decode().split("\n")[:-1]
+        lines = lines_of(path)
         chunks = (processor.encode(lines[n : n + 20_000], add_eos=True) for n in range(0, len(lines), 20_000))
         sides.append([hash(tuple(ids)) for chunk in chunks for ids in chunk])
     true_pairs = Counter(zip(*sides, strict=True))
@@ -54,7 +64,7 @@ def test_through_spark_submit_every_stored_pair_is_a_true_pair(corpora, tmp_path
     )
     assert not stored - true_pairs
     dropped = sum(sum(entry["dropped"].values()) for entry in dataset.manifest["ledger"])
-    assert stored.total() + dropped == step_of(dataset, "merge")["rows_out"] == 432_371
+    assert stored.total() + dropped == step_of(dataset, "merge")["rows_out"] == pairs
     assert not [warning for warning in dataset.manifest["warnings"] if "misalignment" in warning]
     assert_balances(dataset)
 
@@ -62,9 +72,9 @@ def test_through_spark_submit_every_stored_pair_is_a_true_pair(corpora, tmp_path
 def test_one_core_small_splits_and_connect_give_the_same_dataset(corpora, tmp_path):
     paths = {}
     for name, side in (("source", "en"), ("target", "ca")):
-        paths[name] = tmp_path / side
         packed = corpora / f"bench/globalvoices/globalvoices.en-ca.{side}.gz"
-        paths[name].write_bytes(gzip.decompress(packed.read_bytes()))
+        paths[name] = write_lines(tmp_path / side, lines_of(packed, None if FULL else 10_000))
+        assert paths[name].stat().st_size > 1 << 20
     ways = [
         ["--master", "local[1]"],
         ["--master", "local[2]", "--conf", "spark.sql.files.maxPartitionBytes=1m"],

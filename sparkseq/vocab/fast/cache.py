@@ -8,9 +8,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from sparkseq.ragged import Ragged, text_buffers
 from sparkseq.vocab.fast.int_table import IntTable
 from sparkseq.vocab.fast.unigram import Solved
-from sparkseq.vocab.ragged import Ragged, text_buffers
 
 MOST_UNITS = 600_000
 MOST_BYTES = 24 << 20  # of text and ids; the table and each unit's numbers can take 60 MB more

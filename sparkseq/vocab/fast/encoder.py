@@ -10,6 +10,7 @@ import numpy as np
 import pyarrow as pa
 import sentencepiece
 
+from sparkseq.ragged import Ragged
 from sparkseq.vocab import model_file
 from sparkseq.vocab.fast.cache import Cache
 from sparkseq.vocab.fast.normalizer import Normalizer, as_text
@@ -18,7 +19,6 @@ from sparkseq.vocab.fast.units import Cut, Runs, Words
 from sparkseq.vocab.fast.viterbi import library_arithmetic
 from sparkseq.vocab.library import encode_with_library
 from sparkseq.vocab.model_file import BPE, CHAR, NORMAL, UNIGRAM, UNKNOWN, UNUSED, ModelFile
-from sparkseq.vocab.ragged import Ragged
 
 
 class FastEncoder:

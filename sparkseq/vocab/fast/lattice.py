@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from sparkseq.ragged import Ragged, offsets_of
 from sparkseq.vocab.fast.int_table import IntTable
 from sparkseq.vocab.fast.normalizer import as_rows
-from sparkseq.vocab.ragged import Ragged, offsets_of
 
 _CHARACTER_BITS = 21
 

@@ -9,8 +9,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from sparkseq.ragged import Ragged, offsets_of, text_buffers
 from sparkseq.vocab.model_file import USER_DEFINED, ModelFile
-from sparkseq.vocab.ragged import Ragged, offsets_of, text_buffers
 
 SPACE, ESCAPED_SPACE = ord(" "), ord("▁")
 CODE_POINTS = 0x110000

@@ -13,11 +13,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from sparkseq.ragged import Ragged, offsets_of, spans
 from sparkseq.vocab.fast.lattice import Lattice
 from sparkseq.vocab.fast.normalizer import as_text
 from sparkseq.vocab.fast.viterbi import Arithmetic, Viterbi
 from sparkseq.vocab.model_file import ModelFile
-from sparkseq.vocab.ragged import Ragged, offsets_of, spans
 
 LONGEST_UNIT = 64  # characters; a longer unit is always searched within its row
 LARGEST_SCORE = 500  # with smaller scores, setting a total back to zero rounds nothing

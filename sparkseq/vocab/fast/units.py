@@ -8,9 +8,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from sparkseq.ragged import Ragged, byte_slices, text_buffers
 from sparkseq.vocab.fast.normalizer import SPACE, Normalizer, as_rows, as_text
 from sparkseq.vocab.model_file import ModelFile
-from sparkseq.vocab.ragged import Ragged, byte_slices, text_buffers
 
 LONG_WORD_BYTES = 48
 MOST_IN_LONG_WORDS = 0.03  # the share of bytes above which text counts as unspaced

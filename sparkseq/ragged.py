@@ -1,4 +1,4 @@
-"""Rows of ids as two flat arrays."""
+"""Rows of unequal length as two flat arrays: values and offsets."""
 
 from __future__ import annotations
 
@@ -72,6 +72,10 @@ class Ragged(NamedTuple):
                 is_old[places] = False
         values[is_old] = self.values
         return Ragged(values, offsets)
+
+
+def is_list(kind: pa.DataType) -> bool:
+    return pa.types.is_list(kind) or pa.types.is_large_list(kind) or pa.types.is_fixed_size_list(kind)
 
 
 def offsets_of(lengths: np.ndarray) -> np.ndarray:
