@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 
 from sparkseq.errors import ConfigError, DataError
 from sparkseq.kernels.base import RowError
-from sparkseq.ragged import Ragged, offsets_of
+from sparkseq.ragged import Ragged, is_list, offsets_of
 
 MOST_ITEMS = 2**31 - 1  # in one Arrow list array
 
@@ -110,8 +110,7 @@ def row_of(offsets: np.ndarray, item: int) -> int:
 
 def item_type(kind: pa.DataType, what: str) -> pa.DataType:
     """The type of the integers in a list type."""
-    is_list = pa.types.is_list(kind) or pa.types.is_large_list(kind) or pa.types.is_fixed_size_list(kind)
-    if not is_list or not pa.types.is_integer(kind.value_type):
+    if not is_list(kind) or not pa.types.is_integer(kind.value_type):
         raise ConfigError(f"{what} must be an array of integers, but is {kind}. Cast it first.")
     return kind.value_type
 
