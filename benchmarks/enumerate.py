@@ -19,7 +19,7 @@ import numpy as np
 import pyarrow as pa
 from kernel import timed
 
-from sparkseq.kernels.enumerate import enumerate_lists, sequence_enumerate
+from sparkseq.kernels.sequences.enumerate import enumerate_lists, sequence_enumerate
 
 TARGET = 20
 

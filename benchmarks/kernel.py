@@ -24,11 +24,11 @@ import numpy as np
 import pyarrow as pa
 import sentencepiece
 
-from sparkseq.ragged import Ragged, spans, text_buffers
+from sparkseq.arrays.ragged import Ragged, spans, text_buffers
 from sparkseq.vocab import Vocab
 from sparkseq.vocab import vocab as vocab_module
-from sparkseq.vocab.spm_codec import SentencePieceCodec
-from sparkseq.vocab.training import Trainer
+from sparkseq.vocab.spm.codec import SentencePieceCodec
+from sparkseq.vocab.training.trainer import Trainer
 
 KYOTO_EN, KYOTO_JA, SOTU = "kyoto/kyoto.en", "kyoto/kyoto.ja", "mono/sotu.en"
 TARGETS = {

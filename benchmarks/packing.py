@@ -25,8 +25,8 @@ from kernel import KYOTO_EN, KYOTO_JA, kyoto_model, read_lines, timed
 
 from sparkseq.columns import BRANCH, ORIGIN, PARTNER, POSITION
 from sparkseq.kernels.base import Tally
-from sparkseq.kernels.pack import PackKernel
-from sparkseq.kernels.truncate import Cut
+from sparkseq.kernels.sequences.pack import PackKernel
+from sparkseq.kernels.sequences.truncate import Cut
 from sparkseq.vocab import Vocab
 
 SHARDS, BATCHES_IN_SHARD = 8, 4

@@ -11,8 +11,8 @@ if TYPE_CHECKING:
     from sparkseq.config import from_yaml, run
     from sparkseq.dataset import Dataset, load
     from sparkseq.errors import ConfigError, DataError, ExhaustedError, SparkseqError
-    from sparkseq.kernels.enumerate import sequence_enumerate
-    from sparkseq.kernels.named_input import NamedInput
+    from sparkseq.kernels.sequences.enumerate import sequence_enumerate
+    from sparkseq.kernels.sequences.named_input import NamedInput
     from sparkseq.pipeline import (
         Pipeline,
         concat,
@@ -34,8 +34,8 @@ _HOMES = {
     "config": "from_yaml run",
     "dataset": "Dataset load",
     "errors": "ConfigError DataError ExhaustedError SparkseqError",
-    "kernels.enumerate": "sequence_enumerate",
-    "kernels.named_input": "NamedInput",
+    "kernels.sequences.enumerate": "sequence_enumerate",
+    "kernels.sequences.named_input": "NamedInput",
     "pipeline": "Pipeline concat from_dataframe merge mix then "
     "read_csv read_jsonl read_parquet read_table read_text",
     "plan.op": "Op",

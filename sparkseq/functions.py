@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pyarrow as pa
 
-from sparkseq.engine.sql import F, arrow_call
+from sparkseq.arrays.ragged import offsets_of
+from sparkseq.engine.spark.sql import F, arrow_call
 from sparkseq.errors import ConfigError
-from sparkseq.kernels.enumerate import enumerate_lists
-from sparkseq.ragged import offsets_of
+from sparkseq.kernels.sequences.enumerate import enumerate_lists
 from sparkseq.vocab import Vocab
 
 if TYPE_CHECKING:

@@ -36,7 +36,7 @@ def corpora():
 
 @pytest.fixture(scope="session")
 def spark(request, tmp_path_factory):
-    from tests.sessions import start_session
+    from tests.support.sessions import start_session
 
     session = start_session(tmp_path_factory.mktemp("spark"), connect=request.config.getoption("--connect"))
     yield session

@@ -53,7 +53,7 @@ def add_json_argument(parser: argparse.ArgumentParser) -> None:
 @contextmanager
 def spark_if_needed(args: argparse.Namespace) -> Iterator[None]:
     """For a command with `add_spark_arguments`."""
-    from sparkseq.engine.session import deferred_session
+    from sparkseq.engine.spark.session import deferred_session
 
     with deferred_session(args.master, args.remote, dict(args.conf)):
         yield

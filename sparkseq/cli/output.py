@@ -8,7 +8,7 @@ import sys
 from collections.abc import Sequence
 from typing import Any, TextIO
 
-from sparkseq.dataset.json_ready import json_ready
+from sparkseq.dataset.format.json_ready import json_ready
 from sparkseq.terminal import printable
 
 

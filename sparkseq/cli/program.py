@@ -10,7 +10,8 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 from sparkseq import __version__
-from sparkseq.cli import configs, datasets, init, pack_env, show, vocab
+from sparkseq.cli import init
+from sparkseq.cli.commands import configs, datasets, pack_env, show, vocab
 from sparkseq.cli.failures import BROKEN_PIPE, report_failure
 from sparkseq.errors import ConfigError, suggest
 

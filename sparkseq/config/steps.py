@@ -11,7 +11,7 @@ from typing import Any
 from sparkseq.config.document import Value
 from sparkseq.config.values import NodeName, read_options
 from sparkseq.errors import ConfigError, suggest
-from sparkseq.ops.then import Then, import_op
+from sparkseq.ops.columns.then import Then, import_op
 from sparkseq.pipeline import OPS
 from sparkseq.plan.node import Label, Node, Ref
 from sparkseq.plan.options import Options, build, option, option_types

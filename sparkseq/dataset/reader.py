@@ -11,17 +11,17 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from sparkseq.columns import KEY, ORIGIN, PARTNER, TRAIN
-from sparkseq.dataset.batches import Batches, Options, integer
-from sparkseq.dataset.combine import combined_manifest
-from sparkseq.dataset.manifest import MANIFEST_NAME, listed_files
-from sparkseq.dataset.shard_reader import Shard, ShardReader, scan
-from sparkseq.dataset.storage import has_wildcard, is_file, join, matching_folders, resolve
-from sparkseq.dataset.store import REMEDY, DamagedFile, Store
+from sparkseq.dataset.batching.batches import Batches, BatchOptions, integer
+from sparkseq.dataset.format.manifest import MANIFEST_NAME, listed_files
+from sparkseq.dataset.read.combine import combined_manifest
+from sparkseq.dataset.read.shard_reader import Shard, ShardReader, scan
+from sparkseq.dataset.read.store import REMEDY, DamagedFile, Store
 from sparkseq.errors import ConfigError, DataError, require, suggest
-from sparkseq.uris import without_secrets
+from sparkseq.storage.paths import has_wildcard, is_file, join, matching_folders, resolve
+from sparkseq.storage.uris import without_secrets
 
 if TYPE_CHECKING:
-    from sparkseq.dataset.torch_batches import TorchBatches
+    from sparkseq.dataset.batching.torch_batches import TorchBatches
     from sparkseq.vocab import Vocab
 
 Path = str | os.PathLike[str]
@@ -123,7 +123,9 @@ class Dataset:
         it does not keep examples apart by their `position_ids`.
         """
         shards = self._shards(split)
-        options = Options(split, batch_size, max_tokens, layout, columns, shuffle, seed, drop_last, pad_value)
+        options = BatchOptions(
+            split, batch_size, max_tokens, layout, columns, shuffle, seed, drop_last, pad_value
+        )
         return Batches(self._manifest, shards, options, num_epochs, rank, world_size)
 
     def torch(
@@ -137,7 +139,7 @@ class Dataset:
     ) -> TorchBatches:
         """As `batches`, but of tensors, for `DataLoader(..., batch_size=None)`. Finds its own rank."""
         require("torch", extra="torch", purpose="Dataset.torch()")
-        from sparkseq.dataset.torch_batches import TorchBatches, find_rank
+        from sparkseq.dataset.batching.torch_batches import TorchBatches, find_rank
 
         rank, world_size = find_rank(rank, world_size)
         return TorchBatches(self.batches(split, batch_size, rank=rank, world_size=world_size, **options))

@@ -8,17 +8,17 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from sparkseq.columns import BRANCH, BRANCH_DIGITS, HIDDEN_PREFIX
-from sparkseq.engine import staging
-from sparkseq.engine.frame import ADDED_BY, DROPPED_BY, MARK_PREFIX, Frame
-from sparkseq.engine.ledger import Entry, Gauge
-from sparkseq.engine.sql import F
+from sparkseq.engine.execute import staging
+from sparkseq.engine.execute.frame import ADDED_BY, DROPPED_BY, MARK_PREFIX, Frame
+from sparkseq.engine.execute.ledger import Entry, Gauge
+from sparkseq.engine.spark.sql import F
 from sparkseq.kernels.base import Kernel
 from sparkseq.plan.schema import Schema
 
 if TYPE_CHECKING:
     from pyspark.sql import Column, DataFrame, SparkSession
 
-    from sparkseq.engine.run import Run
+    from sparkseq.engine.execute.run import Run
 
 ITEM = HIDDEN_PREFIX + "item"
 _MOST_BROADCAST = 1_000_000
@@ -85,7 +85,7 @@ class Step:
         """Computes and stores a helper table, and counts its rows. Build it from staged frames."""
         return staging.save(self.run, df, name)
 
-    def hinted(self, df: DataFrame, rows: int) -> DataFrame:
+    def broadcast_if_small(self, df: DataFrame, rows: int) -> DataFrame:
         """A saved table of hashes, to be broadcast in a join if it is small enough."""
         return df.hint("broadcast") if rows <= _MOST_BROADCAST else df
 

@@ -6,13 +6,13 @@ from dataclasses import replace
 from typing import Any
 
 from sparkseq.columns import SPLIT
-from sparkseq.engine.failures import explained
-from sparkseq.engine.frame import Frame
-from sparkseq.engine.ledger import Entry
-from sparkseq.engine.run import Run
-from sparkseq.engine.staging import stage
+from sparkseq.engine.execute.frame import Frame
+from sparkseq.engine.execute.ledger import Entry
+from sparkseq.engine.execute.run import Run
+from sparkseq.engine.execute.staging import stage
+from sparkseq.engine.spark.failures import explained
+from sparkseq.engine.spark.types import with_real_types
 from sparkseq.engine.step import Step
-from sparkseq.engine.types import with_real_types
 from sparkseq.plan.node import Node
 from sparkseq.plan.schema import Kind
 from sparkseq.plan.tree import Tree

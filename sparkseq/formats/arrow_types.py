@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import types
 
-from sparkseq.ragged import is_list
+from sparkseq.arrays.ragged import is_list
 
 _WIDER = {
     pa.null(): pa.string(),

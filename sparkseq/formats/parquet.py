@@ -14,13 +14,13 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from pyarrow import types
 
+from sparkseq.arrays.ragged import is_list
 from sparkseq.errors import suggest
 from sparkseq.formats.arrow_types import convert, spark_type
 from sparkseq.formats.base import Block, Parser, UnreadableError
 from sparkseq.formats.batches import BATCH_BYTES, Fault, to_batch
 from sparkseq.formats.fields import TEXT_COLUMNS, steps_of
 from sparkseq.formats.lines import KEPT_BYTES
-from sparkseq.ragged import is_list
 
 Columns = tuple[tuple[str, str], ...]  # each column's name, and its field
 

@@ -12,13 +12,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from sparkseq.columns import BRANCH, ORIGINS, POSITION, SPLIT, TRAIN, is_hidden
-from sparkseq.errors import DataError
+from sparkseq.arrays.rows import describe_row
+from sparkseq.columns import BRANCH, POSITION, SPLIT, TRAIN
 
-BATCH_BYTES = 8 << 20  # what a batch should hold at most, unless one row alone is larger
 EXAMPLES_KEPT = 3
-EXAMPLE_CHARS = 300
-EXAMPLE_ITEMS = 40
 
 
 class Kernel(ABC):
@@ -37,14 +34,6 @@ class Kernel(ABC):
     @abstractmethod
     def run(self, batches: Iterator[pa.RecordBatch], tally: Tally) -> Iterator[pa.RecordBatch]:
         """Transforms the rows, and tells `tally` of each one dropped, added or merged."""
-
-
-class RowError(DataError):
-    """Bad data in one row. The engine puts the row's file and line before the message."""
-
-    def __init__(self, message: str, batch: pa.RecordBatch | None = None, row: int = 0) -> None:
-        super().__init__(message)
-        self.example = None if batch is None else describe_row(batch, row)
 
 
 @dataclass
@@ -87,34 +76,3 @@ def in_splits(batch: pa.RecordBatch, splits: Sequence[str]) -> np.ndarray:
     if SPLIT not in batch.schema.names:
         return np.full(batch.num_rows, TRAIN in splits)
     return pc.is_in(batch[SPLIT], pa.array(list(splits), pa.string())).to_numpy(zero_copy_only=False)
-
-
-def describe_row(batch: pa.RecordBatch, row: int) -> dict[str, Any]:
-    """A row cut down to a small JSON-ready example."""
-    names = batch.schema.names
-    return {
-        "order": [batch[POSITION][row].as_py(), batch[BRANCH][row].as_py()],
-        "origins": {name: _shorten(batch[name][row].as_py()) for name in ORIGINS if name in names},
-        "values": {name: _shorten(batch[name][row].as_py()) for name in names if not is_hidden(name)},
-    }
-
-
-def _shorten(value: Any) -> Any:
-    if isinstance(value, list):
-        return [_shorten(item) for item in value[:EXAMPLE_ITEMS]]
-    if value is None or isinstance(value, int):
-        return value
-    text = str(value)
-    return text if len(text) <= EXAMPLE_CHARS else text[:EXAMPLE_CHARS] + "…"
-
-
-def with_field(schema: pa.Schema, name: str, kind: pa.DataType) -> pa.Schema:
-    """The schema with this column replaced in place, or added at the end."""
-    index = schema.get_field_index(name)
-    return schema.append(pa.field(name, kind)) if index < 0 else schema.set(index, pa.field(name, kind))
-
-
-def with_columns(batch: pa.RecordBatch, schema: pa.Schema, changed: dict[str, pa.Array]) -> pa.RecordBatch:
-    """A batch of `schema`, whose columns come from `changed` or else from `batch`."""
-    arrays = [changed[name] if name in changed else batch[name] for name in schema.names]
-    return pa.RecordBatch.from_arrays(arrays, schema=schema)

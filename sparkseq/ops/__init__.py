@@ -1,1 +1,1 @@
-"""One file an op. Modules with a leading underscore hold what several ops share."""
+"""One file an op. A module with a leading underscore holds what the ops of its group share."""

@@ -12,8 +12,8 @@ from sparkseq.plan.schema import Schema
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame, SparkSession
 
-    from sparkseq.engine.frame import Frame
-    from sparkseq.engine.run import Run
+    from sparkseq.engine.execute.frame import Frame
+    from sparkseq.engine.execute.run import Run
 
 NO_IDENTITY = object()
 

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from sparkseq.columns import TRAIN
-from sparkseq.dataset.sequences import SequenceColumn, sequence_columns
+from sparkseq.dataset.format.sequences import SequenceColumn, sequence_columns
 from sparkseq.figures import count, percent
 from sparkseq.report.steps import StepRecord, step_records
 

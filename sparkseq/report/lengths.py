@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from sparkseq.columns import TRAIN
-from sparkseq.dataset.manifest import EXACT_LENGTHS
-from sparkseq.dataset.sequences import SequenceColumn
+from sparkseq.dataset.format.manifest import EXACT_LENGTHS
+from sparkseq.dataset.format.sequences import SequenceColumn
 from sparkseq.figures import count, percent
 from sparkseq.report.markup import Content, Html, at, bar, table, tag
 from sparkseq.report.steps import StepRecord

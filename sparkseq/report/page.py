@@ -8,8 +8,7 @@ from collections import defaultdict
 from itertools import islice
 from typing import Any
 
-from sparkseq.dataset.folder import Folder
-from sparkseq.dataset.sequences import sequence_columns
+from sparkseq.dataset.format.sequences import sequence_columns
 from sparkseq.figures import count, duration, file_size, percent
 from sparkseq.report.examples import example_html, shared_folder
 from sparkseq.report.funnel import funnel
@@ -18,6 +17,7 @@ from sparkseq.report.markup import Content, Html, bar, section, table, tag
 from sparkseq.report.samples import Example, Sampler
 from sparkseq.report.steps import StepRecord, step_records
 from sparkseq.report.style import STYLE
+from sparkseq.storage.location import Folder
 
 MOST_SPLITS = 8
 MOST_CHARTED_COLUMNS = 8

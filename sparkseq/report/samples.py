@@ -11,16 +11,16 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from sparkseq.arrays.ragged import is_list
+from sparkseq.arrays.rows import EXAMPLE_ITEMS
 from sparkseq.columns import SPLIT, TRAIN
-from sparkseq.dataset.folder import Folder
+from sparkseq.dataset.format.sequences import SequenceColumn, sequence_columns
+from sparkseq.dataset.format.sources import describe_sides
+from sparkseq.dataset.read.shard_reader import Shard, ShardReader
+from sparkseq.dataset.read.store import Store
 from sparkseq.dataset.reader import Dataset
-from sparkseq.dataset.sequences import SequenceColumn, sequence_columns
-from sparkseq.dataset.shard_reader import Shard, ShardReader
-from sparkseq.dataset.sources import describe_sides
-from sparkseq.dataset.store import Store
 from sparkseq.errors import SparkseqError
-from sparkseq.kernels.base import EXAMPLE_ITEMS
-from sparkseq.ragged import is_list
+from sparkseq.storage.location import Folder
 from sparkseq.vocab import Vocab
 
 log = logging.getLogger("sparkseq")

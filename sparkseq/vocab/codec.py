@@ -9,7 +9,7 @@ from itertools import pairwise
 
 import pyarrow as pa
 
-from sparkseq.ragged import Ragged
+from sparkseq.arrays.ragged import Ragged
 
 SPECIAL_IDS = ("pad_id", "eos_id", "bos_id", "unk_id")
 

@@ -15,8 +15,8 @@ import pyarrow as pa
 from pyarrow import fs
 
 from sparkseq.errors import ConfigError, DataError, SparkseqError, require, suggest
-from sparkseq.uris import without_secrets
-from sparkseq.vocab.model_file import ModelFile
+from sparkseq.storage.uris import without_secrets
+from sparkseq.vocab.spm.model_file import ModelFile
 
 HUB_PREFIX = "hf:"
 NOTE_SUFFIX = ".ids.json"  # beside a saved file: the special ids that the file itself cannot hold

@@ -16,11 +16,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from sparkseq.errors import ConfigError, DataError, SparkseqError
-from sparkseq.uris import without_secrets
+from sparkseq.storage.uris import without_secrets
 from sparkseq.vocab import files
 from sparkseq.vocab.codec import SPECIAL_IDS, Codec, sentinel_piece
-from sparkseq.vocab.json_codec import JsonCodec
-from sparkseq.vocab.spm_codec import SentencePieceCodec
+from sparkseq.vocab.spm.codec import SentencePieceCodec
+from sparkseq.vocab.tokenizer_json.codec import JsonCodec
 
 CODECS_KEPT = 8
 

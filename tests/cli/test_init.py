@@ -11,9 +11,9 @@ import sparkseq as ss
 from sparkseq.cli.init import survey
 from sparkseq.cli.init.files import find_corpus
 from sparkseq.cli.init.readers import choose_reader
-from sparkseq.engine.listing import list_files
+from sparkseq.engine.read.listing import list_files
 from sparkseq.plan.tree import Tree
-from sparkseq.vocab.training import Trainer
+from sparkseq.vocab.training.trainer import Trainer
 from tests.conftest import ROOT
 
 DATA = ROOT / "examples/data"

@@ -11,10 +11,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from sparkseq.columns import ORIGIN, is_hidden
-from sparkseq.dataset import shards
-from sparkseq.dataset.card import data_card
-from sparkseq.dataset.manifest import FORMAT_VERSION, MANIFEST_NAME, summarize_split
-from sparkseq.dataset.sources import Sources
+from sparkseq.dataset.format import shard_writer as shards
+from sparkseq.dataset.format.card import data_card
+from sparkseq.dataset.format.manifest import FORMAT_VERSION, MANIFEST_NAME, summarize_split
+from sparkseq.dataset.format.sources import Sources
 
 ATTEMPT = "data/first"
 IDS = pa.list_(pa.int32())

@@ -13,8 +13,8 @@ from pyarrow import fs
 
 import sparkseq as ss
 from sparkseq.columns import KEY, ORIGIN, PARTNER
-from sparkseq.dataset.manifest import listed_files
-from sparkseq.dataset.sources import Sources
+from sparkseq.dataset.format.manifest import listed_files
+from sparkseq.dataset.format.sources import Sources
 from tests.dataset.builder import build, edit_manifest, numbers, pairs, table
 
 

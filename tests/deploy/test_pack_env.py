@@ -13,7 +13,7 @@ import pytest
 
 import sparkseq as ss
 from sparkseq.cli import main
-from sparkseq.engine.session import jvm_of
+from sparkseq.engine.spark.session import jvm_of
 from tests.conftest import ROOT
 from tests.deploy.processes import SPARK_HOME
 

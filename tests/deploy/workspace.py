@@ -21,7 +21,8 @@ def attach(url, volumes):
     """As on Databricks, the environment says where Spark is. `volumes` takes the place of /Volumes."""
     os.environ.pop("SPARK_LOCAL_REMOTE", None)  # left by a shared session on Connect
     os.environ.update(SPARK_REMOTE=url, DATABRICKS_RUNTIME_VERSION="client.4")
-    from sparkseq.engine import preflight, run
+    from sparkseq.engine.execute import run
+    from sparkseq.engine.spark import preflight
 
     preflight.VOLUMES = run.VOLUMES = f"{volumes}/"
 

@@ -7,8 +7,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from sparkseq.formats.base import UnreadableError
-from sparkseq.formats.csv_layout import find_layout
-from sparkseq.formats.delimited import CsvParser
+from sparkseq.formats.csv.layout import find_layout
+from sparkseq.formats.csv.parser import CsvParser
 from tests.formats.reading import read
 
 PAIR = (("source", "source"), ("target", "target"))

@@ -8,9 +8,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from sparkseq.formats.base import UnreadableError
-from sparkseq.formats.json_shape import MAX_TYPED_DEPTH, MAX_TYPED_KEYS, Shape
-from sparkseq.formats.json_values import MAX_DEPTH
-from sparkseq.formats.jsonl import MAX_FIELDS, JsonParser
+from sparkseq.formats.json.parser import MAX_FIELDS, JsonParser
+from sparkseq.formats.json.shape import MAX_TYPED_DEPTH, MAX_TYPED_KEYS, Shape
+from sparkseq.formats.json.values import MAX_DEPTH
 from tests.formats.reading import read
 
 TEXT = JsonParser(columns=(("text", "text"),))

@@ -9,8 +9,8 @@ import pytest
 
 from sparkseq.formats import batches, compression
 from sparkseq.formats.base import DETAIL, Block, UnreadableError
-from sparkseq.formats.delimited import CsvParser
-from sparkseq.formats.jsonl import JsonParser
+from sparkseq.formats.csv.parser import CsvParser
+from sparkseq.formats.json.parser import JsonParser
 from sparkseq.formats.text import TextParser
 from tests.formats.reading import COMPRESSORS
 

@@ -4,7 +4,7 @@ import itertools
 
 import pytest
 
-from tests.text_ops.oracles import loose
+from tests.support.text_oracles import loose
 
 
 def sequences(dataset, split, column):

@@ -6,8 +6,8 @@ from pathlib import Path
 import pytest
 
 import sparkseq as ss
+from tests.ops.running import ledger
 from tests.recipes import stored
-from tests.text_ops.running import ledger
 
 pytestmark = pytest.mark.slow
 

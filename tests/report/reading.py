@@ -6,8 +6,8 @@ from xml.etree.ElementTree import TreeBuilder
 
 from pyarrow import fs
 
-from sparkseq.dataset.folder import Folder
 from sparkseq.report import render_report
+from sparkseq.storage.location import Folder
 
 
 class _Parser(HTMLParser):

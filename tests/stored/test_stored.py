@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 import sparkseq as ss
-from sparkseq.dataset.manifest import FORMAT_VERSION
+from sparkseq.dataset.format.manifest import FORMAT_VERSION
 
 HERE = Path(__file__).parent
 

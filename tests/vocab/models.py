@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 import sentencepiece
 
-from sparkseq.vocab.training import Trainer
+from sparkseq.vocab.training.trainer import Trainer
 
 EXAMPLES = Path(__file__).resolve().parents[2] / "examples" / "data"
 ENGLISH, GERMAN = ((EXAMPLES / f"corpus.{side}").read_text("utf-8").splitlines() for side in ("en", "de"))

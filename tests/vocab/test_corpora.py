@@ -10,8 +10,8 @@ import pyarrow as pa
 import pytest
 
 from sparkseq import Vocab
-from sparkseq.ragged import Ragged
-from sparkseq.vocab.training import Trainer
+from sparkseq.arrays.ragged import Ragged
+from sparkseq.vocab.training.trainer import Trainer
 from tests.conftest import FULL
 from tests.vocab.models import PRETRAINED, SYMBOLS, library, pretrained
 

@@ -10,12 +10,14 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from sparkseq.vocab import Vocab, model_file, spm_codec
-from sparkseq.vocab.fast import cache, encoder
-from sparkseq.vocab.fast.encoder import FastEncoder
-from sparkseq.vocab.fast.int_table import IntTable
-from sparkseq.vocab.fast.viterbi import library_arithmetic
-from sparkseq.vocab.model_file import NORMAL, UNKNOWN, UNUSED, USER_DEFINED
+from sparkseq.vocab import Vocab
+from sparkseq.vocab.spm import codec as spm_codec
+from sparkseq.vocab.spm import model_file
+from sparkseq.vocab.spm.fast import cache, encoder
+from sparkseq.vocab.spm.fast.encoder import FastEncoder
+from sparkseq.vocab.spm.fast.int_table import IntTable
+from sparkseq.vocab.spm.fast.viterbi import library_arithmetic
+from sparkseq.vocab.spm.model_file import NORMAL, UNKNOWN, UNUSED, USER_DEFINED
 from tests.vocab.models import LINES, SYMBOLS, library, pretrained, trained
 
 MODELS = {

@@ -6,7 +6,8 @@ import random
 import pytest
 
 from sparkseq import Vocab
-from sparkseq.vocab import json_codec, json_cuts
+from sparkseq.vocab.tokenizer_json import codec as json_codec
+from sparkseq.vocab.tokenizer_json import cuts as json_cuts
 
 library = pytest.importorskip("tokenizers")
 normal, pre = library.normalizers, library.pre_tokenizers

@@ -12,8 +12,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from sparkseq import ConfigError, DataError, SparkseqError
-from sparkseq.vocab import sample
-from sparkseq.vocab.training import Trainer, cut_up
+from sparkseq.vocab.training import sample
+from sparkseq.vocab.training.trainer import Trainer, cut_up
 from tests.vocab.models import LINES, trained
 
 TEXTS = [line.encode() for line in LINES]

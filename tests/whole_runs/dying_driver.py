@@ -7,7 +7,7 @@ import sys
 import threading
 
 from sparkseq.cli import main
-from sparkseq.dataset.folder import Folder
+from sparkseq.storage.location import Folder
 
 moment, *arguments = sys.argv[1:]
 

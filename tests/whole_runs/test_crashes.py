@@ -13,12 +13,12 @@ from pathlib import Path
 import pytest
 
 import sparkseq as ss
-from sparkseq.engine import run
-from sparkseq.engine.cleanup import gc
+from sparkseq.engine.execute import run
+from sparkseq.engine.outputs.cleanup import gc
 from tests.conftest import ROOT
 from tests.deploy.connect import connect_server
 from tests.deploy.processes import Process, user_environment
-from tests.engine.helpers import contents
+from tests.support.pipelines import contents
 
 pytestmark = pytest.mark.slow
 

@@ -12,7 +12,7 @@ import sentencepiece
 import sparkseq as ss
 from tests.conftest import FULL, ROOT
 from tests.deploy.processes import JOBS, SPARK_HOME, Process, user_environment
-from tests.engine.helpers import assert_balances, contents, step_of, write_lines
+from tests.support.pipelines import assert_balances, contents, step_of, write_lines
 
 pytestmark = pytest.mark.slow
 CONFIG = ROOT / "conf/translate.yaml"

@@ -14,7 +14,7 @@ from sparkseq.cli import main
 from sparkseq.plan.node import Node
 from tests.conftest import ROOT
 from tests.deploy.processes import user_environment
-from tests.engine.helpers import source
+from tests.support.pipelines import source
 
 
 def blocks(page, language):

@@ -14,11 +14,11 @@ from sparkseq.cli.init.files import FORMATS, suffix
 from sparkseq.errors import ConfigError, DataError
 from sparkseq.formats.base import Block, Parser, UnreadableError
 from sparkseq.formats.batches import Fault
-from sparkseq.formats.csv_layout import Layout, find_layout, fold
+from sparkseq.formats.csv.layout import Dialect, find_layout, fold
+from sparkseq.formats.csv.parser import CsvParser
 from sparkseq.formats.decoding import Decoded, codec_name
-from sparkseq.formats.delimited import CsvParser
-from sparkseq.formats.json_values import read_values
-from sparkseq.formats.jsonl import JsonParser
+from sparkseq.formats.json.parser import JsonParser
+from sparkseq.formats.json.values import read_values
 from sparkseq.formats.text import TextParser
 
 _RECORDS_SEEN = 200
@@ -123,7 +123,7 @@ def _csv_reader(file: str, head: bytes, asked: Sequence[str]) -> Reader:
     return Reader("read_csv", parser, {"columns": columns, **options}, other_fields=others)
 
 
-def _has_header(layout: Layout, asked: Sequence[str]) -> bool:
+def _has_header(layout: Dialect, asked: Sequence[str]) -> bool:
     """Names are short, and are neither numbers nor sentences."""
     cells = [cell.strip() for cell in layout.rows[0].cells]
     if any(not name.isdecimal() for name in asked):

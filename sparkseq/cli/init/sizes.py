@@ -11,7 +11,7 @@ import numpy as np
 
 from sparkseq.cli.init.survey import Survey
 from sparkseq.vocab import Vocab
-from sparkseq.vocab.training import Trainer
+from sparkseq.vocab.training.trainer import Trainer
 
 # Trains in a tenth of the time of unigram, and gets more pieces out of a small corpus.
 MODEL_TYPE = "bpe"

@@ -13,7 +13,7 @@ from sparkseq.cli.init.files import Corpus, Side
 from sparkseq.cli.init.readers import Reader
 from sparkseq.cli.init.sizes import MODEL_TYPE, Lengths, Sizes
 from sparkseq.cli.init.survey import Survey
-from sparkseq.engine.listing import capture_names
+from sparkseq.engine.read.listing import capture_names
 from sparkseq.figures import count, file_size
 
 _FIELDS_NAMED = 20

@@ -10,7 +10,7 @@ from sparkseq.dataset.export.jsonl import write_jsonl
 from sparkseq.dataset.export.megatron import write_megatron
 from sparkseq.dataset.export.oip import write_oip
 from sparkseq.dataset.export.target import Target
-from sparkseq.dataset.shard_reader import Shard
+from sparkseq.dataset.read.shard_reader import Shard
 from sparkseq.errors import ConfigError, suggest
 
 FORMATS = ("megatron", "jsonl", "oip")

@@ -9,8 +9,8 @@ from typing import Any
 import pyarrow as pa
 
 from sparkseq.dataset.export.target import Target
-from sparkseq.dataset.json_ready import as_text, json_ready
-from sparkseq.dataset.shard_reader import Shard, scan
+from sparkseq.dataset.format.json_ready import as_text, json_ready
+from sparkseq.dataset.read.shard_reader import Shard, scan
 
 # JSON allows these in a string, but many readers end a line at them.
 _LINE_BREAKS = {"\x85": "\\u0085", "\u2028": "\\u2028", "\u2029": "\\u2029"}

@@ -11,8 +11,8 @@ import numpy as np
 import pyarrow as pa
 
 from sparkseq.dataset.export.target import Target
-from sparkseq.dataset.sequences import SequenceColumn, sequence_columns, tokenized, whole_numbers
-from sparkseq.dataset.shard_reader import Shard, scan
+from sparkseq.dataset.format.sequences import SequenceColumn, sequence_columns, tokenized, whole_numbers
+from sparkseq.dataset.read.shard_reader import Shard, scan
 from sparkseq.errors import ConfigError, DataError
 
 _HEADER = struct.Struct("<9sQBQQ")  # magic, version, type code, sequences, document edges

@@ -9,12 +9,12 @@ from typing import Any, NamedTuple
 
 import pyarrow as pa
 
-from sparkseq.dataset.arrays import is_tensor
-from sparkseq.dataset.batches import integer
+from sparkseq.dataset.batching.batches import integer
+from sparkseq.dataset.batching.grids import is_tensor
 from sparkseq.dataset.export.jsonl import write_lines
 from sparkseq.dataset.export.target import Target
-from sparkseq.dataset.json_ready import as_text
-from sparkseq.dataset.shard_reader import Shard, scan
+from sparkseq.dataset.format.json_ready import as_text
+from sparkseq.dataset.read.shard_reader import Shard, scan
 from sparkseq.errors import ConfigError, DataError, suggest
 
 _DATATYPES = {
@@ -24,7 +24,7 @@ _DATATYPES = {
 }
 
 
-class _Row(NamedTuple):
+class _Record(NamedTuple):
     number: int
     id: str
     inputs: list[dict[str, Any]]
@@ -52,7 +52,7 @@ def write_oip(
     return requests
 
 
-def _rows(shards: Sequence[Shard], names: list[str], id_column: str | None) -> Iterator[_Row]:
+def _rows(shards: Sequence[Shard], names: list[str], id_column: str | None) -> Iterator[_Record]:
     number = 0
     for batch in scan(shards, names if id_column in (None, *names) else [*names, str(id_column)]):
         datatypes = {name: _datatype(name, batch[name].type) for name in names}
@@ -60,7 +60,7 @@ def _rows(shards: Sequence[Shard], names: list[str], id_column: str | None) -> I
             if id_column is not None and row[id_column] is None:
                 raise DataError(f"row {number:,} has no {id_column}. Choose an id column without nulls.")
             inputs = [_input(name, datatypes[name], row[name], number) for name in names]
-            yield _Row(number, as_text(number if id_column is None else row[id_column]), inputs)
+            yield _Record(number, as_text(number if id_column is None else row[id_column]), inputs)
             number += 1
 
 
@@ -85,11 +85,11 @@ def _input(name: str, datatype: str, tensor: dict[str, Any] | None, number: int)
     return {"name": name, "shape": tensor["shape"], "datatype": datatype, "data": data}
 
 
-def _single(row: _Row) -> dict[str, Any]:
+def _single(row: _Record) -> dict[str, Any]:
     return {"id": row.id, "inputs": row.inputs}
 
 
-def _request(rows: list[_Row]) -> dict[str, Any]:
+def _request(rows: list[_Record]) -> dict[str, Any]:
     """Joins rows along the first axis, and their ids with commas."""
     for row in rows:
         if "," in row.id:
@@ -101,7 +101,7 @@ def _request(rows: list[_Row]) -> dict[str, Any]:
     return {"id": ",".join(row.id for row in rows), "inputs": inputs}
 
 
-def _joined(rows: list[_Row], index: int) -> dict[str, Any]:
+def _joined(rows: list[_Record], index: int) -> dict[str, Any]:
     first = rows[0].inputs[index]
     if first["shape"][:1] != [1]:
         raise DataError(

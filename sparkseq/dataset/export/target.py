@@ -10,9 +10,9 @@ from contextlib import suppress
 import pyarrow as pa
 from pyarrow import fs
 
-from sparkseq.dataset.storage import resolve
 from sparkseq.errors import ConfigError
-from sparkseq.uris import without_secrets
+from sparkseq.storage.paths import resolve
+from sparkseq.storage.uris import without_secrets
 
 
 class Target:

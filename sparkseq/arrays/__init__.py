@@ -1,0 +1,1 @@
+"""Arrow and numpy arrays as every layer handles them."""

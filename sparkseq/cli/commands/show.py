@@ -1,0 +1,130 @@
+"""`sparkseq show`: a dataset's counts, and its first rows as text with their origins."""
+
+from __future__ import annotations
+
+import argparse
+from collections.abc import Iterator, Mapping
+from itertools import accumulate, islice, pairwise
+from typing import TYPE_CHECKING, Any
+
+from sparkseq.cli.command import Command, whole_number
+from sparkseq.cli.commands.datasets import add_dataset_arguments, opened_dataset
+from sparkseq.cli.output import one_line, say, say_json
+from sparkseq.cli.summary import count_lines
+from sparkseq.columns import SPLIT, TRAIN
+from sparkseq.dataset.format.sources import describe_sides
+from sparkseq.figures import count as counted
+
+if TYPE_CHECKING:
+    from sparkseq.dataset import Dataset
+    from sparkseq.dataset.format.sequences import SequenceColumn
+    from sparkseq.vocab import Vocab
+
+_CHARACTERS_SHOWN = 400
+_EXAMPLES_SHOWN = 4
+
+
+def _add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--split", metavar="S", help="the split to take rows from (train)")
+    parser.add_argument("-n", type=whole_number(0), default=3, metavar="N", help="rows to show (3)")
+    parser.add_argument("--full", action="store_true", help="shorten neither texts nor packed rows")
+    add_dataset_arguments(parser)
+
+
+def _show(args: argparse.Namespace) -> None:
+    with opened_dataset(args) as dataset:
+        manifest = dataset.manifest
+        split = args.split or next(iter([TRAIN] if TRAIN in dataset.splits else dataset.splits), None)
+        rows = list(_decoded_rows(dataset, split, args.n)) if split else []
+    counts = {
+        "splits": {
+            name: {key: entry[key] for key in ("rows", "examples", "tokens")}
+            for name, entry in manifest["splits"].items()
+        },
+        "vocabs": {name: entry["size"] for name, entry in manifest.get("vocabs", {}).items()},
+        "ledger": [
+            {k: v for k, v in entry.items() if k != "examples"} for entry in manifest.get("ledger", [])
+        ],
+        "warnings": manifest.get("warnings", []),
+    }
+    if args.json:
+        say_json({"path": args.dataset, **counts, "split": split, "rows": rows})
+        return
+    title = f"{one_line(args.dataset)}, with columns {one_line(', '.join(manifest['columns']))}"
+    say("\n".join([title, *count_lines(**counts)]))
+    for row in rows:
+        say("\n".join(["", *_row_lines(row, str(split), args.full)]))
+
+
+def _decoded_rows(dataset: Dataset, split: str, count: int) -> Iterator[dict[str, Any]]:
+    """Each row's stored `values`, and its `examples`, each with its `origin` and its decoded `text`."""
+    from sparkseq.dataset.format.sequences import sequence_columns
+
+    columns = [
+        column for column in sequence_columns(dataset.manifest["columns"]) if column.entry.get("vocab")
+    ]
+    vocabs = {column.name: dataset.vocab(column.entry["vocab"]) for column in columns}
+    for number, values in enumerate(islice(dataset.rows(split), count)):
+        texts = {column.name: _texts(column, values, vocabs[column.name]) for column in columns}
+        examples = [
+            {"origin": origin, "text": {name: each[index] for name, each in texts.items()}}
+            for index, origin in enumerate(dataset.trace(split, number))
+        ]
+        yield {"row": number, "examples": examples, "values": values}
+
+
+def _texts(column: SequenceColumn, values: Mapping[str, Any], vocab: Vocab) -> list[str | None]:
+    """One for each example in the row."""
+    ids = values[column.name]
+    if ids is not None and "padded" in column.entry:
+        length = values[column.length_column]
+        ids = ids[len(ids) - length :] if column.entry["padded"] == "left" else ids[:length]
+    if not column.packed:
+        return [None if ids is None else vocab.decode(ids)]
+    edges = accumulate(values[column.segments_column], initial=0)
+    return [vocab.decode(ids[start:stop]) for start, stop in pairwise(edges)]
+
+
+def _row_lines(row: Mapping[str, Any], split: str, full: bool) -> Iterator[str]:
+    values, examples = row["values"], row["examples"]
+    decoded = list(examples[0]["text"]) if examples else []
+    stems = [name.removesuffix("_ids") for name in decoded]
+    hidden = {SPLIT, *decoded, *(f"{stem}_{end}" for stem in stems for end in ("segment_lengths", "length"))}
+    others = {name: value for name, value in values.items() if name not in hidden}
+    width = max((len(one_line(name)) for name in [*decoded, *others]), default=0)
+
+    def line(name: str, value: Any) -> str:
+        text = "(null)" if value is None else str(value)
+        if not full and len(text) > _CHARACTERS_SHOWN:
+            text = f"{text[:_CHARACTERS_SHOWN]}… ({len(text):,} characters)"
+        return f"    {one_line(name):{width}}  {one_line(text)}"
+
+    packing = f", {counted(len(examples), 'example')}" if len(examples) > 1 else ""
+    yield f"{one_line(split)}, row {row['row']}{packing}"
+    shown = examples if full else examples[:_EXAMPLES_SHOWN]
+    for example in shown:
+        yield f"  from {one_line(_origin_text(example['origin']))}"
+        yield from (line(name, text) for name, text in example["text"].items())
+    if len(shown) < len(examples):
+        yield f"  and {len(examples) - len(shown):,} more (--full shows all)"
+    if others and len(examples) > 1:
+        yield "  for the whole row"
+    yield from (line(name, value) for name, value in others.items())
+
+
+def _origin_text(origin: Mapping[str, Any]) -> str:
+    keys = [f"key {origin['key']}"] if "key" in origin else []
+    return " and ".join(describe_sides(origin) + keys) or "an unknown origin"
+
+
+SHOW = Command(
+    name="show",
+    summary="print a dataset's counts, and rows decoded to text with their origin",
+    examples=(
+        "show out/translate",
+        "show out/translate --split test -n 10 --full",
+        "show out/translate --json",
+    ),
+    add_arguments=_add_arguments,
+    run=_show,
+)

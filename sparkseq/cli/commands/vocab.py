@@ -1,0 +1,127 @@
+"""`sparkseq vocab`: runs a config as far as a vocabulary, and saves only that."""
+
+from __future__ import annotations
+
+import argparse
+import os
+import tempfile
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from sparkseq.cli.command import (
+    Command,
+    add_config_arguments,
+    add_json_argument,
+    add_spark_arguments,
+    spark_if_needed,
+)
+from sparkseq.cli.commands.configs import opened_job
+from sparkseq.cli.output import one_line, say, say_json
+from sparkseq.errors import ConfigError, DataError, suggest
+
+if TYPE_CHECKING:
+    from sparkseq.config.job import Job
+    from sparkseq.storage.location import Folder
+    from sparkseq.vocab import Vocab
+
+
+def _add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_config_arguments(parser)
+    parser.add_argument("--to", required=True, metavar="PATH", help="the .model file: a path or a URI")
+    parser.add_argument("--name", help="which of the config's vocabularies, if it has several")
+    parser.add_argument("--work-dir", metavar="PATH", help="scratch space that all executors reach")
+    existing = parser.add_mutually_exclusive_group()
+    existing.add_argument("--keep", action="store_true", help="do nothing if PATH holds a vocabulary")
+    existing.add_argument("--overwrite", action="store_true", help="replace the vocabulary at PATH")
+    add_json_argument(parser)
+    add_spark_arguments(parser)
+
+
+def _run(args: argparse.Namespace) -> None:
+    from sparkseq.engine.spark.failures import explained
+    from sparkseq.engine.spark.paths import locate
+
+    with opened_job(args) as job:
+        name = _chosen_name(job, args.name)
+        parent, file = os.path.split(args.to)
+        with spark_if_needed(args), explained():
+            folder, status = locate(parent or "."), "kept"
+            vocab = _vocab_to_keep(folder, file, args)
+            if vocab is None:
+                work_dir = args.work_dir or (job.output.work_dir if job.output else None)
+                trained = job.pipeline.vocab(name, work_dir=work_dir)
+                # Another run may have finished meanwhile, and data may already depend on its file.
+                vocab = _vocab_to_keep(folder, file, args)
+                if vocab is None:
+                    _publish(trained, folder, file)
+                    vocab, status = trained, "written"
+            path = (folder / file).shown
+    if args.json:
+        say_json({"path": path, "status": status, **vocab._entry()})
+    else:
+        say(f"{'Wrote' if status == 'written' else 'Kept'} {one_line(path)}: {len(vocab):,} pieces.")
+
+
+def _chosen_name(job: Job, name: str | None) -> str:
+    names = list(job.pipeline._node.schema.vocabs)
+    if not names:
+        raise ConfigError(f"{job.file} makes no vocabulary. Add a step: - train_vocab: {{vocab_size: 8000}}")
+    if name is None and len(names) > 1:
+        raise ConfigError(f"{job.file} has the vocabularies {', '.join(names)}. Choose one with --name.")
+    if name is not None and name not in names:
+        raise ConfigError(f"{job.file} has no vocabulary {name!r}. {suggest(name, names)}")
+    return name or names[0]
+
+
+def _vocab_to_keep(folder: Folder, file: str, args: argparse.Namespace) -> Vocab | None:
+    """None if the file may be written."""
+    from pyarrow import fs
+
+    from sparkseq.vocab import Vocab
+    from sparkseq.vocab.files import NOTE_SUFFIX
+
+    if not file or folder.info(file).type == fs.FileType.Directory:
+        raise ConfigError(f"{args.to} is a folder. Give --to a file name that ends in .model.")
+    model = folder.read(file)
+    if model is None:
+        return None
+    with tempfile.TemporaryDirectory() as copy:
+        Path(copy, "model").write_bytes(model)
+        if note := folder.read(file + NOTE_SUFFIX):
+            Path(copy, "model" + NOTE_SUFFIX).write_bytes(note)
+        try:
+            vocab = Vocab.load(Path(copy, "model"))
+        except (ConfigError, DataError):
+            raise ConfigError(
+                f"{args.to} exists and cannot be read as a vocabulary, so it is left alone. "
+                "Remove it, or name another file."
+            ) from None
+    if not args.keep and not args.overwrite:
+        raise ConfigError(
+            f"{args.to} already holds a vocabulary. Pass --keep to leave it, or --overwrite to replace it; "
+            "data tokenized with the old one will not fit the new one."
+        )
+    return vocab if args.keep else None
+
+
+def _publish(vocab: Vocab, folder: Folder, file: str) -> None:
+    """The model goes last, so that whoever finds it finds its note too."""
+    from sparkseq.vocab.files import NOTE_SUFFIX
+
+    with tempfile.TemporaryDirectory() as draft:
+        vocab.save(Path(draft, "model"))
+        note = Path(draft, "model" + NOTE_SUFFIX)
+        if note.exists():
+            folder.create().publish(file + NOTE_SUFFIX, note.read_bytes())
+        else:
+            folder.create().remove(file + NOTE_SUFFIX)
+    folder.publish(file, vocab._model)
+
+
+VOCAB = Command(
+    name="vocab",
+    summary="run a config as far as its vocabulary, and save only that",
+    examples=("vocab job.yaml --to vocab/v1.model", "vocab job.yaml --name encoder --to en.model --keep"),
+    add_arguments=_add_arguments,
+    run=_run,
+)

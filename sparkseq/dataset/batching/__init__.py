@@ -1,0 +1,1 @@
+"""From stored rows to a training loop's batches."""

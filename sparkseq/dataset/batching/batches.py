@@ -1,0 +1,245 @@
+"""The batch iterator: epochs, ranks, and a state to resume from."""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import asdict, dataclass, replace
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from sparkseq.dataset.batching.layouts import LAYOUTS, Batch
+from sparkseq.dataset.batching.order import FixedSizeOrder, Order, TokenBudget, TokenBudgetOrder
+from sparkseq.dataset.batching.selection import Selection, stored_names
+from sparkseq.dataset.batching.shares import Deal
+from sparkseq.dataset.read.shard_reader import Shard, ShardReader
+from sparkseq.errors import ConfigError, ExhaustedError, suggest
+
+# Raised whenever the same options come to give another order of rows.
+STATE_VERSION = 1
+
+
+@dataclass(frozen=True)
+class BatchOptions:
+    """All that a state must agree on."""
+
+    split: str
+    batch_size: int | None
+    max_tokens: int | None
+    layout: str
+    columns: list[str] | None
+    shuffle: bool
+    seed: int
+    drop_last: bool
+    pad_value: int | None
+
+    def checked(self, manifest: dict[str, Any]) -> BatchOptions:
+        if self.batch_size is not None and self.max_tokens is not None:
+            raise ConfigError("give batch_size or max_tokens, not both.")
+        batch_size = self.batch_size
+        if (
+            batch_size is None
+            and self.max_tokens is None
+            and (batch_size := manifest.get("batch_size")) is None
+        ):
+            raise ConfigError("give batch_size or max_tokens: this dataset stores no default batch size.")
+        if not isinstance(self.layout, str) or self.layout not in LAYOUTS:
+            raise ConfigError(f"unknown layout {self.layout!r}. {suggest(self.layout, LAYOUTS)}")
+        for name in ("shuffle", "drop_last"):
+            if not isinstance(getattr(self, name), bool | np.bool_):
+                raise ConfigError(f"{name} must be True or False, not {getattr(self, name)!r}.")
+        return replace(
+            self,
+            batch_size=None if batch_size is None else integer("batch_size", batch_size, 1),
+            max_tokens=None if self.max_tokens is None else integer("max_tokens", self.max_tokens, 1),
+            columns=stored_names(manifest, self.columns),
+            shuffle=bool(self.shuffle),
+            seed=integer("seed", self.seed),
+            drop_last=bool(self.drop_last),
+            pad_value=None if self.pad_value is None else integer("pad_value", self.pad_value),
+        )
+
+
+@dataclass(frozen=True)
+class Position:
+    """`earlier` holds the world size and the steps of each part of this epoch that ran on another size."""
+
+    epoch: int = 0
+    earlier: tuple[tuple[int, int], ...] = ()
+    step: int = 0
+
+
+class Batches:
+    """Dicts of numpy arrays. Each `for` loop is one epoch, and a loop left early goes on where it was."""
+
+    def __init__(
+        self,
+        manifest: dict[str, Any],
+        shards: Sequence[Shard],
+        options: BatchOptions,
+        num_epochs: int,
+        rank: int,
+        world_size: int,
+    ) -> None:
+        self._options = options = options.checked(manifest)
+        self._shards = shards
+        self._world_size = integer("world_size", world_size, 1)
+        self._rank = integer("rank", rank, 0)
+        if self._rank >= self._world_size:
+            raise ConfigError(f"rank is {rank}, but with world_size {world_size} it must be below that.")
+        self._num_epochs = integer("num_epochs", num_epochs)
+        if self._num_epochs < 1 and self._num_epochs != -1:
+            raise ConfigError(f"num_epochs must be at least 1, or -1 for no end, not {num_epochs}.")
+        selection = Selection(manifest, options.split, shards, options.columns, options.pad_value)
+        self._layout = LAYOUTS[options.layout](selection)
+        self._budget = None
+        if options.max_tokens is not None:
+            if not self._layout.sides:
+                raise ConfigError("max_tokens needs a column of token ids, and none is read. Use batch_size.")
+            seed = options.seed if options.shuffle else None
+            self._budget = TokenBudget(shards, seed, self._layout.sides, options.max_tokens)
+        batches = self._count(self._order(0))
+        self._steps = batches // self._world_size if options.drop_last else -(-batches // self._world_size)
+        self._position = self._start = Position()
+        self._stream: Iterator[Batch] | None = None
+
+    def __len__(self) -> int:
+        """The steps of a whole epoch, which are the same on every rank and in every epoch."""
+        return self._steps
+
+    def __iter__(self) -> Batches:
+        return self
+
+    def __next__(self) -> Batch:
+        position = self._position
+        if position.step == 0:
+            self._start = position
+        # A generator that raised is dead; taking it out first lets the next call try again.
+        stream, self._stream = self._stream or self._read(position), None
+        batch = next(stream, None)
+        if batch is None:
+            self._position = Position(position.epoch + 1)
+            raise StopIteration
+        self._stream, self._position = stream, Position(position.epoch, position.earlier, position.step + 1)
+        return batch
+
+    def set_epoch(self, epoch: int) -> None:
+        """Goes to the start of that epoch, even one past `num_epochs`. Stays put if already within it."""
+        epoch = integer("epoch", epoch, 0)
+        if self._num_epochs != -1:
+            self._num_epochs = max(self._num_epochs, epoch + 1)
+        self._move_to(self._position if epoch == self._position.epoch else Position(epoch))
+
+    def state_dict(self, steps: int | None = None) -> dict[str, Any]:
+        """Small JSON, the same on every rank, from which the next batch follows.
+
+        If batches are fetched ahead, pass as `steps` how many the training loop has used in this
+        epoch, counted from the epoch's start or from the last `load_state_dict` or `set_epoch`.
+        """
+        return self._state(self._position if steps is None else self._after(self._start, steps))
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        """Resumes from a state, which may have been saved on another `world_size`."""
+        self._check_origin(state)
+        try:
+            epoch = integer("epoch", state["epoch"], 0)
+            taken = [(integer("size", size, 1), integer("steps", steps, 1)) for size, steps in state["taken"]]
+        except (KeyError, TypeError, ValueError):
+            raise ConfigError("this state is damaged: its epoch or steps are not counts.") from None
+        step = taken.pop()[1] if taken and taken[-1][0] == self._world_size else 0
+        self._move_to(self._after(Position(epoch, tuple(taken)), step))
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**self.__dict__, "_stream": None}
+
+    def _move_to(self, position: Position) -> None:
+        self._position = self._start = position
+        self._stream = None
+
+    def _read(self, position: Position, worker: int = 0, workers: int = 1) -> Iterator[Batch]:
+        """The rest of the epoch, or one worker's turns in it."""
+        if self._num_epochs != -1 and position.epoch >= self._num_epochs:
+            raise ExhaustedError(
+                f"all {self._num_epochs} epoch(s) have been read. Pass a larger num_epochs, or -1 for no end."
+            )
+        order = self._order(position.epoch)
+        deal = self._deal(order, position)
+        for step in range(position.step + worker, deal.steps, workers):
+            if (piece := deal.piece(self._rank, step)) is None:
+                first_rows = ShardReader(self._shards[0]).read([0], self._layout.columns).to_batches()[0]
+                yield self._layout.filler(first_rows.slice(0, 1))
+            else:
+                yield self._layout(order.read(piece[0], piece[1].start, piece[1].stop))
+
+    def _order(self, epoch: int) -> Order:
+        seed = (self._options.seed, epoch) if self._options.shuffle else None
+        if self._budget is not None:
+            return TokenBudgetOrder(self._budget, self._layout.columns, seed)
+        assert self._options.batch_size is not None
+        return FixedSizeOrder(self._shards, self._layout.columns, seed, self._options.batch_size)
+
+    def _count(self, order: Order) -> int:
+        size = self._options.batch_size
+        return order.rows // size if size and self._options.drop_last else len(order)
+
+    def _deal(self, order: Order, position: Position) -> Deal:
+        drop_last = self._options.drop_last
+        return Deal.of_epoch(order, self._count(order), position.earlier, self._world_size, drop_last)
+
+    def _steps_left(self, position: Position) -> int:
+        steps = self._deal(self._order(position.epoch), position).steps if position.earlier else self._steps
+        return steps - position.step
+
+    def _after(self, position: Position, steps: int) -> Position:
+        steps = integer("steps", steps, 0)
+        if steps > (left := self._steps_left(position)):
+            raise ConfigError(
+                f"steps is {steps:,}, but epoch {position.epoch} had only {left:,} left. "
+                "Count the steps of this epoch alone, from its start or from where it was resumed."
+            )
+        return replace(position, step=position.step + steps)
+
+    def _state(self, position: Position) -> dict[str, Any]:
+        taken = [*position.earlier, *([(self._world_size, position.step)] if position.step else [])]
+        return {
+            "version": STATE_VERSION,
+            "dataset": hashlib.sha256(" ".join(s.entry["sha256"] for s in self._shards).encode()).hexdigest(),
+            "options": asdict(self._options),
+            "epoch": position.epoch,
+            "taken": [list(part) for part in taken],
+        }
+
+    def _check_origin(self, state: Any) -> None:
+        if not isinstance(state, Mapping) or not isinstance(state.get("options"), Mapping):
+            raise ConfigError("this is not a reader's state. Pass what state_dict() returned.")
+        own = self._state(Position())
+        if state.get("version") != own["version"]:
+            raise ConfigError(
+                f"this state has version {state.get('version')!r}, and this sparkseq reads version "
+                f"{STATE_VERSION}. Resume with the sparkseq that saved it, or call set_epoch() instead."
+            )
+        differences = [
+            f"{name}={state['options'].get(name)!r} (now {value!r})"
+            for name, value in own["options"].items()
+            if state["options"].get(name) != value
+        ]
+        if differences:
+            raise ConfigError(
+                f"this state was saved with other options: {', '.join(differences)}. "
+                "Use the same ones, or call set_epoch() instead."
+            )
+        if state.get("dataset") != own["dataset"]:
+            raise ConfigError(
+                "this state was saved from another dataset, or from this one before it was written again. "
+                "Load that dataset, or call set_epoch() instead."
+            )
+
+
+def integer(name: str, value: Any, least: int | None = None) -> int:
+    if isinstance(value, bool) or not isinstance(value, Integral):
+        raise ConfigError(f"{name} must be a whole number, not {value!r}.")
+    if least is not None and int(value) < least:
+        raise ConfigError(f"{name} must be at least {least}, not {value}.")
+    return int(value)

@@ -1,0 +1,68 @@
+"""Which stored columns a batch is made of, and what a layout must know about them."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from sparkseq.arrays.lists import lengths_of
+from sparkseq.arrays.ragged import is_list
+from sparkseq.columns import TRAIN
+from sparkseq.dataset.batching.grids import each_window
+from sparkseq.dataset.format.sequences import SequenceColumn, sequence_columns
+from sparkseq.dataset.read.shard_reader import Shard, scan
+from sparkseq.errors import ConfigError, suggest
+
+
+class Selection:
+    def __init__(
+        self,
+        manifest: dict[str, Any],
+        split: str,
+        shards: Sequence[Shard],
+        columns: list[str] | None,
+        pad_value: int | None,
+    ) -> None:
+        self._vocabs = manifest.get("vocabs", {})
+        self.pad_value = pad_value
+        self.named = columns is not None
+        stored = {column.name: column for column in sequence_columns(manifest["columns"])}
+        if columns is None:
+            companions = {name for column in stored.values() for name in column.companions}
+            columns = [name for name in manifest["columns"] if name not in companions]
+        self.sequences = [stored[name] for name in columns if name in stored]
+        windows = [column.windows_column for column in self.sequences if column.windows_column in columns]
+        self.window_sizes = {name: size for name in windows if (size := _window_size(shards, name))}
+        self.others = [name for name in columns if name not in stored and name not in self.window_sizes]
+        self.packed = any(column.packed for column in stored.values())
+        counts = manifest["splits"][split]
+        self.shares_rows = self.packed and (split == TRAIN or counts["examples"] != counts["rows"])
+
+    def vocab(self, column: SequenceColumn) -> dict[str, Any]:
+        """The manifest's entry of the column's vocabulary; empty if it has none."""
+        return self._vocabs.get(column.entry.get("vocab"), {})
+
+
+def stored_names(manifest: dict[str, Any], columns: object) -> list[str] | None:
+    """Checks a `columns` argument. `encoder` stands for `encoder_ids` if the text was not kept."""
+    if columns is None:
+        return None
+    names = [columns] if isinstance(columns, str) else columns
+    if not isinstance(names, list | tuple) or not names or not all(isinstance(name, str) for name in names):
+        raise ConfigError(f"columns must be a list of column names, not {columns!r}.")
+    known = manifest["columns"]
+    for name in names:
+        if name not in known and f"{name}_ids" not in known:
+            raise ConfigError(f"unknown column {name!r}. {suggest(name, known)}")
+    return list(dict.fromkeys(name if name in known else f"{name}_ids" for name in names))
+
+
+def _window_size(shards: Sequence[Shard], name: str) -> int | None:
+    """The length of the first window, which only the data knows. None if the column holds no window."""
+    for batch in scan(shards, [name]):
+        kind = batch[name].type
+        if not is_list(kind) or not is_list(kind.value_type):
+            break
+        if len(windows := each_window(batch[name])):
+            return int(lengths_of(windows)[0])
+    return None

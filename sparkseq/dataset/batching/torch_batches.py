@@ -1,0 +1,149 @@
+"""Batches for PyTorch's DataLoader. The only module that imports torch."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator, Mapping
+from itertools import chain
+from typing import Any
+
+import numpy as np
+import torch
+from torch.utils.data import IterableDataset, get_worker_info
+
+from sparkseq.dataset.batching.batches import Batches, Position
+from sparkseq.dataset.batching.layouts import Batch
+from sparkseq.errors import ConfigError
+
+_LANES = 1024  # more than any loader has workers
+_POSITION_CELLS = 4096
+
+
+class TorchBatches(IterableDataset):
+    """For `DataLoader(..., batch_size=None)`. The batches are the same with any number of workers."""
+
+    def __init__(self, batches: Batches) -> None:
+        self._batches = batches
+        self._shared = _Shared(torch.zeros(1 + _LANES + _POSITION_CELLS, dtype=torch.int64))
+        self._publish()
+
+    def __len__(self) -> int:
+        return len(self._batches)
+
+    def __iter__(self) -> Iterator[dict[str, Any]]:
+        worker = get_worker_info()
+        if worker is None:
+            return self._in_this_process()
+        # A loop that was left early did not finish its epoch in every lane, and is read again.
+        epochs = int(self._shared.finished.min())
+        self._shared.finished[worker.id :: worker.num_workers] = epochs
+        self._shared.begun[0] = epochs + 1
+        return self._in_worker(epochs, worker.id, worker.num_workers)
+
+    def set_epoch(self, epoch: int) -> None:
+        self._catch_up()
+        self._batches.set_epoch(epoch)
+        self._publish()
+
+    def state_dict(self, steps: int | None = None) -> dict[str, Any]:
+        """With workers, `steps` is how many batches the current `for` loop has taken."""
+        if not (begun := int(self._shared.begun[0])):
+            return self._batches.state_dict(steps)
+        if steps is None:
+            raise ConfigError(
+                "DataLoader workers read ahead, so only the training loop knows how far it is. "
+                "Call state_dict(steps=N), where N is the number of batches that the loop has taken."
+            )
+        return self._batches._state(self._batches._after(self._start(begun - 1), steps))
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        self._batches.load_state_dict(state)
+        self._publish()
+
+    def _in_this_process(self) -> Iterator[dict[str, Any]]:
+        self._catch_up()
+        for batch in self._batches:
+            self._publish()
+            yield self._as_tensors(batch)
+        self._publish()
+
+    def _in_worker(self, epochs: int, worker: int, workers: int) -> Iterator[dict[str, Any]]:
+        start = self._start(epochs)
+        turns = len(range(worker, self._batches._steps_left(start), workers))
+        for turn, batch in enumerate(self._batches._read(start, worker, workers), 1):
+            # Before the last batch is handed over, since a loop over len() steps never asks for more.
+            if turn == turns:
+                self._shared.finish(epochs, worker, workers)
+            yield self._as_tensors(batch)
+        if not turns:
+            self._shared.finish(epochs, worker, workers)
+
+    def _publish(self) -> None:
+        self._shared.write(self._batches._position, self._batches._num_epochs)
+
+    def _start(self, epochs: int) -> Position:
+        """Where a loop begins that comes `epochs` whole epochs after the published position."""
+        position, self._batches._num_epochs = self._shared.read()
+        return Position(position.epoch + epochs) if epochs else position
+
+    def _catch_up(self) -> None:
+        """Moves on to the next epoch if the last loop took all batches, here or in workers."""
+        batches, epochs = self._batches, int(self._shared.finished.min())
+        if batches._position.step and batches._position != batches._start:
+            epochs = epochs or int(not batches._steps_left(batches._position))
+        if epochs:
+            batches._move_to(self._start(epochs))
+            self._publish()
+
+    def _as_tensors(self, batch: Batch) -> dict[str, Any]:
+        tensors: dict[str, Any] = {}
+        for key, array in batch.items():
+            if array.dtype.kind in "iu" and key not in self._batches._layout.others:
+                array = array.astype(np.int64, copy=False)  # as losses and indexing want
+            tensors[key] = array.tolist() if array.dtype.kind == "O" else torch.from_numpy(array)
+        return tensors
+
+
+class _Shared:
+    """What a dataset and its workers tell each other. Workers are copies that may outlive an epoch.
+
+    The dataset writes its position. Workers count the epochs that they have `begun` and `finished`
+    since; worker k of n finishes in every n-th lane from k, so that n may change between loops.
+    """
+
+    def __init__(self, memory: torch.Tensor) -> None:
+        self._memory = memory.share_memory_()
+        self.begun, self.finished, self._position = np.split(memory.numpy(), [1, 1 + _LANES])
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _Shared, (self._memory,)
+
+    def write(self, position: Position, num_epochs: int) -> None:
+        cells = [num_epochs, position.epoch, position.step, len(position.earlier), *chain(*position.earlier)]
+        self._position[: len(cells)] = cells
+        self.begun[0] = 0
+        self.finished.fill(0)
+
+    def read(self) -> tuple[Position, int]:
+        num_epochs, epoch, step, parts = self._position[:4].tolist()
+        earlier = self._position[4:].reshape(-1, 2)[:parts].tolist()
+        return Position(epoch, tuple((size, steps) for size, steps in earlier), step), num_epochs
+
+    def finish(self, epochs: int, worker: int, workers: int) -> None:
+        if self.begun[0] == epochs + 1:  # or else the dataset has moved since this worker began
+            self.finished[worker::workers] = epochs + 1
+
+
+def find_rank(rank: int | None, world_size: int | None) -> tuple[int, int]:
+    """The given place, else that in the default process group, else the one that a launcher set."""
+    if rank is not None and world_size is not None:
+        return rank, world_size
+    if rank is not None or world_size is not None:
+        if rank is None and world_size == 1:
+            return 0, 1
+        raise ConfigError("give both rank and world_size, or neither.")
+    if torch.distributed.is_available() and torch.distributed.is_initialized():
+        return torch.distributed.get_rank(), torch.distributed.get_world_size()
+    if "RANK" in os.environ and "WORLD_SIZE" in os.environ:
+        return int(os.environ["RANK"]), int(os.environ["WORLD_SIZE"])
+    return 0, 1

@@ -1,0 +1,1 @@
+"""The stored format: what each file holds, and how it is written."""

@@ -1,0 +1,91 @@
+"""The manifest: the one file that says what a dataset holds."""
+
+from __future__ import annotations
+
+import json
+from collections import Counter
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from sparkseq.dataset.format.sequences import sequence_columns
+from sparkseq.errors import DataError
+
+if TYPE_CHECKING:
+    from pyarrow.fs import FileSystem
+
+FORMAT_VERSION = 1
+MANIFEST_NAME = "manifest.json"
+
+COUNTS = ("tokens", "unknown", "byte_fallback")
+EXACT_LENGTHS = 1024
+_BINS_PER_DOUBLING = 16
+
+
+def bin_lengths(lengths: np.ndarray) -> np.ndarray:
+    """Each length itself up to EXACT_LENGTHS, and above that the upper edge of its bin."""
+    if lengths.max(initial=0) <= EXACT_LENGTHS:
+        return lengths
+    _, bits = np.frexp(np.maximum(lengths - 1, EXACT_LENGTHS))
+    width = (1 << (bits.astype(np.int64) - 1)) // _BINS_PER_DOUBLING
+    return np.where(lengths <= EXACT_LENGTHS, lengths, -(-lengths // width) * width)
+
+
+def summarize_split(summaries: Iterable[dict[str, Any]], columns: dict[str, dict]) -> dict[str, Any]:
+    """The manifest's entry for one split, from the summaries of its shards in row order."""
+    shards = list(summaries)
+    names = [column.name for column in sequence_columns(columns)]
+    lengths: dict[str, Counter[int]] = {name: Counter() for name in names}
+    for shard in shards:
+        for name in names:
+            pairs = np.frombuffer(shard["lengths"][name], np.int64).tolist()
+            lengths[name].update(dict(zip(pairs[::2], pairs[1::2], strict=True)))
+    return {
+        "rows": sum(shard["file"]["rows"] for shard in shards),
+        "examples": sum(shard["examples"] for shard in shards),
+        **{count: {name: sum(s[count].get(name, 0) for s in shards) for name in names} for count in COUNTS},
+        "longest": {name: max((shard["longest"][name] for shard in shards), default=0) for name in names},
+        "lengths": {name: [list(pair) for pair in sorted(lengths[name].items())] for name in names},
+        "files": [shard["file"] for shard in shards],
+    }
+
+
+def read_manifest(filesystem: FileSystem, root: str) -> dict[str, Any]:
+    from sparkseq.storage.paths import is_file, join
+
+    path = join(root, MANIFEST_NAME)
+    if not is_file(filesystem, path):
+        raise DataError(
+            f"{root} is not a sparkseq dataset: it has no {MANIFEST_NAME}. "
+            "Check the path; a run writes that file last, so the run may not have finished."
+        )
+    with filesystem.open_input_stream(path) as file:
+        content = file.read()
+    try:
+        manifest = json.loads(content)
+    except ValueError as error:
+        raise DataError(
+            f"{path} is not valid JSON ({error}). Restore it or write the dataset again."
+        ) from None
+    version = manifest.get("format_version") if isinstance(manifest, dict) else None
+    if isinstance(version, int) and version > FORMAT_VERSION:
+        raise DataError(
+            f"{root} has format_version {version}, and this sparkseq reads up to {FORMAT_VERSION}. "
+            "Upgrade it: pip install --upgrade sparkseq"
+        )
+    if version != FORMAT_VERSION or not all(isinstance(manifest.get(k), dict) for k in ("splits", "columns")):
+        raise DataError(f"{path} is not a manifest that sparkseq wrote. Check the path.")
+    return manifest
+
+
+def listed_files(manifest: dict[str, Any]) -> list[dict[str, Any]]:
+    """The entry of every file that the manifest names, each with `path`, `bytes` and `sha256`."""
+    shards = [file for split in manifest["splits"].values() for file in split["files"]]
+    return [
+        *shards,
+        *(shard["index"] for shard in shards),
+        *manifest.get("vocabs", {}).values(),
+        *([manifest["sources"]] if manifest.get("sources") else []),
+        *manifest.get("quarantine", {}).get("files", []),
+    ]

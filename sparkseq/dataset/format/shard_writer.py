@@ -1,0 +1,183 @@
+"""Writes one shard: a Parquet file of the user's columns, and a small Parquet index beside it."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import zlib
+from collections import Counter
+from collections.abc import Callable
+from itertools import pairwise
+from typing import Any, BinaryIO
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from sparkseq.arrays.lists import lengths_of
+from sparkseq.arrays.ragged import is_list
+from sparkseq.arrays.sizes import value_bytes
+from sparkseq.columns import ORIGINS, is_hidden
+from sparkseq.dataset.format.manifest import COUNTS, bin_lengths
+from sparkseq.dataset.format.sequences import SequenceColumn, sequence_columns
+
+# A row group is what the reader fetches, checks and shuffles by, so it is small.
+GROUP_BYTES = 256 << 10
+INDEX_KEY = b"sparkseq"
+
+
+class ShardWriter:
+    """Takes a shard's rows in order. The files depend on the rows alone, not on how they were batched."""
+
+    def __init__(
+        self, schema: pa.Schema, columns: dict[str, dict], create: Callable[[str], BinaryIO], name: str
+    ) -> None:
+        self._schema = pa.schema([field for field in schema if not is_hidden(field.name)])
+        self._origins = [origin for origin in ORIGINS if origin in schema.names]
+        self._sequences = sequence_columns(columns)
+        self._create = create
+        self._name = name
+        self._sink = CheckedFile(create(f"{name}.parquet"))
+        # Bit packing alone stores ids in two bytes, and is faster than a dictionary or a codec.
+        packed = {f"{column.name}.list.element" for column in self._sequences if "vocab" in column.entry}
+        self._writer = _parquet_writer(self._sink, self._schema, packed)
+        self._pending: list[pa.RecordBatch] = []
+        self._pending_bytes = 0
+        self._group_rows: list[int] = []
+        self._index: list[pa.RecordBatch] = []
+        self._examples = 0
+        self._counts: dict[str, Counter[str]] = {count: Counter() for count in COUNTS}
+        self._lengths: dict[str, Counter[int]] = {column.name: Counter() for column in self._sequences}
+        self._longest = dict.fromkeys(self._lengths, 0)
+
+    def write(self, batch: pa.RecordBatch) -> None:
+        if not batch.num_rows:
+            return
+        self._count(batch)
+        self._add_to_index(batch)
+        data = pa.RecordBatch.from_arrays([batch[name] for name in self._schema.names], schema=self._schema)
+        filled = self._pending_bytes + np.cumsum(sum(value_bytes(column) for column in data.columns))
+        start, written = 0, 0
+        while (stop := int(np.searchsorted(filled, written + GROUP_BYTES)) + 1) <= len(filled):
+            self._pending.append(data.slice(start, stop - start))
+            self._write_group()
+            start, written = stop, int(filled[stop - 1])
+        if start < len(filled):
+            self._pending.append(data.slice(start))
+        self._pending_bytes = int(filled[-1]) - written
+
+    def close(self) -> dict[str, Any]:
+        """Finishes both files, and returns the summary that `summarize_split` takes."""
+        if self._pending:
+            self._write_group()
+        self._writer.close()
+        self._sink.end_block()
+        file = {**self._sink.finish(), "rows": sum(self._group_rows), "index": self._write_index()}
+        return {
+            "file": file,
+            "examples": self._examples,
+            **{name: dict(counts) for name, counts in self._counts.items()},
+            # As bytes, since the driver holds those of all shards at once.
+            "lengths": {n: np.array(sorted(c.items()), np.int64).tobytes() for n, c in self._lengths.items()},
+            "longest": self._longest,
+        }
+
+    def _write_group(self) -> None:
+        group = pa.Table.from_batches(self._pending).combine_chunks()
+        self._writer.write_table(group, row_group_size=group.num_rows)
+        self._sink.end_block()
+        self._group_rows.append(group.num_rows)
+        self._pending = []
+
+    def _count(self, batch: pa.RecordBatch) -> None:
+        examples = batch.num_rows
+        for column in self._sequences:
+            lengths = column.example_lengths(batch)
+            examples = len(lengths)
+            bins, counts = np.unique(bin_lengths(lengths), return_counts=True)
+            self._lengths[column.name].update(dict(zip(bins.tolist(), counts.tolist(), strict=True)))
+            self._longest[column.name] = max(self._longest[column.name], int(lengths.max(initial=0)))
+            self._count_tokens(column, column.tokens(batch))
+        self._examples += examples
+
+    def _count_tokens(self, column: SequenceColumn, tokens: pa.Array) -> None:
+        self._counts["tokens"][column.name] += len(tokens)
+        ids = tokens.drop_null().to_numpy()
+        if (unknown := column.entry.get("unk_id")) is not None:
+            self._counts["unknown"][column.name] += int(np.count_nonzero(ids == unknown))
+        if byte_ids := column.entry.get("byte_ids"):
+            is_byte = (ids >= byte_ids[0]) & (ids < byte_ids[1])
+            self._counts["byte_fallback"][column.name] += int(np.count_nonzero(is_byte))
+
+    def _add_to_index(self, batch: pa.RecordBatch) -> None:
+        columns = {c.name: pa.array(lengths_of(batch[c.name]), pa.int32()) for c in self._sequences}
+        columns.update({name: batch[name] for name in self._origins})
+        self._index.append(pa.RecordBatch.from_pydict(columns))
+
+    def _write_index(self) -> dict[str, Any]:
+        table = pa.Table.from_batches(self._index).combine_chunks()
+        if not table.num_columns:
+            table = pa.table({ORIGINS[0]: pa.nulls(sum(self._group_rows), pa.int64())})
+        layout = json.dumps(
+            {"group_rows": self._group_rows, "blocks": self._sink.blocks}, separators=(",", ":")
+        )
+        table = table.replace_schema_metadata({INDEX_KEY: layout})
+        buffer = pa.BufferOutputStream()
+        integers = {
+            f"{field.name}.list.element" if is_list(field.type) else field.name
+            for field in table.schema
+            if pa.types.is_integer(field.type.value_type if is_list(field.type) else field.type)
+        }
+        with _parquet_writer(buffer, table.schema, integers) as writer:
+            writer.write_table(table, row_group_size=table.num_rows)
+        content = buffer.getvalue()
+
+        # One block for each column and one for the footer, so that lengths are read without origins.
+        footer = pq.read_metadata(pa.BufferReader(content))
+        ends = [footer.row_group(0).column(i).data_page_offset for i in range(1, footer.num_columns)]
+        ends += [len(content) - footer.serialized_size - 8, len(content)]
+        sink = CheckedFile(self._create(f"index/{self._name}.parquet"))
+        for start, end in pairwise([0, *ends]):
+            sink.write(content[start:end].to_pybytes())
+            sink.end_block()
+        return {**sink.finish(), "blocks": sink.blocks}
+
+
+class CheckedFile:
+    """Passes bytes on to a file, and keeps the checksums of the whole and of each block."""
+
+    closed = False
+
+    def __init__(self, file: BinaryIO) -> None:
+        self._file = file
+        self._digest = hashlib.sha256()
+        self._size = 0
+        self._crc = 0
+        self.blocks: list[list[int]] = []
+
+    def write(self, data: bytes) -> int:
+        self._file.write(data)
+        self._digest.update(data)
+        self._crc = zlib.crc32(data, self._crc)
+        self._size += len(data)
+        return len(data)
+
+    def end_block(self) -> None:
+        self.blocks.append([self._size, self._crc])
+        self._crc = 0
+
+    def finish(self) -> dict[str, Any]:
+        self._file.close()
+        return {"path": self._file.name, "bytes": self._size, "sha256": self._digest.hexdigest()}
+
+
+def _parquet_writer(sink: Any, schema: pa.Schema, bit_packed: set[str]) -> pq.ParquetWriter:
+    return pq.ParquetWriter(
+        sink,
+        schema,
+        compression="zstd",
+        compression_level=1,
+        use_dictionary=False,
+        column_encoding=dict.fromkeys(bit_packed, "DELTA_BINARY_PACKED"),
+        write_statistics=False,
+    )

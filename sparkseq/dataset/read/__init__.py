@@ -1,0 +1,1 @@
+"""Checked access to a dataset's files."""

@@ -1,0 +1,81 @@
+"""Several datasets read as one."""
+
+from __future__ import annotations
+
+import hashlib
+import re
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any
+
+from sparkseq.dataset.format.manifest import COUNTS
+from sparkseq.dataset.read.store import Store
+from sparkseq.errors import DataError
+
+_VOCAB_FACTS = ("sha256", "pad_id", "eos_id", "bos_id")
+
+
+def combined_manifest(stores: Sequence[Store]) -> dict[str, Any]:
+    """Counts are summed and lists joined. `datasets` holds each one's own manifest, with its `path`."""
+    first, *others = stores
+    if not others:
+        return first.manifest
+    for other in others:
+        _check_alike(first, other)
+    manifests = [store.manifest for store in stores]
+    fingerprints = " ".join(str(manifest.get("fingerprint")) for manifest in manifests)
+    batch_sizes = {manifest.get("batch_size") for manifest in manifests}
+    names = dict.fromkeys(name for manifest in manifests for name in manifest["splits"])
+    return {
+        **{key: first.manifest.get(key, {}) for key in ("format_version", "columns", "vocabs")},
+        "fingerprint": hashlib.sha256(fingerprints.encode()).hexdigest(),
+        "batch_size": batch_sizes.pop() if len(batch_sizes) == 1 else None,
+        "splits": {n: _sum([m["splits"][n] for m in manifests if n in m["splits"]]) for n in names},
+        **{key: [item for m in manifests for item in m.get(key, [])] for key in ("ledger", "warnings")},
+        "quarantine": {"rows": sum(manifest.get("quarantine", {}).get("rows", 0) for manifest in manifests)},
+        "datasets": [{"path": store.root, **store.manifest} for store in stores],
+    }
+
+
+def _sum(splits: list[dict[str, Any]]) -> dict[str, Any]:
+    columns = list(splits[0]["tokens"])
+    lengths = {c: sum((Counter(dict(split["lengths"][c])) for split in splits), Counter()) for c in columns}
+    return {
+        **{key: sum(split[key] for split in splits) for key in ("rows", "examples")},
+        **{key: {c: sum(split[key][c] for split in splits) for c in columns} for key in COUNTS},
+        "longest": {c: max(split["longest"][c] for split in splits) for c in columns},
+        "lengths": {c: [list(pair) for pair in sorted(lengths[c].items())] for c in columns},
+        "files": [file for split in splits for file in split["files"]],
+    }
+
+
+def _check_alike(first: Store, other: Store) -> None:
+    ours, theirs = _described(first.manifest), _described(other.manifest)
+    problem = None
+    if ours.keys() != theirs.keys():
+        problem = f"one has the columns {', '.join(ours)} and the other {', '.join(theirs)}"
+    for name in ours.keys() & theirs.keys():
+        for fact, value in ours[name].items():
+            if fact == "vocabulary" and value != theirs[name][fact]:
+                raise DataError(
+                    f"{first.root} and {other.root} cannot be read as one: {name} has another vocabulary "
+                    f"in each. Write the second with tokenize: {{vocab: {first.root}}}."
+                )
+            if value != theirs[name][fact]:
+                problem = problem or f"{name} has {fact} {value} in one and {theirs[name][fact]} in the other"
+    if problem:
+        raise DataError(
+            f"{first.root} and {other.root} cannot be read as one: {problem}. Write both with the same steps."
+        )
+
+
+def _described(manifest: dict[str, Any]) -> dict[str, dict[str, Any]]:
+    described = {}
+    for name, entry in manifest["columns"].items():
+        vocab = manifest.get("vocabs", {}).get(entry.get("vocab"), {})
+        described[name] = {
+            "vocabulary": [vocab.get(fact) for fact in _VOCAB_FACTS],
+            "type": re.sub(r"(?<=list<)\w+: | not null", "", entry["type"]),
+            **{fact: entry.get(fact) for fact in ("bos", "eos", "packed_length", "padded")},
+        }
+    return described

@@ -1,0 +1,1 @@
+"""How rows are computed, stored between stages, and counted."""

@@ -1,0 +1,147 @@
+"""Where every row went, step by step."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from sparkseq.engine.execute.frame import ADDED_BY, DROPPED_BY, MARK_PREFIX
+from sparkseq.errors import SparkseqError
+from sparkseq.kernels.base import Tally
+
+
+class Gauge(ABC):
+    """A measurement that rides along with a stage. It must be picklable."""
+
+    @abstractmethod
+    def measure(self, values: np.ndarray) -> np.ndarray:
+        """Integer sums over one batch's int64 values; those of all batches are added up."""
+
+    @abstractmethod
+    def review(self, sums: np.ndarray) -> Iterable[str]:
+        """Warnings, from the sums over all rows. A DataError stops the run."""
+
+
+@dataclass
+class Entry:
+    number: int
+    node: str
+    step: int
+    op: str
+    where: str  # how an error names the step
+    inputs: list[Entry]
+    rows_read: int = 0  # by a source
+    makes_pairs: bool = False  # every two rows that are not dropped become one
+    tally: Tally = field(default_factory=Tally)
+    limits: dict[str, int] = field(default_factory=dict)
+
+    @property
+    def title(self) -> str:
+        return f"{self.node}, step {self.step}, {self.op}"
+
+
+class Counts:
+    """What one task saw, for all steps. Only tasks that Spark accepted report theirs."""
+
+    def __init__(self, reasons: list[tuple[int, str]], gauges: dict[str, Gauge]) -> None:
+        self._reasons, self._gauges = reasons, gauges
+        self.tallies: defaultdict[int, Tally] = defaultdict(Tally)
+        self.sums: dict[str, np.ndarray] = {}
+
+    def fresh(self) -> Counts:
+        return Counts(self._reasons, self._gauges)
+
+    def take_marks(self, batch: pa.RecordBatch) -> pa.RecordBatch:
+        """Counts the batch's marks, and returns its live rows without them."""
+        names = batch.schema.names
+        for name in self._gauges.keys() & names:
+            measured = self._gauges[name].measure(batch[name].drop_null().to_numpy())
+            self.sums[name] = self.sums.get(name, 0) + measured
+        if ADDED_BY in names:
+            steps, counts = np.unique(batch[ADDED_BY].drop_null().to_numpy(), return_counts=True)
+            for step, count in zip(steps.tolist(), counts.tolist(), strict=True):
+                self.tallies[step].added += count
+        live = batch.select([name for name in names if not name.startswith(MARK_PREFIX)])
+        if DROPPED_BY in names and batch[DROPPED_BY].null_count < len(batch):
+            codes = batch[DROPPED_BY].fill_null(-1).to_numpy()
+            for code in np.unique(codes[codes >= 0]).tolist():
+                step, reason = self._reasons[code]
+                live, codes = self.tallies[step].drop(live, codes == code, reason), codes[codes != code]
+        return live
+
+
+class Ledger:
+    def __init__(self) -> None:
+        self.entries: list[Entry] = []
+        self.gauges: dict[str, tuple[Entry, Gauge]] = {}
+        self._reasons: list[tuple[int, str]] = []
+
+    def open_entry(self, node: str, step: int, op: str, where: str, inputs: list[Entry]) -> Entry:
+        self.entries.append(Entry(len(self.entries), node, step, op, where, inputs))
+        return self.entries[-1]
+
+    def code_for(self, entry: Entry, reason: str) -> int:
+        self._reasons.append((entry.number, reason))
+        return len(self._reasons) - 1
+
+    def blank_counts(self) -> Counts:
+        return Counts(list(self._reasons), {name: gauge for name, (_, gauge) in self.gauges.items()})
+
+    def absorb(self, counts: Iterable[Counts]) -> list[str]:
+        """Adds the counts of one stage's tasks, and returns what its gauges warn of."""
+        sums: dict[str, Any] = {}
+        for task in counts:
+            for number, tally in task.tallies.items():
+                self.entries[number].tally.absorb(tally)
+            for name, measured in task.sums.items():
+                sums[name] = sums.get(name, 0) + measured
+        return [
+            f"{entry.title}: {warning}"
+            for name, (entry, gauge) in self.gauges.items()
+            if name in sums
+            for warning in gauge.review(sums[name])
+        ]
+
+    def check(self, rows_stored: int) -> None:
+        """Rows read, less those accounted for on the way, must be the rows that were stored."""
+        *_, (_, last) = self._balances()
+        if last["rows_out"] != rows_stored:
+            raise SparkseqError(
+                f"the ledger expects {last['rows_out']:,} rows but {rows_stored:,} came out, so nothing was "
+                "published. Check that no other program changes the work folder, and that SQL expressions "
+                "give the same result each time. Otherwise this is a fault in sparkseq: please report it."
+            )
+
+    def to_json(self, show_example: Callable[[dict[str, Any]], dict[str, Any]]) -> list[dict[str, Any]]:
+        return [
+            {
+                "node": entry.node,
+                "step": entry.step,
+                "op": entry.op,
+                **balance,
+                "tokens_cut": int(entry.tally.tokens_cut),
+                "limits": entry.limits,
+                "examples": {
+                    reason: [show_example(example) for example in examples]
+                    for reason, examples in sorted(entry.tally.examples.items())
+                },
+            }
+            for entry, balance in self._balances()
+        ]
+
+    def _balances(self) -> Iterator[tuple[Entry, dict[str, Any]]]:
+        rows_out: list[int] = []
+        for entry in self.entries:
+            rows_in = entry.rows_read + sum(rows_out[source.number] for source in entry.inputs)
+            dropped = {reason: int(rows) for reason, rows in sorted(entry.tally.dropped.items()) if rows}
+            kept, added = rows_in - sum(dropped.values()), int(entry.tally.added)
+            merged = (kept + 1) // 2 if entry.makes_pairs else int(entry.tally.merged)
+            rows_out.append(kept + added - merged)
+            counts = {"rows_in": rows_in, "dropped": dropped, "added": added, "merged": merged}
+            yield entry, {**counts, "rows_out": rows_out[-1]}

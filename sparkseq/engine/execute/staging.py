@@ -1,0 +1,155 @@
+"""Stores rows in the scratch folder, so that they are computed and counted exactly once."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from sparkseq.arrays.rows import RowError, with_columns, with_field
+from sparkseq.arrays.sizes import row_bytes
+from sparkseq.columns import BRANCH, KEY, POSITION, SPLIT, SPLIT_NAME, SPLIT_NAME_RULE, TRAIN
+from sparkseq.engine.execute.frame import Extent, Frame, Part, add_extents
+from sparkseq.engine.execute.row_tasks import store_rows
+from sparkseq.engine.execute.scratch import ScratchWriter
+from sparkseq.engine.execute.sharding import PlannedShard, ShardPlan
+from sparkseq.engine.execute.tasks import TaskFiles
+from sparkseq.engine.read.blocks import TASK
+from sparkseq.engine.spark.paths import literal
+from sparkseq.engine.spark.sql import F, lookup
+from sparkseq.engine.spark.types import spark_schema
+from sparkseq.storage.location import Folder
+
+if TYPE_CHECKING:
+    from pyspark.sql import Column, DataFrame
+
+    from sparkseq.engine.execute.run import Run
+
+_MOST_SPLITS = 100
+
+
+@dataclass
+class Stored:
+    """What one task or shard left in the scratch folder."""
+
+    rows: int = 0
+    extents: dict[str, Extent] = field(default_factory=dict)
+    names: list[str] = field(default_factory=list)
+    edge_keys: tuple[str, str] | None = None  # the first and the last KEY, of numbered rows
+    keys_tie: bool = False
+
+    def note_keys(self, keys: pa.Array) -> None:
+        first, last = keys[0].as_py(), keys[-1].as_py()
+        follows_its_twin = self.edge_keys is not None and self.edge_keys[1] == first
+        self.keys_tie |= follows_its_twin or bool(pc.any(pc.equal(keys[1:], keys[:-1])).as_py())
+        self.edge_keys = (self.edge_keys[0] if self.edge_keys else first, last)
+
+
+def stage(run: Run, frame: Frame, name: str) -> Frame:
+    if frame.staged:
+        return frame
+    plan = ShardPlan(frame.extents) if needs_order(frame) else None
+    folder, stored = store(run, frame, plan, name)
+    extents = add_extents(part.extents for _, part in stored)
+    staged = replace(frame, df=read(run, folder, frame.arrow, bool(stored)), kernels=(), extents=extents)
+    return replace(staged, staged=True, gapless=staged.total.rows == staged.span)
+
+
+def save(run: Run, df: DataFrame, name: str) -> tuple[DataFrame, int]:
+    frame = Frame(df)
+    folder, stored = store(run, frame, None, name)
+    return read(run, folder, frame.arrow, bool(stored)), sum(part.rows for _, part in stored)
+
+
+def number(run: Run, frame: Frame, order: Sequence[Column], name: str) -> Frame:
+    """Gives the live rows the positions 0, 1, 2... in this order, as one Part. Takes no kernels.
+
+    The schema comes back `ordered` unless two neighbours have the same KEY.
+    """
+    in_order = frame.with_df(frame.df.repartitionByRange(*order).sortWithinPartitions(*order))
+    ranged = in_order.with_columns({POSITION: F.lit(0).cast("bigint"), BRANCH: F.lit("")})
+    folder, stored = store(run, ranged, None, f"rows of {name}", numbered=True)
+    rows_of = {shard.index: part.rows for shard, part in stored}
+    offsets = [0, *itertools.accumulate(rows_of.get(task, 0) for task in range(max(rows_of, default=0) + 1))]
+    df = read(run, folder, with_field(ranged.arrow, TASK, pa.int32()), bool(stored))
+    extents = add_extents(
+        {split: extent.moved(offsets[shard.index]) for split, extent in part.extents.items()}
+        for shard, part in stored
+    )
+    df = df.withColumn(POSITION, F.col(POSITION) + lookup(offsets, F.col(TASK))).drop(TASK)
+    parts = (Part(name, offsets[-1], "row"),)
+    edges = [part.edge_keys for _, part in stored if part.edge_keys]
+    tied = any(part.keys_tie for _, part in stored) or any(a[1] == b[0] for a, b in itertools.pairwise(edges))
+    schema = replace(frame.schema, ordered=not tied)
+    return replace(frame, df=df, schema=schema, extents=extents, parts=parts, staged=True, gapless=True)
+
+
+def needs_order(frame: Frame) -> bool:
+    return any(kernel.needs_order for _, kernel in frame.kernels)
+
+
+def store(
+    run: Run, frame: Frame, plan: ShardPlan | None, name: str, *, numbered: bool = False
+) -> tuple[Folder, list[tuple[PlannedShard, Stored]]]:
+    folder = run.scratch_folder()
+    with run.working(f"staging {name}"):
+        return folder, store_rows(run, frame, plan, functools.partial(_Writer, frame.arrow, numbered), folder)
+
+
+def read(run: Run, folder: Folder, schema: pa.Schema, any_files: bool) -> DataFrame:
+    struct = spark_schema(schema)
+    if not any_files:
+        return run.spark.range(0).select(*(F.lit(None).cast(f.dataType).alias(f.name) for f in struct.fields))
+    return run.spark.read.schema(struct).parquet(literal(folder.uri), recursiveFileLookup=True)
+
+
+class _Writer:
+    def __init__(self, schema: pa.Schema, numbered: bool, files: TaskFiles, shard: PlannedShard) -> None:
+        self._schema = with_field(schema, TASK, pa.int32()) if numbered else schema
+        self._task = shard.index if numbered else None
+        self._files = ScratchWriter(files, f"{shard.split or 'rows'}-{shard.index:05d}", self._schema)
+        self._stored = Stored(names=self._files.names)
+
+    def write(self, batch: pa.RecordBatch) -> None:
+        start, self._stored.rows = self._stored.rows, self._stored.rows + len(batch)
+        numbers = {}
+        if self._task is not None:
+            numbers[POSITION] = pa.array(np.arange(start, self._stored.rows, dtype=np.int64))
+            numbers[TASK] = pa.array(np.full(len(batch), self._task, np.int32))
+            if KEY in batch.schema.names:
+                self._stored.note_keys(batch[KEY])
+        batch = with_columns(batch, self._schema, numbers)
+        if POSITION in self._schema.names:
+            self._stored.extents = add_extents([self._stored.extents, _extents(batch)])
+            if len(self._stored.extents) > _MOST_SPLITS:
+                raise RowError(
+                    f"column {SPLIT!r} has over {_MOST_SPLITS} values. If it is no split, rename it."
+                )
+        self._files.write(batch)
+
+    def close(self) -> Stored:
+        self._files.close()
+        return self._stored
+
+
+def _extents(batch: pa.RecordBatch) -> dict[str, Extent]:
+    sizes, positions = row_bytes(batch), batch[POSITION].to_numpy()
+    names, codes = [TRAIN], np.zeros(len(batch), np.int32)
+    if SPLIT in batch.schema.names:
+        encoded = pc.dictionary_encode(batch[SPLIT], null_encoding="encode")
+        names, codes = encoded.dictionary.to_pylist(), encoded.indices.to_numpy()
+    extents = {}
+    for code, name in enumerate(names[: _MOST_SPLITS + 1]):
+        rows = np.flatnonzero(codes == code)
+        if not isinstance(name, str) or not SPLIT_NAME.fullmatch(name):
+            problem = f"column {SPLIT!r} holds {name!r:.80}, but a split's name is {SPLIT_NAME_RULE}"
+            raise RowError(f"{problem}. If the column is no split, rename it.", batch, int(rows[0]))
+        at = positions[rows]
+        extents[name] = Extent(len(rows), int(sizes[rows].sum()), int(at.min()), int(at.max()))
+    return extents

@@ -1,0 +1,182 @@
+"""The one way that work runs: a Python function in each task writes Parquet files and returns a note.
+
+Notes come only from the attempts that Spark accepted, and name the files that count. So a retry
+can neither double a count nor leave a stray file in the result.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import io
+import os
+import pickle
+import posixpath
+import sys
+import uuid
+import zipimport
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import pyarrow as pa
+
+from sparkseq.engine.spark.sql import F
+from sparkseq.errors import SparkseqError
+from sparkseq.storage.location import Folder, sync
+
+if TYPE_CHECKING:
+    from pyspark.sql import DataFrame
+
+    from sparkseq.engine.execute.run import Run
+
+Work = Callable[[Iterator[pa.RecordBatch], "TaskFiles"], Any]
+
+# Where Python cannot reach the storage, Spark's text writer relays each file as one "line". It must
+# end a line with something, so that is the last byte of every Parquet file ("PAR1").
+_LAST_BYTE = "1"
+_RELAY_FOLDER = "_relay"
+_THREADS = 16
+_SPARKS_ARCHIVES = ("pyspark.zip", "py4j-", "spark-core_")
+
+
+class TaskFiles:
+    """Creates one task attempt's files, under names that no other attempt has."""
+
+    def __init__(self, folder: str | None, prefix: str, durable: bool) -> None:
+        from pyspark import TaskContext
+
+        context = TaskContext.get()
+        self.task = context.partitionId() if context else 0
+        self.sizes: dict[str, int] = {}
+        self.unsent: list[tuple[str, bytes]] = []
+        self._folder, self._prefix, self._durable = folder, prefix, durable
+        self._token = uuid.uuid4().hex[:8]
+        if folder is not None and not os.path.isdir(folder):
+            raise SparkseqError(f"an executor cannot see {folder}. Use storage that all machines share.")
+
+    def create(self, name: str) -> Any:
+        name = f"{name.removesuffix('.parquet')}-{self._token}.parquet"
+        if self._folder is None:
+            return _File(self._prefix + name, io.BytesIO(), lambda file: self._finish(name, file))
+        path = os.path.join(self._folder, name)
+        os.makedirs(os.path.dirname(path), exist_ok=True)
+        return _File(self._prefix + name, open(path, "wb"), lambda file: self._finish(name, file))
+
+    def _finish(self, name: str, file: Any) -> None:
+        self.sizes[name] = file.tell()
+        if self._folder is None:
+            self.unsent.append((name, file.getvalue()))
+        elif self._durable:
+            sync(file)
+
+
+class _File:
+    def __init__(self, name: str, file: Any, finish: Callable[[Any], None]) -> None:
+        self.name, self._file, self._finish = name, file, finish
+        self.write = file.write
+
+    @property
+    def closed(self) -> bool:
+        return bool(self._file.closed)
+
+    def close(self) -> None:
+        with self._file:
+            self._finish(self._file)
+
+
+@dataclass
+class _Note:
+    task: int
+    sizes: dict[str, int]
+    result: Any
+
+
+def run_tasks(run: Run, df: DataFrame, work: Work, folder: Folder, *, prefix: str | None = None) -> list[Any]:
+    """Runs `work` on each partition, and returns what each returned, in order.
+
+    `work` is a generator that yields whenever it has closed a file, and returns its result.
+    `prefix` goes before the files' names, and says that they are to last.
+    """
+    direct, earlier = run.executors_reach(folder.create()), folder.sizes()
+    local_path, durable = folder.path if direct else None, prefix is not None
+
+    def in_task(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+        named = (pa.RecordBatch.from_arrays(batch.columns, names) for batch in batches)
+        return _serve(work, named, TaskFiles(local_path, prefix or "", durable))
+
+    # mapInArrow takes a dot in a column's name for a field.
+    names = df.columns
+    plain = df if all(map(str.isidentifier, names)) else df.toDF(*(f"c{n}" for n in range(len(names))))
+    sent = plain.mapInArrow(in_task, "name string, content binary")  # type: ignore[arg-type]
+    contents = [row.content for row in sent.collect()] if direct else _relay(sent, folder)
+    notes = sorted((pickle.loads(content) for content in contents), key=lambda note: note.task)
+    _keep_only(folder, earlier | {name: size for note in notes for name, size in note.sizes.items()})
+    return [note.result for note in notes]
+
+
+def _serve(work: Work, batches: Iterator[pa.RecordBatch], files: TaskFiles) -> Iterator[pa.RecordBatch]:
+    # Spark gives a task one core.
+    pa.set_cpu_count(1)
+    steps, done = work(batches, files), False
+    while not done:
+        try:
+            next(steps)
+        except StopIteration as stop:
+            note = pickle.dumps(_Note(files.task, files.sizes, stop.value))
+            files.unsent.append((f"note-{files.task}", note + _LAST_BYTE.encode()))
+            done = True
+        while files.unsent:
+            name, content = files.unsent.pop(0)
+            yield pa.RecordBatch.from_pydict({"name": [name], "content": [memoryview(content)[:-1]]})
+    for _ in batches:  # after bad data; a worker with unread input would not be reused
+        pass
+    _forget_sparks_archives()
+
+
+def _forget_sparks_archives() -> None:
+    """Spark 3.5 has each importer read its archive again before each task, for 0.2 s in all.
+
+    Python makes a new importer when it next needs one.
+    """
+    for path, importer in list(sys.path_importer_cache.items()):
+        archive = importer.archive if isinstance(importer, zipimport.zipimporter) else ""
+        if os.path.basename(archive).startswith(_SPARKS_ARCHIVES):
+            sys.path_importer_cache.pop(path, None)
+
+
+def _relay(sent: DataFrame, folder: Folder) -> list[bytes]:
+    """Has Spark store the files, moves them to their names, and returns the notes."""
+    relay = folder / _RELAY_FOLDER
+    lines = sent.select(F.hex("name").alias("name"), F.col("content").cast("string"))
+    lines.write.partitionBy("name").text(relay.uri, compression="none", lineSep=_LAST_BYTE)
+    stored = {
+        bytes.fromhex(path.partition("/")[0].removeprefix("name=")).decode(): path
+        for path in relay.sizes()
+        if path.startswith("name=") and posixpath.basename(path).startswith("part-")
+    }
+    files = [name for name in stored if name.endswith(".parquet")]
+    for parent in {posixpath.dirname(name) for name in files} - {""}:
+        (folder / parent).create()
+
+    def move(name: str) -> None:
+        folder.filesystem.move((relay / stored[name]).path, (folder / name).path)
+
+    with ThreadPoolExecutor(_THREADS) as pool:
+        list(pool.map(move, files))
+        notes = list(pool.map(relay.read, (stored[name] for name in stored.keys() - files)))
+    relay.remove()
+    return [note for note in notes if note is not None]
+
+
+def _keep_only(folder: Folder, expected: dict[str, int]) -> None:
+    found = folder.sizes()
+    for name, size in expected.items():
+        if found.get(name) != size:
+            raise SparkseqError(
+                f"an executor wrote {size:,} bytes to {(folder / name).shown}, but the driver finds "
+                f"{found.get(name, 0):,}. Use storage that all machines share, and that nothing else cleans."
+            )
+    for name in found.keys() - expected:
+        with contextlib.suppress(FileNotFoundError):
+            folder.remove(name)

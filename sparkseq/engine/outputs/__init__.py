@@ -1,0 +1,1 @@
+"""What a run can end in: a dataset, a table, a DataFrame or rows on the driver."""

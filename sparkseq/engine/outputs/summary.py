@@ -1,0 +1,31 @@
+"""The JSON-ready summary of a run."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from sparkseq.engine.outputs.card_and_report import REPORT_NAME
+from sparkseq.storage.location import Folder
+
+
+def summarize(root: Folder, manifest: dict[str, Any], written: bool) -> dict[str, Any]:
+    return {
+        "path": root.shown,
+        **outcome(manifest, written),
+        "fingerprint": manifest["fingerprint"],
+        "report": (root / REPORT_NAME).shown,
+    }
+
+
+def outcome(manifest: dict[str, Any], written: bool) -> dict[str, Any]:
+    """The part that a dataset and a table have in common."""
+    return {
+        "status": "written" if written else "up to date",
+        "splits": {
+            name: {key: split[key] for key in ("rows", "examples", "tokens")}
+            for name, split in manifest["splits"].items()
+        },
+        "vocabs": {name: vocab["size"] for name, vocab in manifest["vocabs"].items()},
+        "ledger": [{k: v for k, v in entry.items() if k != "examples"} for entry in manifest["ledger"]],
+        "warnings": manifest["warnings"],
+    }

@@ -1,0 +1,198 @@
+"""Writes a dataset: skip or refuse, compile, store the shards, and commit by the manifest."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import hashlib
+import json
+import sys
+import time
+import uuid
+from typing import Any
+
+import pyarrow as pa
+
+import sparkseq
+from sparkseq.columns import SPLIT, TRAIN, is_hidden, segments_column
+from sparkseq.dataset.format import attempts
+from sparkseq.dataset.format.manifest import FORMAT_VERSION, MANIFEST_NAME, summarize_split
+from sparkseq.dataset.format.shard_writer import ShardWriter
+from sparkseq.engine.execute.frame import Frame
+from sparkseq.engine.execute.row_tasks import store_rows
+from sparkseq.engine.execute.run import Run
+from sparkseq.engine.execute.sharding import PlannedShard, ShardPlan
+from sparkseq.engine.execute.tasks import TaskFiles
+from sparkseq.engine.outputs.card_and_report import refresh_pages, write_pages
+from sparkseq.engine.walk import compile_tree, identities
+from sparkseq.errors import ConfigError, DataError
+from sparkseq.plan.node import digest_of, name_object
+from sparkseq.plan.op import NO_IDENTITY
+from sparkseq.plan.output import Output
+from sparkseq.plan.schema import Kind
+from sparkseq.plan.tree import Tree
+from sparkseq.report import review
+from sparkseq.storage.location import Folder
+
+
+def write_dataset(run: Run, tree: Tree, output: Output, root: Folder) -> tuple[dict[str, Any], bool]:
+    """Returns the manifest, and whether this call wrote it."""
+    attempts.check_writable(root)
+    inputs = identities(run, tree)
+    unknown = [
+        tree.where(node) for node, found in zip(tree.steps, inputs, strict=True) if found is NO_IDENTITY
+    ]
+    layout = [output.shuffle, output.seed, output.shard_bytes, output.version, output.report_examples]
+    fingerprint = digest_of([tree.root.digest, uuid.uuid4().hex if unknown else inputs, layout])
+    try:
+        existing = attempts.current_manifest(root)
+    except DataError:
+        if not output.overwrite:
+            raise
+        existing = None
+    if existing and existing["fingerprint"] == fingerprint:
+        if attempts.is_whole(root, existing):
+            refresh_pages(root)
+            return existing, False
+    elif existing and not output.overwrite:
+        reason = _difference(existing, _pipeline(tree), unknown)
+        raise ConfigError(
+            f"{root.shown} already holds a dataset, and {reason}. "
+            "To replace it, set overwrite: true (or pass --overwrite); otherwise name another path."
+        )
+    return _attempt(run, tree, output, root, fingerprint), True
+
+
+def _difference(existing: dict[str, Any], pipeline: dict[str, Any], unknown: list[str]) -> str:
+    if existing["pipeline"] != pipeline:
+        return "it was made by another pipeline"
+    if unknown:
+        return f"there is no telling whether the input of {unknown[0]} has changed"
+    return "an input file, a supplied vocabulary or an output option has changed since"
+
+
+def _attempt(run: Run, tree: Tree, output: Output, root: Folder, fingerprint: str) -> dict[str, Any]:
+    run.spark  # noqa: B018 - without Java or pyspark, fail before the folder is touched
+    attempts.claim(root)
+    elsewhere = run.work_folder().uri if run.work_dir else None
+    with attempts.lease(root, run.attempt, elsewhere):
+        run.work = run.work or (root / attempts.SCRATCH / run.attempt).create()
+        run.memory = root / attempts.SCRATCH / attempts.MEMORY
+        run.data = data = (root / attempts.DATA / run.attempt).create()
+        committing = False
+        try:
+            manifest = _store(run, tree, output, data, fingerprint)
+            with run.working("committing"):
+                for warning in review(manifest):
+                    run.warn(warning)
+                content = json.dumps(manifest, indent=1).encode()
+                committing = True
+                write_pages(root, manifest)
+                root.publish(MANIFEST_NAME, content)
+                refresh_pages(root)
+            return json.loads(content)
+        except BaseException:
+            with contextlib.suppress(Exception):
+                current = attempts.current_manifest(root) if committing else None
+                if current is None or current["attempt"] != f"{attempts.DATA}/{run.attempt}":
+                    data.remove()
+                    if current:
+                        refresh_pages(root)
+            raise
+        finally:
+            run.clean_up()
+
+
+def _store(run: Run, tree: Tree, output: Output, data: Folder, fingerprint: str) -> dict[str, Any]:
+    frame = compile_tree(run, tree)
+    prefix, columns = f"{attempts.DATA}/{run.attempt}/", _describe_columns(frame)
+    schema = pa.schema([field for field in frame.arrow if field.name != SPLIT])
+    plan = ShardPlan(
+        frame.extents, seed=output.seed if output.shuffle else None, shard_bytes=output.shard_bytes
+    )
+    kernels = dict.fromkeys(run.ledger.entries[step].op for step, _ in frame.kernels)
+    with run.working(", ".join(["shuffle" if output.shuffle else "sort", *kernels, "write"])):
+        opener = functools.partial(_open_shard, schema, columns)
+        written = store_rows(run, frame, plan, opener, data, prefix=prefix)
+    names = sorted({*(frame.schema.splits or [TRAIN]), *(shard.split or TRAIN for shard, _ in written)})
+    splits = {
+        name: summarize_split([summary for shard, summary in written if shard.split == name], columns)
+        for name in sorted(names, key=lambda name: {TRAIN: 0, "validation": 1}.get(name, 2))
+    }
+    run.ledger.check(sum(split["rows"] for split in splits.values()))
+
+    def keep(name: str, content: bytes) -> dict[str, Any]:
+        data.write(name, content)
+        return {"path": prefix + name, "bytes": len(content), "sha256": hashlib.sha256(content).hexdigest()}
+
+    if frame.vocabs:
+        (data / "vocabs").create()
+    return {
+        "format_version": FORMAT_VERSION,
+        "fingerprint": fingerprint,
+        "attempt": prefix.rstrip("/"),
+        "created": time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime()),
+        "versions": _versions(),
+        "pipeline": _pipeline(tree),
+        "shuffle": output.shuffle,
+        "seed": output.seed,
+        "batch_size": frame.schema.batch_size,
+        "report_examples": output.report_examples,
+        "columns": columns,
+        "splits": splits,
+        "vocabs": {
+            name: {
+                **vocab._entry(),
+                **keep(f"vocabs/{_file_name(name, number)}{vocab._suffix}", vocab._model),
+            }
+            for number, (name, vocab) in enumerate(frame.vocabs.items())
+        },
+        "sources": keep("sources.parquet", run.sources.to_parquet()),
+        "quarantine": {"rows": sum(file["rows"] for file in run.quarantined), "files": run.quarantined},
+        "ledger": run.ledger_json(with_text=output.report_examples),
+        "warnings": run.warnings,
+        "timings": run.timings,
+    }
+
+
+def _open_shard(
+    schema: pa.Schema, columns: dict[str, Any], files: TaskFiles, shard: PlannedShard
+) -> ShardWriter:
+    return ShardWriter(schema, columns, files.create, f"{shard.split}/part-{shard.index:05d}")
+
+
+def _describe_columns(frame: Frame) -> dict[str, dict[str, Any]]:
+    columns = {}
+    segment_lengths = {segments_column(name) for name in frame.schema.tokens}
+    for field in frame.arrow:
+        if is_hidden(field.name) or field.name == SPLIT:
+            continue
+        entry: dict[str, Any] = {"type": str(field.type)}
+        if frame.schema.columns[field.name] is Kind.INTEGERS and field.name not in segment_lengths:
+            entry["sequence"] = True
+        if tokens := frame.schema.tokens.get(field.name):
+            shape = {"packed_length": tokens.packed_length, "padded": tokens.padded}
+            entry |= {"bos": tokens.bos, "eos": tokens.eos, **{k: v for k, v in shape.items() if v}}
+            if tokens.vocab is not None:
+                vocab = frame.vocabs[tokens.vocab]
+                byte_ids = [vocab._byte_ids.start, vocab._byte_ids.stop]
+                entry |= {"vocab": tokens.vocab, "unk_id": vocab.unk_id, "byte_ids": byte_ids}
+        columns[field.name] = entry
+    if not columns:
+        raise ConfigError("the pipeline ends with no column to store")
+    return columns
+
+
+def _file_name(name: str, number: int) -> str:
+    return name if name.isascii() and name.isidentifier() and name.islower() else f"vocab-{number}"
+
+
+def _pipeline(tree: Tree) -> dict[str, Any]:
+    return json.loads(json.dumps(tree.to_config(), default=name_object))
+
+
+def _versions() -> dict[str, str]:
+    names = [
+        name for name in ("pyspark", "pyarrow", "numpy", "sentencepiece", "tokenizers") if name in sys.modules
+    ]
+    return {"sparkseq": sparkseq.__version__, **{name: sys.modules[name].__version__ for name in names}}

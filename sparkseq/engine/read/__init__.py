@@ -1,0 +1,1 @@
+"""From a source's files or table to numbered rows."""

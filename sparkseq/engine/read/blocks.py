@@ -1,0 +1,170 @@
+"""On an executor: parses blocks of input files into staged rows, numbered within their block."""
+
+from __future__ import annotations
+
+import io
+import itertools
+import os
+from collections import Counter
+from collections.abc import Callable, Generator, Iterable, Iterator
+from dataclasses import dataclass, field
+from typing import Any, BinaryIO
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from sparkseq.arrays.sizes import even_batches, row_bytes
+from sparkseq.columns import HIDDEN_PREFIX, POSITION
+from sparkseq.engine.execute.scratch import ScratchWriter
+from sparkseq.engine.execute.tasks import TaskFiles
+from sparkseq.formats.base import BOOKKEEPING, DETAIL, LINE, PROBLEM, Block, Parser, UnreadableError
+
+TASK = HIDDEN_PREFIX + "task"
+SLOT = HIDDEN_PREFIX + "slot"  # the block's number within its task
+_BUFFER_BYTES = 1 << 20
+
+
+@dataclass(frozen=True)
+class Piece:
+    """The lines of a file that start at a byte in [start, stop)."""
+
+    file: int
+    path: str
+    size: int
+    captures: tuple[str, ...]
+    start: int = 0
+    stop: int | None = None  # None: the whole file
+
+
+@dataclass
+class BlockReport:
+    file: int
+    start: int
+    task: int
+    slot: int
+    block: Block
+    rows: int = 0
+    bytes: int = 0
+    problems: Counter[str] = field(default_factory=Counter)
+    first_problem: tuple[int, str] | None = None  # line and detail
+    failure: tuple[int | None, str] | None = None
+    cut_short: bool = False
+
+
+@dataclass(frozen=True)
+class BlockParser:
+    parser: Parser
+    captures: tuple[str, ...]
+    quarantine: bool
+    folder: str
+    most_rows: int | None  # of a block, for a preview
+
+    @property
+    def schema(self) -> pa.Schema:
+        numbers = [(POSITION, pa.int64()), (TASK, pa.int32()), (SLOT, pa.int32())]
+        captures = [(name, pa.string()) for name in self.captures]
+        return pa.schema([*self.parser.schema, *captures, *BOOKKEEPING, *numbers])
+
+    def stage(
+        self, blocks: Iterable[tuple[Piece, Callable[[], BinaryIO]]], files: TaskFiles, task: int
+    ) -> Generator[None, None, list[BlockReport]]:
+        reports: list[BlockReport] = []
+
+        def rows() -> Iterator[pa.RecordBatch]:
+            for slot, (piece, opener) in enumerate(blocks):
+                block = Block(piece.path, is_first=piece.start == 0)
+                reports.append(BlockReport(piece.file, piece.start, task, slot, block))
+                yield from self._parse(piece, opener, reports[-1])
+
+        writer = ScratchWriter(files, f"{self.folder}rows-{task:05d}", self.schema)
+        for batch in even_batches(rows()):
+            writer.write(batch)
+            yield
+        writer.close()
+        return reports
+
+    def _parse(
+        self, piece: Piece, opener: Callable[[], BinaryIO], report: BlockReport
+    ) -> Iterator[pa.RecordBatch]:
+        try:
+            with opener() as stream:
+                for batch in filter(len, self.parser.parse(stream, report.block)):
+                    if self.most_rows is not None and report.rows + len(batch) > self.most_rows:
+                        report.cut_short = True
+                        report.block.lines = batch[LINE][self.most_rows - report.rows].as_py()
+                        yield self._numbered(batch.slice(0, self.most_rows - report.rows), piece, report)
+                        return
+                    yield self._numbered(batch, piece, report)
+                    if report.first_problem and not self.quarantine:
+                        return
+        except UnreadableError as error:
+            report.failure = (error.line, str(error))
+        except (FileNotFoundError, PermissionError) as error:
+            report.failure = (None, f"an executor cannot open it ({error.strerror}).")
+
+    def _numbered(self, batch: pa.RecordBatch, piece: Piece, report: BlockReport) -> pa.RecordBatch:
+        count, width = len(batch), len(self.parser.schema)
+        arrays = [
+            *batch.columns[:width],
+            *(pa.repeat(pa.scalar(value, pa.string()), count) for value in piece.captures),
+            *batch.columns[width:],
+            pa.array(np.arange(report.rows, report.rows + count, dtype=np.int64)),
+            *(pa.array(np.full(count, number, np.int32)) for number in (report.task, report.slot)),
+        ]
+        numbered = pa.RecordBatch.from_arrays(arrays, schema=self.schema)
+        report.rows += count
+        report.bytes += int(row_bytes(numbered).sum())
+        if batch[PROBLEM].null_count < count:
+            bad = batch.filter(pc.is_valid(batch[PROBLEM]))
+            report.problems.update(bad[PROBLEM].to_pylist())
+            report.first_problem = report.first_problem or (bad[LINE][0].as_py(), bad[DETAIL][0].as_py())
+        return numbered
+
+
+def open_piece(piece: Piece) -> BinaryIO:
+    size = os.path.getsize(piece.path)
+    if size != piece.size:
+        raise UnreadableError(
+            f"it has {size:,} bytes on an executor but had {piece.size:,} when the driver listed it. "
+            "Wait until it is completely written, and keep it on storage that all machines share."
+        )
+    if piece.stop is None:
+        return open(piece.path, "rb")
+    return as_stream(_whole_lines(piece.path, piece.start, piece.stop))
+
+
+def _whole_lines(path: str, start: int, stop: int) -> Iterator[bytes]:
+    with open(path, "rb") as file:
+        end = _next_line_start(file, stop)
+        file.seek(_next_line_start(file, start))
+        while chunk := file.read(min(_BUFFER_BYTES, end - file.tell())):
+            yield chunk
+
+
+def _next_line_start(file: BinaryIO, offset: int) -> int:
+    if offset == 0:
+        return 0
+    file.seek(offset - 1)
+    while (line := file.readline(_BUFFER_BYTES)) and not line.endswith(b"\n"):
+        pass
+    return file.tell()
+
+
+def as_stream(chunks: Iterator[bytes]) -> BinaryIO:
+    return io.BufferedReader(_Chunks(chunks), _BUFFER_BYTES)
+
+
+class _Chunks(io.RawIOBase):
+    def __init__(self, chunks: Iterator[bytes]) -> None:
+        self._chunks = itertools.chain(filter(None, chunks), [b""])
+        self._rest = memoryview(b"")
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        self._rest = self._rest or memoryview(next(self._chunks, b""))
+        count = min(len(buffer), len(self._rest))
+        buffer[:count], self._rest = self._rest[:count], self._rest[count:]
+        return count

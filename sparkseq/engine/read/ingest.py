@@ -1,0 +1,161 @@
+"""Turns a scan's blocks into a frame: positions, origins, and the records that could not be read."""
+
+from __future__ import annotations
+
+import itertools
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from sparkseq.columns import BRANCH, ORIGIN, POSITION, TRAIN
+from sparkseq.dataset.format.shard_writer import CheckedFile
+from sparkseq.engine.execute import staging
+from sparkseq.engine.execute.frame import Extent, Frame, Part
+from sparkseq.engine.execute.row_tasks import store_rows
+from sparkseq.engine.execute.sharding import PlannedShard
+from sparkseq.engine.execute.tasks import TaskFiles
+from sparkseq.engine.read.blocks import SLOT, TASK, BlockReport
+from sparkseq.engine.read.listing import InputFile
+from sparkseq.engine.read.scan import Scan, run_scan
+from sparkseq.engine.spark.sql import F, column, lookup
+from sparkseq.errors import DataError
+from sparkseq.formats.base import DETAIL, LINE, PROBLEM, RAW
+from sparkseq.kernels.base import Tally
+
+if TYPE_CHECKING:
+    from pyspark.sql import Column, DataFrame
+
+    from sparkseq.engine.step import Step
+
+_QUARANTINE = pa.schema(
+    [(ORIGIN, pa.int64()), ("reason", pa.string()), ("detail", pa.string()), ("raw", pa.binary())]
+)
+_MOST_WARNINGS = 5
+
+
+@dataclass(frozen=True)
+class BlockFacts:
+    """What the parser noted in `Block.facts`."""
+
+    file: InputFile
+    lines_before: int  # add this to a line of the block to get the line of the file
+    facts: Any
+
+
+@dataclass(frozen=True)
+class Ingested:
+    frame: Frame  # the parser's columns and the captures, without the bad records
+    blocks: list[BlockFacts]  # in source order
+
+
+def ingest(step: Step, scan: Scan) -> Ingested:
+    run_scan(step.run, scan)
+    assert scan.folder is not None
+    reports = sorted(scan.reports, key=lambda report: (report.file, report.start))
+    # A preview stops where the first file was cut, as later rows would be out of place.
+    cut = next((number for number, report in enumerate(reports) if report.cut_short), len(reports))
+    used, unused = reports[: cut + 1], reports[cut + 1 :]
+
+    blocks, parts, origins, warnings = [], [], [], []
+    for number, group in itertools.groupby(used, lambda report: report.file):
+        file, own = scan.files[number], list(group)
+        before = [0, *itertools.accumulate(report.block.lines for report in own)]
+        first_origin = step.run.sources.add(file.path, before[-1], scan.parser.unit)
+        for report, lines_before in zip(own, before, strict=False):
+            _raise_if_bad(report, file, lines_before, scan.parser.unit, scan.quarantine)
+            blocks.append(BlockFacts(file, lines_before, report.block.facts))
+            origins.append(first_origin + lines_before - 1)
+            warnings += [f"{file.name}: {warning}" for warning in report.block.warnings]
+        rows = sum(report.rows for report in own)
+        parts.append(
+            Part(file.name, rows, "line" if rows == before[-1] and scan.parser.unit == "line" else "row")
+        )
+    for warning in list(dict.fromkeys(warnings))[:_MOST_WARNINGS]:
+        step.warn(warning)
+
+    positions = [0, *itertools.accumulate(report.rows for report in used)]
+    step.entry.rows_read = rows = positions.pop()
+    schema = scan.block_parser().schema
+    df = staging.read(step.run, scan.folder, schema, rows > 0)
+    df = df.withColumn(POSITION, F.col(POSITION) + _of_block(reports, [*positions, *[rows] * len(unused)]))
+    df = df.withColumns({BRANCH: F.lit(""), ORIGIN: F.col(LINE) + _of_block(reports, origins)})
+    if unused:
+        df = df.where(F.col(POSITION) < rows)
+    problems = sum((report.problems for report in used), Counter[str]())
+    if problems:
+        _quarantine(step, df, problems)
+        step.schema = replace(step.schema, dropped=True)
+        df = df.where(F.col(PROBLEM).isNull())
+    names = [*scan.parser.schema.names, *scan.captures, POSITION, BRANCH, ORIGIN]
+    frame = Frame(
+        df.select(*map(column, names)),
+        extents={TRAIN: Extent(rows - problems.total(), sum(r.bytes for r in used), 0, max(rows - 1, 0))},
+        parts=tuple(parts),
+        staged=True,
+        gapless=not problems,
+        partial=cut < len(reports) or len(parts) < len(scan.files),
+    )
+    return Ingested(frame, blocks)
+
+
+def _of_block(reports: Sequence[BlockReport], values: Sequence[int]) -> Column:
+    """Each row's value, given one for each report (0 for those past the end)."""
+    padded = zip(reports, itertools.chain(values, itertools.repeat(0)), strict=False)
+    stored = sorted((report.task, report.slot, value) for report, value in padded if report.task >= 0)
+    tasks = [task for task, _, _ in stored]
+    first_of_task = np.searchsorted(tasks, np.arange(max(tasks, default=0) + 1)).tolist()
+    return lookup((value for _, _, value in stored), lookup(first_of_task, F.col(TASK)) + F.col(SLOT))
+
+
+def _raise_if_bad(
+    report: BlockReport, file: InputFile, lines_before: int, unit: str, quarantine: bool
+) -> None:
+    def place(line: int | None) -> str:
+        if line is None:
+            return file.name
+        return f"{file.name}:{lines_before + line}" if unit == "line" else f"{file.name}, {unit} {line}"
+
+    if report.failure:
+        raise DataError(f"{place(report.failure[0])}: {report.failure[1]}")
+    if report.first_problem and not quarantine:
+        line, detail = report.first_problem
+        raise DataError(
+            f"{place(line)}: {detail}\nTo set such records aside and go on, use on_error: quarantine."
+        )
+
+
+def _quarantine(step: Step, df: DataFrame, problems: Counter[str]) -> None:
+    renamed = [F.col(PROBLEM).alias("reason"), F.col(DETAIL).alias("detail"), F.col(RAW).alias("raw")]
+    bad = df.where(F.col(PROBLEM).isNotNull()).select(POSITION, BRANCH, ORIGIN, *renamed)
+    folder, prefix = step.run.quarantine_folder(str(step.entry.number))
+    with step.working("setting bad records aside"):
+        in_order = Frame(bad.repartitionByRange(POSITION).sortWithinPartitions(POSITION))
+        written = store_rows(step.run, in_order, None, _QuarantineWriter, folder, prefix=prefix)
+    for _, (entry, tally) in written:
+        step.run.quarantined.append(entry)
+        step.entry.tally.absorb(tally)
+    reasons = ", ".join(f"{reason} {rows:,}" for reason, rows in sorted(problems.items()))
+    step.warn(f"{problems.total():,} of {step.entry.rows_read:,} records were quarantined ({reasons})")
+
+
+class _QuarantineWriter:
+    def __init__(self, files: TaskFiles, shard: PlannedShard) -> None:
+        self._sink = CheckedFile(files.create(f"part-{shard.index:05d}"))
+        self._writer = pq.ParquetWriter(self._sink, _QUARANTINE)
+        self._tally = Tally()
+
+    def write(self, batch: pa.RecordBatch) -> None:
+        self._writer.write_batch(batch.select(_QUARANTINE.names))
+        reasons = batch["reason"].to_numpy(zero_copy_only=False)
+        shown = batch.select([POSITION, BRANCH, ORIGIN, "detail", "raw"])
+        for reason in set(reasons):
+            self._tally.drop(shown, reasons == reason, reason)
+
+    def close(self) -> tuple[dict[str, Any], Tally]:
+        self._writer.close()
+        return {**self._sink.finish(), "rows": self._tally.dropped.total()}, self._tally

@@ -1,0 +1,224 @@
+"""Gets the bytes of input files to the parsers on the executors.
+
+Python opens local files itself, for all sources in one job. Files on other schemes are read by
+Spark, with its credentials, and handed to the same parsers.
+"""
+
+from __future__ import annotations
+
+import functools
+import io
+import itertools
+import pickle
+import re
+import zlib
+from collections.abc import Callable, Generator, Iterator
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, BinaryIO
+from urllib.parse import unquote
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from sparkseq.engine.execute.tasks import TaskFiles, run_tasks
+from sparkseq.engine.read.blocks import BlockParser, BlockReport, Piece, as_stream, open_piece
+from sparkseq.engine.read.listing import InputFile
+from sparkseq.engine.spark.paths import literal
+from sparkseq.engine.spark.session import setting
+from sparkseq.engine.spark.sql import F
+from sparkseq.errors import DataError, SparkseqError
+from sparkseq.formats.base import HEAD_BYTES, Block, Parser
+from sparkseq.formats.compression import plain_chunks
+from sparkseq.storage.location import Folder
+
+if TYPE_CHECKING:
+    from sparkseq.engine.execute.run import Run
+
+_BLOCK_BYTES = 32 << 20
+_COST_OF_OPENING = 16 << 10  # in bytes that could be parsed meanwhile
+_MOST_IN_ONE_ROW = (1 << 31) - (1 << 20)
+_PREVIEW_FILES = 32
+
+Blocks = Iterator[tuple[Piece, Callable[[], BinaryIO]]]
+
+
+@dataclass
+class Scan:
+    """One source's files. Once it has run, `folder` holds their rows."""
+
+    files: list[InputFile]
+    parser: Parser
+    captures: tuple[str, ...]
+    quarantine: bool
+    folder: Folder | None = None
+    reports: list[BlockReport] = field(default_factory=list)
+
+    def block_parser(self, folder: str = "", most_rows: int | None = None) -> BlockParser:
+        return BlockParser(self.parser, self.captures, self.quarantine, folder, most_rows)
+
+    def piece(self, number: int, start: int = 0, stop: int | None = None) -> Piece:
+        file = self.files[number]
+        return Piece(
+            number, file.path, file.size, tuple(file.captures[n] for n in self.captures), start, stop
+        )
+
+
+def run_scan(run: Run, scan: Scan) -> None:
+    if scan.folder is not None:
+        return
+    with run.working("reading the files"):
+        if _is_direct(run, scan):
+            _scan_directly(run, [s for s in run.scans.values() if s.folder is None and _is_direct(run, s)])
+        else:
+            _scan_through_spark(run, scan)
+
+
+def _is_direct(run: Run, scan: Scan) -> bool:
+    return all(run.executors_reach(file.place) for file in scan.files)
+
+
+def _file_numbers(run: Run, scan: Scan) -> range:
+    return range(min(len(scan.files), _PREVIEW_FILES) if run.preview_rows else len(scan.files))
+
+
+def _block_bytes(run: Run) -> int:
+    """Smaller if Spark is set to cut files smaller."""
+    match = re.fullmatch(
+        r"(\d+)([km]?)b?", (setting(run.spark, "spark.sql.files.maxPartitionBytes") or "").lower()
+    )
+    return min(int(match[1]) << {"": 0, "k": 10, "m": 20}[match[2]], _BLOCK_BYTES) if match else _BLOCK_BYTES
+
+
+def _scan_directly(run: Run, scans: list[Scan]) -> None:
+    folder, block_bytes = run.scratch_folder(), _block_bytes(run)
+    parsers = [scan.block_parser(f"{number}/", run.preview_rows) for number, scan in enumerate(scans)]
+    tasks = [(n, task) for n, scan in enumerate(scans) for task in _plan_tasks(run, scan, block_bytes)]
+    # Largest first, so that one big gzip file is not the last to start. Paths compress well.
+    tasks.sort(key=lambda task: -sum((piece.stop or piece.size) - piece.start for piece in task[1]))
+    packed = [zlib.compress(pickle.dumps(task), 1) for task in tasks]
+
+    def work(batches: Iterator[pa.RecordBatch], files: TaskFiles) -> Generator[None, None, Any]:
+        reports = []
+        for task in (task for batch in batches for task in batch["id"].to_pylist()):
+            number, pieces = pickle.loads(zlib.decompress(packed[task]))
+            blocks = ((piece, functools.partial(open_piece, piece)) for piece in pieces)
+            reports.append((number, (yield from parsers[number].stage(blocks, files, task))))
+        return reports
+
+    results = run_tasks(run, run.spark.range(0, len(tasks), 1, len(tasks)), work, folder) if tasks else []
+    for number, reports in itertools.chain.from_iterable(results):
+        scans[number].reports += reports
+    for number, scan in enumerate(scans):
+        scan.folder = folder / str(number)
+
+
+def _plan_tasks(run: Run, scan: Scan, block_bytes: int) -> Iterator[list[Piece]]:
+    task: list[Piece] = []
+    room = block_bytes
+    for number in _file_numbers(run, scan):
+        file = scan.files[number]
+        if file.size > block_bytes and not run.preview_rows and scan.parser.can_split(file.path, _head(file)):
+            for start in range(0, file.size, block_bytes):
+                yield [scan.piece(number, start, min(start + block_bytes, file.size))]
+            continue
+        if task and file.size > room:
+            yield task
+            task, room = [], block_bytes
+        task.append(scan.piece(number))
+        room -= file.size + _COST_OF_OPENING
+    if task:
+        yield task
+
+
+def _head(file: InputFile, *, decompressed: bool = False) -> bytes:
+    with file.open() as stream:
+        return (as_stream(plain_chunks(stream)) if decompressed else stream).read(HEAD_BYTES)
+
+
+def _scan_through_spark(run: Run, scan: Scan) -> None:
+    scan.folder, block_bytes = run.scratch_folder(), _block_bytes(run)
+    by_line: dict[bool, list[int]] = {False: [], True: []}
+    for number in _file_numbers(run, scan):
+        file = scan.files[number]
+        if not file.size:
+            scan.reports.append(BlockReport(number, 0, -1, 0, Block(file.path)))
+        else:
+            by_line[_streams_by_line(scan.parser, file, block_bytes)].append(number)
+    path = F.col("_metadata.file_path").alias("path")
+    for lines, numbers in by_line.items():
+        if not numbers:
+            continue
+        uris = [literal(scan.files[number].place.uri) for number in numbers]
+        if len(set(uris)) < len(uris):
+            raise DataError("'path' names a file twice. To repeat rows on this scheme, use concat or mix.")
+        reader = run.spark.read.options(ignoreCorruptFiles=False, ignoreMissingFiles=False)
+        if lines:
+            start = F.col("_metadata.file_block_start").alias("start")
+            df = reader.text(uris, lineSep="\n").select(path, start, F.col("value").cast("binary"))
+        else:
+            whole = reader.format("binaryFile").load(uris)
+            df = whole.select(path, F.lit(0).cast("bigint").alias("start"), F.col("content").alias("value"))
+        work = _Relayed(
+            scan.block_parser("", run.preview_rows),
+            {_without_scheme(scan.files[number].place.uri): scan.piece(number) for number in numbers},
+            b"\n" if lines else b"",
+            first_task=max((report.task for report in scan.reports), default=-1) + 1,
+        )
+        for reports in run_tasks(run, df, work, scan.folder / ("lines" if lines else "files")):
+            scan.reports += reports
+    for number in set(_file_numbers(run, scan)) - {report.file for report in scan.reports}:
+        raise DataError(
+            f"Spark gave no bytes for {scan.files[number].path}. On this scheme it passes over files whose "
+            "names start with _ or a dot: rename the file."
+        )
+
+
+def _streams_by_line(parser: Parser, file: InputFile, block_bytes: int) -> bool:
+    """Otherwise the file travels as one row."""
+    hadoop_unpacks = file.path.endswith((".gz", ".bz2"))
+    if file.size > 4 * block_bytes and parser.can_split(file.path, _head(file, decompressed=hadoop_unpacks)):
+        return True
+    if file.size > _MOST_IN_ONE_ROW:
+        raise DataError(
+            f"{file.path} is over 2 GB and cannot be read line by line on this scheme. "
+            "Cut it into several files, or put it on a mounted file system."
+        )
+    return False
+
+
+def _without_scheme(uri: str) -> str:
+    return re.sub(r"^([A-Za-z][\w+.-]*:)?/+", "", uri)
+
+
+@dataclass
+class _Relayed:
+    parser: BlockParser
+    pieces: dict[str, Piece]
+    separator: bytes
+    first_task: int
+
+    def __call__(self, batches: Iterator[pa.RecordBatch], files: TaskFiles) -> Generator[None, None, Any]:
+        return self.parser.stage(self._blocks(batches), files, self.first_task + files.task)
+
+    def _blocks(self, batches: Iterator[pa.RecordBatch]) -> Blocks:
+        for (path, start), runs in itertools.groupby(self._runs(batches), lambda run: run[0]):
+            piece = self.pieces.get(_without_scheme(unquote(path))) or self.pieces.get(_without_scheme(path))
+            if piece is None:
+                raise SparkseqError(f"Spark read {path}, which was not among the files that were listed.")
+            chunks = (chunk for _, chunk in runs)
+            stream = as_stream(chunks) if self.separator else io.BytesIO(b"".join(chunks))
+            yield Piece(piece.file, piece.path, piece.size, piece.captures, start), _giving(stream)
+
+    def _runs(self, batches: Iterator[pa.RecordBatch]) -> Iterator[tuple[tuple[str, int], bytes]]:
+        """The bytes of each run of rows from one block."""
+        for batch in filter(len, batches):
+            path, start = batch["path"], batch["start"]
+            changes = pc.or_(pc.not_equal(path[1:], path[:-1]), pc.not_equal(start[1:], start[:-1]))
+            edges = [0, *(edge + 1 for edge in pc.indices_nonzero(changes).to_pylist()), len(batch)]
+            for first, stop in itertools.pairwise(edges):
+                content = self.separator.join(batch["value"][first:stop].to_pylist()) + self.separator
+                yield (path[first].as_py(), start[first].as_py()), content
+
+
+def _giving(stream: BinaryIO) -> Callable[[], BinaryIO]:
+    return lambda: stream

@@ -1,0 +1,1 @@
+"""Spark itself: the session, its types and expressions, and its failures."""

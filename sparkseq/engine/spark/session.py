@@ -1,0 +1,243 @@
+"""Finds or starts the Spark session. Only a session that the command line started is ever stopped."""
+
+from __future__ import annotations
+
+import contextlib
+import logging
+import os
+import signal
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from sparkseq.engine.spark.java import java_environment
+from sparkseq.errors import SparkseqError, require
+
+if TYPE_CHECKING:
+    from pyspark.sql import SparkSession
+
+log = logging.getLogger("sparkseq")
+
+_SHORT_JOB_BYTES = 64 << 20
+
+_JVM_LOG_LEVELS = {
+    # One line each for what the user could not tell otherwise: no free executor, or a lost one.
+    "scheduler.TaskSchedulerImpl": "WARN",
+    # A failed task is retried, or else comes back as our own error.
+    "scheduler.TaskSetManager": "OFF",
+    "executor.Executor": "OFF",
+    "network": "OFF",  # the echoes of a lost executor
+}
+
+
+@dataclass
+class _Request:
+    master: str | None = None
+    remote: str | None = None
+    conf: Mapping[str, str] | None = None
+    started: SparkSession | None = None
+
+
+_requests: list[_Request] = []  # the command line's, while it runs
+
+
+def active_session() -> SparkSession | None:
+    if "pyspark.sql" not in sys.modules:
+        return None
+    try:
+        session = sys.modules["pyspark.sql"].SparkSession.active()
+    except Exception:  # pyspark's way to say that there is none differs between its versions
+        return None
+    return None if getattr(session, "is_stopped", False) else session
+
+
+def get_session(input_bytes: int | None = None) -> SparkSession:
+    """The active session, or a new local one. The command line's own is tuned to `input_bytes`."""
+    session = active_session()
+    if session is None and "DATABRICKS_RUNTIME_VERSION" in os.environ:
+        return _builder().getOrCreate()  # the platform's own, which is not ours to set up or stop
+    if session is None:
+        request = _requests[-1] if _requests else _Request()
+        session = request.started = _start(request, input_bytes if _requests else None)
+    return session
+
+
+@contextlib.contextmanager
+def deferred_session(
+    master: str | None = None, remote: str | None = None, conf: Mapping[str, str] | None = None
+) -> Iterator[None]:
+    """Within this, a session is started as asked once something needs it, and stopped at the end."""
+    request = _Request(master, remote, conf)
+    _requests.append(request)
+    try:
+        # Such a session may give paths another meaning, and YARN fails a driver that opens none.
+        if master or remote or conf or _submitted() or "HADOOP_CONF_DIR" in os.environ:
+            get_session()
+        if (master or remote or conf) and request.started is None:
+            log.warning("a Spark session is running already, so --master, --remote and --conf are ignored.")
+        yield
+    finally:
+        _requests.remove(request)
+        if request.started is not None:
+            _stop(request.started)
+
+
+def jvm_of(spark: SparkSession) -> Any:
+    """The gateway to a classic session's JVM, or None on Spark Connect."""
+    return None if "connect" in type(spark).__module__ else getattr(spark, "_jvm", None)
+
+
+def setting(spark: SparkSession, key: str) -> str | None:
+    try:
+        return spark.conf.get(key, None)
+    except Exception:  # Databricks serverless refuses to show most settings
+        return None
+
+
+def _builder() -> Any:
+    return require("pyspark.sql", extra="spark", purpose="Running a pipeline").SparkSession.builder
+
+
+def _submitted() -> bool:
+    return "PYSPARK_GATEWAY_PORT" in os.environ
+
+
+def _start(request: _Request, input_bytes: int | None) -> SparkSession:
+    log.info("starting Spark")
+    builder = _builder()
+    remote = request.remote or os.environ.get("SPARK_REMOTE")
+    if remote:
+        require("grpc", extra="connect", purpose="Spark Connect")
+    launches_jvm = not _submitted() and not (remote or "").startswith("sc://")
+    target = remote or request.master
+    configured = any(name in os.environ for name in ("SPARK_CONF_DIR", "PYSPARK_SUBMIT_ARGS"))
+    configured |= Path(os.environ.get("SPARK_HOME", "/"), "conf", "spark-defaults.conf").exists()
+    local = launches_jvm and (target.startswith("local") if target else not configured)
+
+    conf = {**(_local_settings(target, input_bytes) if local else {}), **(request.conf or {})}
+    if _submitted() and not log.isEnabledFor(logging.DEBUG):
+        conf |= _quiet_unless_told(conf)
+    if target:
+        builder = builder.remote(remote) if remote else builder.master(target)
+    for key, value in conf.items():
+        builder = builder.config(key, value)
+    if not launches_jvm:
+        return builder.getOrCreate()
+    python = {"PYSPARK_PYTHON": os.environ.get("PYSPARK_PYTHON", sys.executable)} if local else {}
+    with _environment({**java_environment(), **python}), _jvm_noise_set_aside():
+        return builder.getOrCreate()
+
+
+def _local_settings(master: str | None, input_bytes: int | None) -> dict[str, str]:
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    asked = (master or "").partition("[")[2].rstrip("]").partition(",")[0]
+    cores = int(asked) if asked.isdigit() else cores
+    # Tasks are of a fixed size, so the heap follows the cores and not the input.
+    heap_mb = max(1024, min(512 + 640 * cores, _memory_bytes() >> 21))
+    # A young generation of fixed size keeps memory flat; room for Spark's classes spares full collections.
+    java_options = f"-XX:+UseParallelGC -Xms{heap_mb}m -Xmn{heap_mb // 6}m -XX:MetaspaceSize=256m"
+    if input_bytes is not None and input_bytes < _SHORT_JOB_BYTES:
+        java_options += " -XX:TieredStopAtLevel=1"  # the job would end before the optimising compiler pays
+    return {
+        "spark.app.name": "sparkseq",
+        "spark.driver.memory": f"{heap_mb}m",
+        "spark.driver.host": "127.0.0.1",
+        "spark.driver.bindAddress": "127.0.0.1",
+        "spark.driver.extraJavaOptions": java_options,
+        "spark.ui.enabled": "false",
+        "spark.ui.showConsoleProgress": "false",
+        "spark.python.sql.dataFrameDebugging.enabled": "false",  # spares some calls to the JVM a column
+        "spark.sql.shuffle.partitions": str(4 * cores),
+    }
+
+
+def _memory_bytes() -> int:
+    """The machine's memory, or the container's if that is less."""
+    limits = [os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES") if hasattr(os, "sysconf") else 8 << 30]
+    for name in ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"):
+        with contextlib.suppress(OSError, ValueError):
+            limits.append(int(Path(name).read_text()))
+    return min(limits)
+
+
+def _quiet_unless_told(conf: Mapping[str, str]) -> dict[str, str]:
+    """Under spark-submit the JVM is older than this process, and writes to the same terminal."""
+    from pyspark import SparkConf, SparkContext
+
+    SparkContext._ensure_initialized()  # until then a SparkConf cannot see what spark-submit was given
+    if "spark.log.level" in conf or SparkConf().contains("spark.log.level"):
+        return {}
+    _silence_python_loggers()
+    jvm: Any = SparkContext._jvm
+    try:
+        # Spark loads its logging profile at its first message, which would undo the levels.
+        getattr(getattr(jvm.org.apache.spark.util, "Utils$"), "MODULE$").initializeLogIfNecessary(False, True)
+        log4j = jvm.org.apache.logging.log4j
+        log4j.core.config.Configurator.setRootLevel(log4j.Level.ERROR)
+        for name, level in _JVM_LOG_LEVELS.items():
+            log4j.core.config.Configurator.setLevel(f"org.apache.spark.{name}", log4j.Level.toLevel(level))
+    except Exception:  # another build of Spark; the setting works there too, but only after some lines
+        return {"spark.log.level": "ERROR"}
+    return {}
+
+
+def _silence_python_loggers() -> None:
+    """These print each failed query's stack as JSON."""
+    for name in ("DataFrameQueryContextLogger", "SQLQueryContextLogger"):
+        logging.getLogger(name).disabled = True
+
+
+@contextlib.contextmanager
+def _environment(values: Mapping[str, str]) -> Iterator[None]:
+    before = {name: os.environ.get(name) for name in values}
+    os.environ.update(values)
+    try:
+        yield
+    finally:
+        for name, value in before.items():
+            if value is None:
+                os.environ.pop(name, None)
+            else:
+                os.environ[name] = value
+
+
+@contextlib.contextmanager
+def _jvm_noise_set_aside() -> Iterator[None]:
+    """A JVM launched within this keeps a temporary file as its stderr, unless debug logging is on."""
+    if log.isEnabledFor(logging.DEBUG):
+        yield
+        return
+    _silence_python_loggers()
+    with tempfile.TemporaryFile() as noise:
+        sys.stderr.flush()
+        stderr = os.dup(2)
+        os.dup2(noise.fileno(), 2)
+        try:
+            yield
+        except Exception as error:
+            noise.seek(0)
+            said = [line for line in noise.read().decode(errors="replace").splitlines() if line[:1].strip()]
+            reason = "\n".join([*str(error).splitlines()[:2], *said[-3:]])
+            raise SparkseqError(f"Spark did not start: {reason}") from error
+        finally:
+            os.dup2(stderr, 2)
+            os.close(stderr)
+
+
+def _stop(session: SparkSession) -> None:
+    with contextlib.suppress(Exception):  # an interrupt may have left the connection broken
+        session.stop()
+    # Left alone, the JVM would outlive this process by a moment.
+    context = getattr(sys.modules["pyspark"], "SparkContext", None)
+    process = getattr(getattr(context, "_gateway", None), "proc", None)
+    if context and process:
+        process.stdin.close()
+        try:
+            process.wait(10)
+        except subprocess.TimeoutExpired:
+            process.send_signal(signal.SIGKILL)
+        context._gateway = context._jvm = None

@@ -1,0 +1,218 @@
+"""Finds a CSV file's delimiter and header from its first lines."""
+
+from __future__ import annotations
+
+import csv
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from sparkseq.errors import suggest
+from sparkseq.formats.base import HEAD_BYTES, UnreadableError
+
+DELIMITERS = ("\t", ",", ";", "|")
+MAX_TITLE_ROWS = 20
+_SAMPLE_ROWS = 200
+
+
+class CsvRow(NamedTuple):
+    line: int
+    cells: list[str]
+
+
+@dataclass(frozen=True)
+class Dialect:
+    delimiter: str
+    quoting: bool
+    line_end: str
+    rows: list[CsvRow]  # a sample, from the header (or else the first row) on, without empty rows
+    has_title: bool = False
+
+    @property
+    def width(self) -> int:
+        return len(self.rows[0].cells) if self.rows else 0
+
+    @property
+    def agreement(self) -> float:
+        """The share of the sample that is as wide as its first row."""
+        return sum(len(row.cells) == self.width for row in self.rows) / max(1, len(self.rows))
+
+    @property
+    def is_spaced(self) -> bool:
+        """Whether the first row has a space after each delimiter, as typed files do."""
+        later = self.rows[0].cells[1:]
+        return self.delimiter != "\t" and bool(later) and all(cell.startswith(" ") for cell in later)
+
+    def from_row(self, index: int) -> Dialect:
+        return Dialect(self.delimiter, self.quoting, self.line_end, self.rows[index:], has_title=index > 0)
+
+
+def find_layout(
+    name: str,
+    head: bytes,
+    *,
+    fields: Sequence[str] = (),
+    delimiter: str | None = None,
+    header: bool = True,
+    quoting: bool | None = None,
+) -> Dialect:
+    """`head` is the file's start in UTF-8, and `fields` are names that the header must hold."""
+    usual = usual_delimiter(name)
+    if delimiter is None and usual == "\t" and not header:
+        delimiter = usual
+    candidates = [delimiter] if delimiter else sorted(DELIMITERS, key=lambda each: each != usual)
+    layouts = [
+        _sample(head, each, each != "\t" if quoting is None else quoting, header) for each in candidates
+    ]
+    if not layouts[0].rows:
+        if len(head) >= HEAD_BYTES:
+            raise UnreadableError(
+                f"there is no row in its first {HEAD_BYTES:,} bytes. Remove the empty ones."
+            )
+        return layouts[0]
+    if fields and (layout := _holding(fields, layouts)):
+        return layout
+    layout = _most_regular([_below_title(each) if header else each for each in layouts])
+    first = layout.rows[0]
+    if header and quoting is None and not layout.quoting and all(map(_is_quoted, first.cells)):
+        raise UnreadableError(
+            "the header's names are in quote marks, which are text in a tab-separated file. "
+            "Set `quoting: true`.",
+            first.line,
+        )
+    return layout
+
+
+def usual_delimiter(name: str) -> str:
+    return "\t" if re.search(r"\.(tsv|tab)(\.\w+)?$", name, re.IGNORECASE) else ","
+
+
+def fold(name: str) -> str:
+    """What is left of a header name without case, and with spaces and underscores alike."""
+    return " ".join(name.replace("_", " ").casefold().split())
+
+
+def position(field: str | int, header: CsvRow) -> int:
+    """Where a field is in the header. An exact name beats one in another case or spacing."""
+    if isinstance(field, int):
+        if field >= len(header.cells):
+            raise UnreadableError(
+                f"there is no field {field}: the first row has {len(header.cells)}, numbered from 0. "
+                "Check `columns` and `delimiter`.",
+                header.line,
+            )
+        return field
+    found = [i for i, cell in enumerate(header.cells) if cell == field]
+    found = found or [i for i, cell in enumerate(header.cells) if fold(cell) == fold(field)]
+    if not found:
+        raise UnreadableError(
+            f"the header has no field {field!r}. {suggest(field, _names(header))} "
+            "If the file has no header, set `header: false` and give fields by number.",
+            header.line,
+        )
+    if len(found) > 1:
+        raise UnreadableError(
+            f"the header has {field!r} more than once. "
+            f"Give the one you mean by number in `columns`: {' or '.join(map(str, found))}.",
+            header.line,
+        )
+    return found[0]
+
+
+def _sample(head: bytes, delimiter: str, quoting: bool, header: bool) -> Dialect:
+    text = head.decode(errors="replace").replace("\0", "\ufffd")
+    # Excel for Mac ends rows at CR. Without a header, a CR in the first row may well be text.
+    ends_at_cr = re.match(r"[^\r\n]*\r(?!\r*\n)", text) and (header or "\n" not in text)
+    line_end = "\r" if ends_at_cr else "\n"
+    lines = [re.sub("[\r\n]", " ", line.rstrip("\r").lstrip("\ufeff")) for line in text.split(line_end)]
+    reader = csv.reader(lines, delimiter=delimiter, quoting=csv.QUOTE_MINIMAL if quoting else csv.QUOTE_NONE)
+    rows, line = [], 1
+    for cells in reader:
+        if lines[line - 1].strip(f" \t{delimiter}"):
+            rows.append(CsvRow(line, cells))
+        line = reader.line_num + 1
+        if len(rows) > _SAMPLE_ROWS:
+            break
+    if len(head) >= HEAD_BYTES and len(rows) > 1:
+        rows.pop()  # it may be cut short
+    return Dialect(delimiter, quoting, line_end, rows)
+
+
+def _holding(fields: Sequence[str], layouts: list[Dialect]) -> Dialect | None:
+    wanted = set(map(fold, fields))
+    found = [
+        (layout.from_row(index), layout.rows[:index])
+        for layout in layouts
+        for index, row in enumerate(layout.rows[: MAX_TITLE_ROWS + 1])
+        if wanted <= set(map(fold, row.cells))
+    ]
+    if not found:
+        return None
+    table, above = min(found, key=lambda each: (each[0].rows[0].line, -each[0].width))
+    if start := _start_of_table(above, table):
+        missing = next(field for field in fields if fold(field) not in map(fold, start.cells))
+        raise UnreadableError(
+            f"the header has no field {missing!r}. {suggest(missing, _names(start))} "
+            f"If the real header is line {table.rows[0].line}, remove the rows above it.",
+            start.line,
+        )
+    return table
+
+
+def _start_of_table(above: list[CsvRow], table: Dialect) -> CsvRow | None:
+    """The first of the rows above a supposed header that look like part of its table, and not a title."""
+    header = table.rows[0]
+    alike = [row for row in above if len(row.cells) == table.width]
+    if table.width == 1:
+        touches = alike and alike[-1].line + 1 == header.line
+        return alike[0] if touches and (len(alike) > 1 or re.fullmatch(r"\w+", alike[0].cells[0])) else None
+    # Spreadsheets pad a title with empty cells.
+    alike = [row for row in alike if _filled(row) > max(1, _filled(header) / 2)]
+    if len(alike) == 1 and table.delimiter != "\t" and not table.is_spaced and _is_phrase(alike[0]):
+        return None
+    return alike[0] if alike else None
+
+
+def _filled(row: CsvRow) -> int:
+    return sum(bool(cell.strip()) for cell in row.cells)
+
+
+def _is_phrase(row: CsvRow) -> bool:
+    """Whether the row is words with punctuation between them, as in `Pairs, second export`."""
+    is_spaced = all(cell.startswith(" ") for cell in row.cells[1:])
+    return is_spaced and any(len(cell.split()) > 1 for cell in row.cells)
+
+
+def _names(header: CsvRow) -> list[str]:
+    return [cell.strip()[:40] for cell in header.cells[:30]]
+
+
+def _below_title(layout: Dialect) -> Dialect:
+    """Skips rows that hold only a first cell, if a regular table of several columns follows."""
+    rows = layout.rows
+    index = next((i for i, row in enumerate(rows) if any(cell.strip() for cell in row.cells[1:])), 0)
+    if not 0 < index <= MAX_TITLE_ROWS:
+        return layout
+    table = layout.from_row(index)
+    # One word right above the rows is more likely the header of a single column.
+    line, cells = rows[0]
+    is_name = len(cells) <= 2 and re.fullmatch(r"\w+", cells[0]) and rows[1].line == line + 1
+    return table if not is_name and len(table.rows) > 1 and table.agreement > 0.9 else layout
+
+
+def _most_regular(layouts: list[Dialect]) -> Dialect:
+    def score(layout: Dialect) -> tuple[bool, bool, float, bool]:
+        return layout.agreement > 0.5, not layout.has_title, layout.agreement, layout.delimiter == "\t"
+
+    tables = sorted((layout for layout in layouts if layout.width > 1), key=score, reverse=True)
+    if len(tables) > 1 and score(tables[0]) == score(tables[1]):
+        raise UnreadableError(
+            f"the delimiter could be {tables[0].delimiter!r} or {tables[1].delimiter!r}. Set `delimiter`.",
+            tables[0].rows[0].line,
+        )
+    return tables[0] if tables else layouts[0]
+
+
+def _is_quoted(cell: str) -> bool:
+    return len(cell) > 1 and cell[0] == cell[-1] == '"'

@@ -1,0 +1,184 @@
+"""JSON records. Each field is given as a string: text as it is, and anything else as JSON."""
+
+from __future__ import annotations
+
+import itertools
+import json
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, BinaryIO
+
+import numpy as np
+import pyarrow as pa
+
+from sparkseq.errors import suggest
+from sparkseq.formats.base import ALL_FIELDS, Block, Parser, UnreadableError
+from sparkseq.formats.batches import Fault, as_map, to_batch
+from sparkseq.formats.decoding import Decoded, is_plain_utf8
+from sparkseq.formats.fields import steps_of
+from sparkseq.formats.json.shape import Shape, WrittenFloat
+from sparkseq.formats.json.values import read_runs, starts_as_lines
+
+MAX_FIELDS = 1000
+TOO_MANY_FIELDS = f"the records have over {MAX_FIELDS:,} different fields. Choose some in `columns`."
+
+_SURROGATE = re.compile("[\ud800-\udfff]")
+_to_json = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), check_circular=False).encode
+
+_Problems = dict[int, tuple[str, str]]  # by record: a Fault's problem and detail
+
+
+@dataclass(frozen=True, kw_only=True)
+class JsonParser(Parser):
+    """With `columns` it gives those, and without, one map of all the fields that are not null.
+
+    `Block.facts` is each column's Shape, in order of first appearance.
+    """
+
+    columns: tuple[tuple[str, str], ...] | None = None  # each column's name, and its field
+    optional: tuple[str, ...] = ()  # the `columns` that may be missing or null
+    required: tuple[str, ...] = ()  # without `columns`: the fields that may not
+
+    @property
+    def schema(self) -> pa.Schema:
+        if self.columns is None:
+            return pa.schema([ALL_FIELDS])
+        return pa.schema([(name, pa.string()) for name, _ in self.columns])
+
+    def can_split(self, name: str, head: bytes) -> bool:
+        return is_plain_utf8(head, self.encoding) and starts_as_lines(head)
+
+    def parse(self, stream: BinaryIO, block: Block) -> Iterator[pa.RecordBatch]:
+        source = Decoded(stream, block, self.encoding)
+        block.facts = {}
+        before = last_line = 0
+        for lines, texts, records in read_runs(source, block, self.max_line_bytes):
+            faults = {row: record for row, record in enumerate(records) if type(record) is Fault}
+            while True:  # a column at a time, and once more if that turns up bad records
+                good = [row for row in range(len(records)) if row not in faults]
+                problems: _Problems = {}
+                values = self._values([records[row] for row in good], problems)
+                strings = {name: _strings(name, values[name], problems) for name in sorted(values)}
+                if not problems:
+                    break
+                for index, (problem, detail) in problems.items():
+                    raw = source.original(texts[good[index]].encode())
+                    faults[good[index]] = Fault(
+                        problem, detail.encode(errors="backslashreplace").decode(), raw
+                    )
+            good_lines = [lines[row] for row in good]
+            for name, column in values.items():
+                block.facts.setdefault(name, Shape()).observe_column(column, good_lines)
+            if len(block.facts) > MAX_FIELDS:
+                raise UnreadableError(TOO_MANY_FIELDS)
+            for row, fault in faults.items():
+                # A line number alone does not find an item of an array that is all on one line.
+                if lines[row] == (lines[row - 1] if row else last_line):
+                    detail = f"in record {before + row + 1:,} of the file, {fault.detail}"
+                    faults[row] = fault._replace(detail=detail)
+            yield to_batch(self.schema, self._arrays(strings, good, len(lines)), np.array(lines), faults)
+            before, last_line = before + len(lines), lines[-1]
+
+    def _values(self, records: list[Any], problems: _Problems) -> dict[str, list[Any]]:
+        """Each column's values, with None for what is missing."""
+        allowed = (dict,) if self.columns is None else (dict, list)
+        if not set(map(type, records)).issubset(allowed):
+            problems |= {i: _not_an_object(r) for i, r in enumerate(records) if type(r) not in allowed}
+            return {}
+        if self.columns is None:
+            names = dict.fromkeys(itertools.chain.from_iterable(records))
+            if len(names) > MAX_FIELDS:
+                raise UnreadableError(TOO_MANY_FIELDS)
+            for name in filter(_SURROGATE.search, sorted(names)):
+                _find_surrogates(name, [name if name in record else None for record in records], problems)
+            values = {name: _without_nan([record.get(name) for record in records]) for name in names}
+            needed = [(name, name) for name in self.required]
+        else:
+            values = {name: _without_nan(_pick(records, path)) for name, path in self.columns}
+            needed = [(name, path) for name, path in self.columns if name not in self.optional]
+        for name, path in needed:
+            remedy = f" If that is expected, set `optional: [{name}]`." if self.columns else ""
+            for index, value in enumerate(values.get(name) or [None] * len(records)):
+                if value is None and index not in problems:
+                    problems[index] = "missing_field", _describe_absence(records[index], path) + remedy
+        return values
+
+    def _arrays(self, strings: dict[str, pa.Array], good: list[int], count: int) -> list[pa.Array]:
+        if len(good) < count:
+            places = np.full(count, -1)
+            places[good] = np.arange(len(good))
+            strings = {name: array.take(pa.array(places, mask=places < 0)) for name, array in strings.items()}
+        if self.columns is None:
+            return [as_map(list(strings), list(strings.values()), count)]
+        return [strings[name] for name, _ in self.columns]
+
+
+def _pick(records: list[Any], path: str) -> list[Any]:
+    steps = steps_of(path)
+    return [r[path] if type(r) is dict and path in r else _follow(r, steps)[0] for r in records]
+
+
+def _follow(value: Any, steps: Sequence[str | int]) -> tuple[Any, tuple[Any, str | int] | None]:
+    """The value at the end; or None, with the last value reached and the step that it lacks."""
+    for step in steps:
+        if isinstance(step, str):
+            is_there = type(value) is dict and step in value
+        else:
+            is_there = type(value) is list and -len(value) <= step < len(value)
+        if not is_there:
+            return None, (value, step)
+        value = value[step]
+    return value, None
+
+
+def _without_nan(values: list[Any]) -> list[Any]:
+    """pandas writes NaN for a missing value. Only that and the infinities are parsed as plain floats."""
+    return [v if v == v else None for v in values] if float in set(map(type, values)) else values
+
+
+def _strings(name: str, values: list[Any], problems: _Problems) -> pa.Array:
+    types = set(map(type, values))
+    if types == {int}:
+        values = list(map(str, values))
+    elif not types <= {str, type(None)}:
+        values = [
+            v if v is None or type(v) is str else v.text if type(v) is WrittenFloat else _to_json(v)
+            for v in values
+        ]
+    try:
+        return pa.array(values, pa.string())
+    except UnicodeEncodeError:
+        _find_surrogates(name, values, problems)
+        return pa.nulls(len(values), pa.string())
+
+
+def _find_surrogates(name: str, texts: Sequence[str | None], problems: _Problems) -> None:
+    for index, text in enumerate(texts):
+        if text and (found := _SURROGATE.search(text)):
+            detail = (
+                f"field {name!r} holds {found[0]}, half of a surrogate pair, which is no character. "
+                "The text was probably cut in the middle of an emoji. Remove that escape."
+            )
+            problems.setdefault(index, ("lone_surrogate", detail))
+
+
+def _describe_absence(record: Any, path: str) -> str:
+    value, dead_end = _follow(record, [path] if type(record) is dict and path in record else steps_of(path))
+    if dead_end is None:
+        return f"field {path!r} is {_to_json(value)}."
+    parent, step = dead_end
+    if type(parent) is dict and isinstance(step, str) and parent:
+        return f"field {path!r} is missing. {suggest(step, [key[:40] for key in list(parent)[:30]])}"
+    shown = [step] if isinstance(step, int) else repr(step)
+    return f"field {path!r} is missing: there is no {shown} in {_glimpse(parent)}."
+
+
+def _not_an_object(record: Any) -> tuple[str, str]:
+    remedy = ' Give a list\'s items by index, as in `columns: {text: "[0]"}`.' if type(record) is list else ""
+    return "not_an_object", f"the record is {_glimpse(record)}, not a JSON object.{remedy}"
+
+
+def _glimpse(value: Any) -> str:
+    text = _to_json(value)
+    return text if len(text) <= 40 else text[:40] + "…"

@@ -1,0 +1,162 @@
+"""Several examples to a row."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import ClassVar, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from sparkseq.arrays.lists import Sequences, enumerate_items, lengths_of, list_array
+from sparkseq.arrays.ragged import offsets_of
+from sparkseq.arrays.rows import RowError, with_field
+from sparkseq.arrays.sizes import bounded, even_batches, joined, row_bytes
+from sparkseq.columns import BRANCH, ORIGINS, SPLIT, TRAIN, is_hidden, segments_column
+from sparkseq.kernels.base import Kernel, Tally, in_splits
+from sparkseq.kernels.sequences import bins
+from sparkseq.kernels.sequences.branches import extend_branches
+from sparkseq.kernels.sequences.truncate import Cut, TruncateKernel
+
+POOL_BYTES = 32 << 20  # examples can share a row only within a pool
+
+
+class _Segments(NamedTuple):
+    """What goes into rows: whole examples, or consecutive parts of them."""
+
+    sources: np.ndarray  # rows of the pool
+    starts: np.ndarray  # within the source
+    tokens: dict[str, Sequences]
+
+
+@dataclass(frozen=True)
+class PackKernel(Kernel):
+    needs_order: ClassVar[bool] = True
+    regroups: ClassVar[bool] = True
+
+    cuts: Mapping[str, Cut]  # each column's length, and how to truncate it
+    strategy: str = "best_fit"
+    overflow: str = "drop"
+    pool_bytes: int = POOL_BYTES
+
+    def schema(self, incoming: pa.Schema) -> pa.Schema:
+        schema = incoming
+        for field in incoming:
+            if self._becomes_list(field.name):
+                schema = with_field(schema, field.name, pa.list_(field.type))
+        for column in self.cuts:
+            schema = with_field(schema, segments_column(column), pa.list_(pa.int32()))
+        return schema
+
+    def run(self, batches: Iterator[pa.RecordBatch], tally: Tally) -> Iterator[pa.RecordBatch]:
+        if self.strategy == "concat":
+            return self._concatenate(batches, tally)
+        if self.overflow == "truncate":
+            batches = TruncateKernel(self.cuts).run(batches, tally)
+        pools = even_batches(batches, self.pool_bytes)
+        return (batch for pool in pools for batch in self._fit(pool, tally))
+
+    @property
+    def _lengths(self) -> list[int]:
+        return [cut.length for cut in self.cuts.values()]
+
+    def _becomes_list(self, name: str) -> bool:
+        return name in ORIGINS or not (is_hidden(name) or name == SPLIT or name in self.cuts)
+
+    def _fit(self, pool: pa.RecordBatch, tally: Tally) -> Iterator[pa.RecordBatch]:
+        segments, is_train = self._segments(pool), in_splits(pool[:1], [TRAIN])[0]
+        sizes = [sequences.lengths for sequences in segments.tokens.values()]
+        too_long = np.any([size > length for size, length in zip(sizes, self._lengths, strict=True)], axis=0)
+        if self.overflow == "fail" and too_long.any():
+            raise self._overflow_error(pool, int(too_long.argmax()))
+        kept = np.arange(len(too_long))
+        if is_train:
+            # Only counted here: filtering the pool would copy all its tokens once more.
+            dropped, kept = kept[too_long], kept[~too_long]
+            tally.drop(pool.take(dropped), np.ones(len(dropped), bool), "too_long")
+            rows = bins.best_fit([size[kept] for size in sizes], self._lengths)
+        else:
+            rows = bins.in_order(sizes[0], self._lengths[0]) if len(sizes) == 1 else kept
+        return self._assemble(pool, segments, kept, rows, tally)
+
+    def _overflow_error(self, pool: pa.RecordBatch, row: int) -> RowError:
+        found = [lengths_of(pool[column])[row] for column in self.cuts]
+        column, size, length = next(
+            side for side in zip(self.cuts, found, self._lengths, strict=True) if side[1] > side[2]
+        )
+        return RowError(
+            f"column {column!r} has {size:,} tokens, but rows are packed to {length:,}. "
+            "Raise 'length', or choose another 'overflow'.",
+            pool,
+            row,
+        )
+
+    def _segments(self, pool: pa.RecordBatch) -> _Segments:
+        tokens = {column: Sequences.of(pool, column) for column in self.cuts}
+        if self.overflow != "chunk":
+            return _Segments(np.arange(pool.num_rows), np.zeros(pool.num_rows, np.int64), tokens)
+        ((column, whole),), (length,) = tokens.items(), self._lengths
+        sources, numbers = enumerate_items(np.maximum(-(-whole.lengths // length), 1))
+        offsets = np.append(whole.offsets[sources] + numbers * length, len(whole.values))
+        return _Segments(sources, numbers * length, {column: Sequences(whole.values, offsets)})
+
+    def _concatenate(self, batches: Iterator[pa.RecordBatch], tally: Tally) -> Iterator[pa.RecordBatch]:
+        (column,), (length,) = self.cuts, self._lengths
+        # A pool's last block waits for the next pool: these rows, less the first one's first tokens.
+        carried: list[pa.RecordBatch] = []
+        written = 0
+        for fresh in itertools.chain(even_batches(batches, self.pool_bytes), [None]):
+            if fresh is None and not carried:
+                return
+            pool = joined(carried if fresh is None else [*carried, fresh])
+            whole = Sequences.of(pool, column)
+            values, edges = whole.values[written:], whole.offsets - written
+            last_tokens = np.maximum(edges[1:] - 1, 0)
+            first_blocks = edges[:-1].clip(0, last_tokens) // length
+            sources, numbers = enumerate_items(last_tokens // length - first_blocks + 1)
+            blocks = first_blocks[sources] + numbers
+            begins = np.maximum(edges[sources], blocks * length)
+            tokens = Sequences(values, np.append(begins, len(values)))
+            segments = _Segments(sources, begins - edges[sources], {column: tokens})
+            if fresh is not None:
+                ready = np.searchsorted(blocks, blocks[-1])
+                carried, written = [pool[sources[ready] :]], int(segments.starts[ready])
+                blocks = blocks[:ready]
+            yield from self._assemble(pool, segments, np.arange(len(blocks)), blocks, tally)
+
+    def _assemble(
+        self, pool: pa.RecordBatch, segments: _Segments, chosen: np.ndarray, rows: np.ndarray, tally: Tally
+    ) -> Iterator[pa.RecordBatch]:
+        """Puts each chosen segment into the row that `rows` gives it."""
+        order, edges = chosen[bins.stable_order(rows)], offsets_of(np.bincount(rows))
+        tally.added += int(np.count_nonzero(segments.starts[chosen]))
+        tally.merged += len(rows) - (len(edges) - 1)
+
+        sizes = row_bytes(pool, without=self.cuts)[segments.sources]
+        sizes += sum(tokens.lengths * tokens.values.itemsize for tokens in segments.tokens.values())
+        schema = self.schema(pool.schema)
+        for part in bounded(np.diff(offsets_of(sizes[order])[edges])):
+            bounds = edges[part.start : part.stop + 1]
+            columns = self._columns(pool, segments, order[bounds[0] : bounds[-1]], bounds - bounds[0])
+            yield pa.RecordBatch.from_arrays([columns[name] for name in schema.names], schema=schema)
+
+    def _columns(
+        self, pool: pa.RecordBatch, segments: _Segments, chosen: np.ndarray, edges: np.ndarray
+    ) -> dict[str, pa.Array]:
+        """The rows that `edges` cuts the chosen segments into."""
+        sources, columns = segments.sources[chosen], {}
+        for name in pool.schema.names:
+            if name in self.cuts:
+                tokens = segments.tokens[name].take(chosen)
+                columns[name] = Sequences(tokens.values, tokens.offsets[edges]).to_arrow()
+                lengths = Sequences(tokens.lengths.astype(np.int32), edges)
+                columns[segments_column(name)] = lengths.to_arrow()
+            elif self._becomes_list(name):
+                columns[name] = list_array(pool[name].take(sources), edges)
+            else:
+                columns[name] = pool[name].take(sources[edges[:-1]])
+        if self.overflow == "chunk":
+            columns[BRANCH] = extend_branches(columns[BRANCH], segments.starts[chosen[edges[:-1]]])
+        return columns

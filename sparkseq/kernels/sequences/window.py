@@ -1,0 +1,69 @@
+"""One row for each window of a long sequence."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+import pyarrow as pa
+
+from sparkseq.arrays.lists import Sequences, enumerate_items, lengths_of
+from sparkseq.arrays.rows import RowError
+from sparkseq.arrays.sizes import bounded, row_bytes
+from sparkseq.columns import BRANCH
+from sparkseq.kernels.base import Kernel, Tally, in_splits
+from sparkseq.kernels.sequences.branches import extend_branches
+
+
+@dataclass(frozen=True)
+class WindowKernel(Kernel):
+    regroups: ClassVar[bool] = True
+
+    columns: tuple[str, ...]  # cut at the same places
+    size: int
+    stride: int
+    drop_short_in: tuple[str, ...] = ()  # splits
+
+    def run(self, batches: Iterator[pa.RecordBatch], tally: Tally) -> Iterator[pa.RecordBatch]:
+        for batch in batches:
+            too_short = in_splits(batch, self.drop_short_in) & (self._lengths(batch) < self.size)
+            yield from self._cut(tally.drop(batch, too_short, "too_short"), tally)
+
+    def _lengths(self, batch: pa.RecordBatch) -> np.ndarray:
+        first, *others = self.columns
+        lengths = lengths_of(batch[first])
+        for column in others:
+            found = lengths_of(batch[column])
+            if (found != lengths).any():
+                row = int((found != lengths).argmax())
+                raise RowError(
+                    f"column {first!r} has {lengths[row]:,} tokens but {column!r} has {found[row]:,}, "
+                    "so they cannot be cut at the same places. Name only one of them in 'columns'.",
+                    batch,
+                    row,
+                )
+        return lengths
+
+    def _cut(self, batch: pa.RecordBatch, tally: Tally) -> Iterator[pa.RecordBatch]:
+        tokens = {column: Sequences.of(batch, column) for column in self.columns}
+        lengths = tokens[self.columns[0]].lengths
+        later, tails = np.divmod(np.maximum(lengths - self.size, 0), self.stride)
+        only_full = in_splits(batch, self.drop_short_in)
+        sources, numbers = enumerate_items(1 + later + ((tails > 0) & ~only_full))
+        tally.added += len(sources) - batch.num_rows
+        tally.tokens_cut += int(tails[only_full].sum()) * len(tokens)
+
+        starts = numbers * self.stride
+        kept = np.minimum(lengths[sources] - starts, self.size)
+        token_bytes = sum(sequences.values.itemsize for sequences in tokens.values())
+        for part in bounded(row_bytes(batch, without=tokens)[sources] + kept * token_bytes):
+            rows = sources[part]
+            columns = {name: batch[name].take(rows) for name in batch.schema.names if name not in tokens}
+            columns[BRANCH] = extend_branches(columns[BRANCH], numbers[part])
+            for name, sequences in tokens.items():
+                columns[name] = sequences.parts(rows, starts[part], kept[part]).to_arrow()
+            yield pa.RecordBatch.from_arrays(
+                [columns[name] for name in batch.schema.names], schema=batch.schema
+            )

@@ -1,0 +1,1 @@
+"""Kernels between text and ids."""

@@ -1,0 +1,1 @@
+"""Ops that add, rename and rearrange columns."""

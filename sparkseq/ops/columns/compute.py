@@ -1,0 +1,45 @@
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from sparkseq.columns import SPLIT
+from sparkseq.engine.execute.frame import Frame
+from sparkseq.engine.spark.sql import column
+from sparkseq.engine.step import Step
+from sparkseq.errors import ConfigError
+from sparkseq.ops.shared.sequences import refuse_packed, refuse_padded
+from sparkseq.ops.shared.splits import refuse_late_split, refuse_new_split
+from sparkseq.ops.shared.user_sql import row_expression
+from sparkseq.plan.op import BuiltinOp
+from sparkseq.plan.options import option
+from sparkseq.plan.schema import Kind, Schema
+
+
+@dataclass(frozen=True, kw_only=True)
+class Compute(BuiltinOp):
+    """Adds or replaces a column, from a Spark SQL expression.
+
+    A new column called `split` becomes the rows' split. An existing one cannot be replaced.
+    """
+
+    column: str = option("The column to write.")
+    expression: str = option("Spark SQL that gives one value for each row: `array_join(sentences, ' ')`.")
+
+    def validate(self) -> None:
+        if not self.expression.strip():
+            raise ConfigError("option 'expression' is empty")
+
+    def check(self, schema: Schema) -> Schema:
+        refuse_new_split(schema, self.column)
+        if self.column == SPLIT:
+            refuse_late_split(schema)
+        if self.column in schema.tokens:
+            refuse_packed(schema, [self.column])
+            refuse_padded(schema, [self.column])
+        return schema.with_column(self.column, Kind.UNKNOWN)
+
+    def compile(self, step: Step, frame: Frame) -> Frame:
+        value, kind = row_expression(frame, self.expression)
+        # The ledger's examples should show a dropped row as it was.
+        before = column(self.column) if dict(frame.df.dtypes).get(self.column) == kind else None
+        return frame.with_columns({self.column: frame.if_live(value, before)})

@@ -1,0 +1,162 @@
+from __future__ import annotations
+
+import functools
+import importlib
+import inspect
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
+
+from sparkseq.columns import BRANCH, BRANCH_DIGITS, ORIGIN, POSITION, SPLIT, is_hidden
+from sparkseq.engine.execute import staging
+from sparkseq.engine.execute.frame import Frame
+from sparkseq.engine.execute.run import Run
+from sparkseq.engine.spark.sql import F, content_hash
+from sparkseq.engine.step import Step
+from sparkseq.errors import ConfigError
+from sparkseq.ops.shared.tables import ingest_table
+from sparkseq.plan.op import NO_IDENTITY, BuiltinOp, Op
+from sparkseq.plan.options import build, given_options, option
+from sparkseq.plan.schema import Kind, Schema
+
+if TYPE_CHECKING:
+    from pyspark.sql import DataFrame
+
+
+# A factory or a notebook can make several classes of one name. Numbering them keeps their steps apart.
+_CLASSES: dict[str, dict[type, int]] = {}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Then(BuiltinOp):
+    """Applies your own subclass of `ss.Op`, whose options stand beside `op`.
+
+    An op with `read` is a source, and starts a node. An op with `apply` gets the live rows with
+    their hidden `_ss_` columns; if it loses those, its rows lose their order and origin.
+    """
+
+    op: str = option("The class, as `package.module:Class`.")
+    options: Mapping[str, Any] | None = option("The class's own options.", None)
+
+    @staticmethod
+    def of(op: Op) -> Then:
+        if not isinstance(op, Op):
+            raise ConfigError(f"expected an instance of a subclass of ss.Op, but got {op!r:.80}")
+        then = object.__new__(Then)
+        # A class from a notebook or a function cannot be imported by its name.
+        then.__dict__["_instance"] = op
+        name = f"{type(op).__module__}:{type(op).__qualname__}"
+        if "<locals>" in name or type(op).__module__ == "__main__":
+            namesakes = _CLASSES.setdefault(name, {})
+            number = namesakes.setdefault(type(op), len(namesakes))
+            name += f"#{number}" if number else ""
+        then.__init__(op=name, options=given_options(op) or None)  # type: ignore[misc]
+        return then
+
+    @functools.cached_property
+    def _instance(self) -> Op:
+        return build(import_op(self.op), self.options or {})
+
+    def validate(self) -> None:
+        cls = type(self._instance)
+        if (cls.read is Op.read) == (cls.apply is Op.apply):
+            raise ConfigError(f"{cls.__name__} must define either apply(df) or read(spark)")
+        # Otherwise its options would be missing from the fingerprint.
+        if "__dataclass_fields__" not in vars(cls) and (
+            "__init__" in vars(cls) or inspect.get_annotations(cls)
+        ):
+            raise ConfigError(f"{cls.__name__} must be a @dataclass(frozen=True, kw_only=True)")
+        object.__setattr__(self, "options", given_options(self._instance) or None)
+
+    def begins_node(self) -> bool:
+        return type(self._instance).read is not Op.read
+
+    def check(self, *inputs: Schema) -> Schema:
+        if not inputs:
+            return Schema(open=True, ordered=False)
+        # The op may change any column. Later steps are checked again on what it really returns.
+        return replace(
+            inputs[0], columns=dict.fromkeys(inputs[0].columns, Kind.UNKNOWN), open=True, splits=None
+        )
+
+    def check_portable(self) -> None:
+        if import_op(self.op) is not type(self._instance):
+            raise ConfigError(f"{self.op} is now another class than the one in the pipeline")
+
+    def identity(self, run: Run, *inputs: Schema) -> Any:
+        try:
+            json.dumps(self.options)  # of a function or a model among the options there is no telling
+            own = [cls for cls in type(self._instance).__mro__ if issubclass(cls, Op) and cls is not Op]
+            return [inspect.getsource(cls) for cls in own] if inputs else NO_IDENTITY
+        except (OSError, TypeError):  # or the class was typed into an interpreter
+            return NO_IDENTITY
+
+    def physical_steps(self) -> tuple[str, ...]:
+        before = () if self.begins_node() else ("stage its input",)
+        return (*before, "your DataFrame code", "stage and count its output")
+
+    def compile(self, step: Step, *inputs: Frame) -> Frame:
+        if not inputs:
+            df = self._checked(self._instance.read(step.spark))
+            return ingest_table(step, df, type(self._instance).__name__)
+        before = step.stage(inputs[0])
+        df = self._checked(self._instance.apply(before.df))
+        if SPLIT in before.df.columns and SPLIT not in df.columns:
+            raise ConfigError(
+                f"{self.op} lost the column {SPLIT!r}, so held-out rows would become train. Keep it."
+            )
+        kept = {name: tokens for name, tokens in step.schema.tokens.items() if name in df.columns}
+        step.schema = replace(step.schema, tokens=kept)
+        after, survivors = _restore_order(step, before, df)
+        step.entry.tally.dropped["removed"] += before.total.rows - survivors
+        step.entry.tally.added += after.total.rows - survivors
+        step.schema = replace(step.schema, dropped=step.schema.dropped or survivors < before.total.rows)
+        return after
+
+    def _checked(self, df: Any) -> DataFrame:
+        if not hasattr(df, "mapInArrow"):
+            raise ConfigError(f"{self.op} must return a Spark DataFrame, but returned {df!r:.80}")
+        return df
+
+
+def _restore_order(step: Step, before: Frame, df: DataFrame) -> tuple[Frame, int]:
+    """The op's rows, each with a place of its own, and how many of the input's rows are among them."""
+    from pyspark.sql import Window
+
+    content = content_hash("order", [name for name in df.columns if not is_hidden(name)])
+    after = before.with_df(df)
+    if ORIGIN not in df.columns:
+        after = after.with_columns({ORIGIN: F.lit(None).cast("bigint")})
+    if POSITION not in df.columns or BRANCH not in df.columns:
+        step.warn("the op did not keep the hidden _ss_ columns, so its rows lose their order and origin")
+        step.schema = replace(step.schema, ordered=False)
+        after = staging.number(step.run, after, content, "the op's result")
+        return after, min(after.total.rows, before.total.rows)
+    after = step.stage(after.with_df(after.df.where(_has_place())))
+    survivors = after.df.select(POSITION, BRANCH).distinct().count()
+    if survivors < after.total.rows:
+        copy = F.row_number().over(Window.partitionBy(POSITION, BRANCH).orderBy(*content)) - 1
+        after = after.with_columns({BRANCH: F.concat(BRANCH, F.lpad(F.hex(copy), BRANCH_DIGITS, "0"))})
+        step.schema = replace(step.schema, multiplied=True)
+    return after, survivors
+
+
+def _has_place() -> Any:
+    message = "the op made rows whose _ss_ columns are null. Copy them from a row, or drop those columns."
+    return F.when(F.col(POSITION).isNull() | F.col(BRANCH).isNull(), F.raise_error(message)).otherwise(True)
+
+
+def import_op(name: str) -> type[Op]:
+    module, _, path = name.partition(":")
+    if not module or not path:
+        raise ConfigError(f"option 'op' must look like package.module:Class, but is {name!r}")
+    try:
+        cls = functools.reduce(getattr, path.split("."), importlib.import_module(module))
+    except (ImportError, AttributeError) as error:
+        raise ConfigError(
+            f"cannot import {name}: {error}. Define it at the top of a module on PYTHONPATH."
+        ) from None
+    if not (isinstance(cls, type) and issubclass(cls, Op)):
+        raise ConfigError(f"{name} is not a subclass of ss.Op")
+    return cls

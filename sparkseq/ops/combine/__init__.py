@@ -1,0 +1,1 @@
+"""Ops that make one node of several."""

@@ -1,0 +1,79 @@
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, ClassVar
+
+from sparkseq.columns import BRANCH, HIDDEN_PREFIX, POSITION, TRAIN, stem
+from sparkseq.engine.execute.frame import Frame
+from sparkseq.engine.spark.sql import F, column, identity_hash, loose
+from sparkseq.engine.step import Step
+from sparkseq.errors import ConfigError
+from sparkseq.ops.shared.splits import splits_option
+from sparkseq.plan.op import BuiltinOp
+from sparkseq.plan.options import option
+from sparkseq.plan.schema import SIDES, Kind, Schema
+
+if TYPE_CHECKING:
+    from pyspark.sql import Column
+
+
+_HIGH, _LOW, _WINNER = (HIDDEN_PREFIX + name for name in ("high", "low", "winner"))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Dedup(BuiltinOp):
+    """Keeps the first copy of each row, in source order. A held-out copy beats a training one."""
+
+    drops_rows: ClassVar[bool] = True
+
+    columns: tuple[str, ...] | None = option(
+        "Rows are copies if all these agree. Default: the text columns.", None
+    )
+    loose: bool = option("Ignores case, punctuation and spacing.", False)
+    splits: tuple[str, ...] = splits_option()
+
+    def check(self, schema: Schema) -> Schema:
+        schema.refuse_after(["mix"], "it would undo the up-sampling")
+        schema.droppable_splits(self.splits)
+        self._columns(schema)
+        return schema
+
+    def physical_steps(self) -> tuple[str, ...]:
+        return ("stage", "find the repeated 128-bit hashes", "join them back, and mark the later copies")
+
+    def compile(self, step: Step, frame: Frame) -> Frame:
+        values = [
+            loose(column(name)) if self.loose and frame.schema.columns[name] is Kind.TEXT else column(name)
+            for name in self._columns(frame.schema)
+        ]
+        hashed = frame.with_columns(dict(zip((_HIGH, _LOW), identity_hash("dedup", values), strict=True)))
+        # Stored with the rows, the hashes are computed once, and are grouped without reading any text.
+        if not frame.staged:
+            frame = hashed = step.stage(hashed)
+        rank = self._rank(frame)
+        # Only hashes are shuffled, and each task folds its own copies first, so skew costs nothing.
+        groups = hashed.df.groupBy(_HIGH, _LOW).agg(F.min(rank).alias(_WINNER), F.count("*").alias("copies"))
+        repeated, count = step.save(groups.where("copies > 1").drop("copies"), "the repeated rows' hashes")
+        if not count:
+            return replace(frame, df=frame.df.drop(_HIGH, _LOW))
+        joined = hashed.df.join(step.broadcast_if_small(repeated, count), [_HIGH, _LOW], "left")
+        marked = step.drop(frame.with_df(joined), {"duplicate": rank != F.col(_WINNER)}, self.splits)
+        return marked.with_df(marked.df.drop(_HIGH, _LOW, _WINNER))
+
+    def _columns(self, schema: Schema) -> tuple[str, ...]:
+        if self.columns:
+            return schema.require(self.columns)
+        # A side that is tokenized already still tells rows apart.
+        ids = tuple(name for name in schema.tokens if stem(name) not in schema.columns)
+        if self.columns is not None or not ids:
+            return schema.text_columns(self.columns)
+        if self.loose:
+            raise ConfigError("'loose' compares text, but some is tokens now. Move this before tokenize.")
+        return (*(name for name in ("text", *SIDES) if name in schema.columns), *ids)
+
+    def _rank(self, frame: Frame) -> Column:
+        """The lowest wins: rows that must stay, then held-out rows, then source order."""
+        priority = F.when(~frame.split.isin(*self.splits), 0).when(~frame.split.isin(TRAIN), 1).otherwise(2)
+        place = F.shiftleft(priority.cast("bigint"), 60) + F.col(POSITION)
+        # A plain number lets Spark aggregate by hash, where a struct makes it sort.
+        return F.struct(place.alias("place"), F.col(BRANCH)) if frame.schema.multiplied else place

@@ -1,0 +1,138 @@
+from __future__ import annotations
+
+import functools
+import operator
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, ClassVar
+
+import numpy as np
+
+from sparkseq.columns import stem
+from sparkseq.engine.execute.frame import Frame
+from sparkseq.engine.execute.ledger import Gauge
+from sparkseq.engine.spark.sql import F, column
+from sparkseq.engine.step import Step
+from sparkseq.errors import ConfigError
+from sparkseq.kernels.text.characters import SPACES
+from sparkseq.kernels.text.filter_length import LengthKernel, Unit
+from sparkseq.ops.shared.sequences import check_lengths, for_each, refuse_packed, refuse_padded
+from sparkseq.ops.shared.splits import splits_option
+from sparkseq.plan.op import BuiltinOp
+from sparkseq.plan.options import at_least, option
+from sparkseq.plan.schema import Schema
+
+if TYPE_CHECKING:
+    from pyspark.sql import Column
+
+
+# Longer than any word of text that was segmented: Chinese and Japanese, then Thai, Lao, Burmese and Khmer.
+_UNSPACED_RUN = (
+    r"[\x{3001}-\x{309f}\x{3400}-\x{9fff}\x{ff01}-\x{ff1f}][\x{3001}-\x{30ff}\x{3400}-\x{9fff}\x{ff01}-\x{ff1f}]{7}"
+    r"|[\x{0e00}-\x{0eff}\x{1000}-\x{109f}\x{1780}-\x{17ff}]{24}"
+)
+
+
+@dataclass(frozen=True, kw_only=True)
+class FilterLength(BuiltinOp):
+    """Drops a row if any side is `too_short` or `too_long`, or if their `length_ratio` is too large.
+
+    A null has length 0. `words` counts runs between white space, so a sentence of Chinese, Japanese or
+    Thai is one word or a few. The run warns when it meets such text: use `tokens` for it.
+    """
+
+    # It joins the kernels before it, and is a column expression otherwise: neither costs a stage.
+    is_kernel: ClassVar[bool] = True
+    drops_rows: ClassVar[bool] = True
+
+    unit: Unit = option(
+        "`chars` are code points. `tokens` comes after tokenize, and counts bos and eos.", "chars"
+    )
+    min: int | Mapping[str, int] = option("The least length to keep: one number, or one for each column.", 1)
+    max: int | Mapping[str, int] | None = option(
+        "The greatest length to keep: one number, or `{encoder: 512, decoder: 64}`.", None
+    )
+    max_ratio: float | None = option("How many times as long as the shorter side the longer may be.", None)
+    columns: tuple[str, ...] | None = option("Default: the text columns, or for `tokens` their ids.", None)
+    splits: tuple[str, ...] = splits_option()
+
+    def validate(self) -> None:
+        at_least(1, max_ratio=self.max_ratio)
+        check_lengths(0, min=self.min, max=self.max)
+
+    def check(self, schema: Schema) -> Schema:
+        schema.droppable_splits(self.splits)
+        self._kernel(schema)
+        return schema
+
+    def physical_steps(self) -> tuple[str, ...]:
+        return ("Arrow kernel if one comes before it, else column expressions",)
+
+    def compile(self, step: Step, frame: Frame) -> Frame:
+        kernel = self._kernel(frame.schema)
+        if self.unit == "tokens":
+            for name, length in kernel.longest.items():
+                step.limit(name, length)
+        if self.unit == "words" and (self.min != 1 or self.max is not None or self.max_ratio):
+            frame = _watch_for_unspaced(step, frame, kernel.columns)
+        if frame.kernels:
+            return step.kernel(frame, kernel)
+        lengths = {name: self._measure(column(name)) for name in kernel.columns}
+        return step.drop(frame, kernel.reasons(lengths), self.splits)
+
+    def _measure(self, value: Column) -> Column:
+        if self.unit == "words":
+            length = F.regexp_count(value, F.lit(f"[^{SPACES}]+"))
+        else:
+            length = F.length(value) if self.unit == "chars" else F.size(value)
+        return F.greatest(length, F.lit(0))  # a null's length is null or -1, by the ANSI setting
+
+    def _kernel(self, schema: Schema) -> LengthKernel:
+        columns = self._columns(schema)
+        if self.max_ratio and len(columns) == 1:
+            raise ConfigError(f"'max_ratio' compares two columns, but there is only {columns[0]!r}")
+        shortest = for_each("min", self.min, columns, default=1)
+        bounds = for_each("max", self.max, columns, default=None)
+        longest = {name: bound for name, bound in bounds.items() if bound is not None}
+        for name, bound in longest.items():
+            if bound < shortest[name]:
+                raise ConfigError(f"'min' is {shortest[name]} but 'max' is {bound}, so no row could pass")
+        return LengthKernel(columns, self.unit, shortest, longest, self.max_ratio, self.splits)
+
+    def _columns(self, schema: Schema) -> tuple[str, ...]:
+        if self.unit != "tokens":
+            has_text = any(stem(name) in schema.columns for name in schema.tokens)
+            if self.columns is None and schema.tokens and not has_text:
+                raise ConfigError("the text is now tokens. Set unit: tokens, or move this before tokenize.")
+            return schema.text_columns(self.columns)
+        chosen = self.columns and tuple(
+            f"{n}_ids" if f"{n}_ids" in schema.tokens else n for n in self.columns
+        )
+        columns = schema.sequence_columns(chosen)
+        refuse_packed(schema, columns)
+        refuse_padded(schema, columns)
+        return columns
+
+
+def _watch_for_unspaced(step: Step, frame: Frame, columns: Sequence[str]) -> Frame:
+    # A column that a pending kernel makes is not in the DataFrame yet.
+    present = [name for name in columns if (name, "string") in frame.df.dtypes]
+    if not present:
+        return frame
+    found = functools.reduce(
+        operator.or_, (F.substring(column(n), 1, 48).rlike(_UNSPACED_RUN) for n in present)
+    )
+    return step.gauge(frame, frame.if_live(found.cast("bigint")), _UnspacedGauge())
+
+
+class _UnspacedGauge(Gauge):
+    def measure(self, values: np.ndarray) -> np.ndarray:
+        return np.array([values.sum(), len(values)], np.int64)
+
+    def review(self, sums: np.ndarray) -> Iterator[str]:
+        unspaced, rows = sums.tolist()
+        if unspaced > rows / 100:
+            yield (
+                f"{unspaced:,} of {rows:,} rows are in a script that has no spaces between words, such as "
+                "Chinese, Japanese or Thai, so their word counts mean little. Use unit: tokens or chars."
+            )

@@ -1,0 +1,1 @@
+"""Ops that cut, pad and pack sequences of ids."""

@@ -1,0 +1,96 @@
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import ClassVar, Literal
+
+from sparkseq.columns import SPLIT, segments_column
+from sparkseq.engine.execute.frame import Frame
+from sparkseq.engine.step import Step
+from sparkseq.errors import ConfigError
+from sparkseq.kernels.sequences.pack import PackKernel
+from sparkseq.ops.shared import sequences
+from sparkseq.ops.shared.sequences import COLUMNS_DOC, Lengths
+from sparkseq.plan.op import BuiltinOp
+from sparkseq.plan.options import option
+from sparkseq.plan.schema import Kind, Schema
+
+
+@dataclass(frozen=True, kw_only=True)
+class Pack(BuiltinOp):
+    """Puts several examples into each row, and adds `c_segment_lengths`. Stores no padding.
+
+    A pair stays together, in the same place on both sides. Other columns become lists, with an item
+    for each segment. Rows never mix splits. Held-out examples are never dropped or reordered, and
+    held-out pairs stay one to a row.
+    """
+
+    is_kernel: ClassVar[bool] = True
+    drops_rows: ClassVar[bool] = True
+    multiplies_rows: ClassVar[bool] = True
+
+    length: Lengths = option("The most tokens in a row: one number, or one for each column.")
+    strategy: Literal["best_fit", "concat"] = option(
+        "best_fit chooses examples that fill a row. concat joins one column end to end and cuts it into "
+        "full blocks; the last block of each shard may be short.",
+        "best_fit",
+    )
+    overflow: Literal["drop", "chunk", "truncate", "fail"] | None = option(
+        "What happens to an example that is longer than a row. By default a pair is dropped, and a single "
+        "column is cut into chunks.",
+        None,
+    )
+    columns: tuple[str, ...] | None = option(COLUMNS_DOC, None)
+
+    def validate(self) -> None:
+        sequences.check_lengths(length=self.length)
+        if self.strategy == "concat" and self.overflow not in (None, "chunk"):
+            raise ConfigError(
+                "strategy concat runs a long example on into the next row, so overflow cannot be "
+                f"{self.overflow}. Leave 'overflow' out, or use best_fit."
+            )
+
+    def check(self, schema: Schema) -> Schema:
+        lengths = self._lengths(schema)
+        if "pack" in schema.history:
+            raise ConfigError("the rows were packed before. Keep one pack step, after nodes are combined.")
+        sequences.refuse_packed(schema, lengths)
+        sequences.refuse_padded(schema, lengths)
+        if len(lengths) > 1 and self._overflow(lengths) == "chunk":
+            setting = "strategy concat" if self.strategy == "concat" else "overflow chunk"
+            raise ConfigError(
+                f"{setting} takes one column, since it would tear {' from '.join(lengths)}. "
+                "Use best_fit, with overflow drop, truncate or fail."
+            )
+        if self._overflow(lengths) in ("chunk", "truncate"):
+            sequences.refuse_windows(schema, lengths)
+        if not lengths:
+            return schema
+
+        for name, kind in schema.columns.items():
+            if name not in lengths and name != SPLIT:
+                is_nested = kind in (Kind.TEXT, Kind.INTEGERS)
+                schema = schema.with_column(name, Kind.OTHER if is_nested else Kind.UNKNOWN)
+        for column, length in lengths.items():
+            schema = sequences.with_new_column(schema, segments_column(column), Kind.INTEGERS)
+            schema = sequences.with_tokens(schema, column, packed_length=length)
+        return schema
+
+    def compile(self, step: Step, frame: Frame) -> Frame:
+        lengths = self._lengths(frame.schema)
+        for column, length in lengths.items():
+            step.limit(column, length)
+        cuts = {column: sequences.cut_of(frame, column, length) for column, length in lengths.items()}
+        return step.kernel(frame, PackKernel(cuts, self.strategy, self._overflow(lengths)))
+
+    def physical_steps(self) -> tuple[str, ...]:
+        return ("Arrow kernel over whole shards",)
+
+    def _lengths(self, schema: Schema) -> dict[str, int]:
+        columns = sequences.chosen_columns(schema, self.columns, self.length)
+        if columns and self.columns is None:  # a length for one side must not leave the other unpacked
+            columns = tuple(dict.fromkeys([*columns, *schema.tokens]))
+        return sequences.for_each("length", self.length, columns)
+
+    def _overflow(self, lengths: Mapping[str, int]) -> str:
+        return self.overflow or ("drop" if len(lengths) > 1 and self.strategy == "best_fit" else "chunk")

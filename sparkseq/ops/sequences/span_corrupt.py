@@ -1,0 +1,91 @@
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+from sparkseq.columns import segments_column
+from sparkseq.engine.execute.frame import Frame
+from sparkseq.engine.step import Step
+from sparkseq.errors import ConfigError
+from sparkseq.kernels.sequences.span_corrupt import OUTPUTS, SpanCorruptKernel
+from sparkseq.ops.shared import sequences
+from sparkseq.plan.op import BuiltinOp
+from sparkseq.plan.options import at_least, option
+from sparkseq.plan.schema import Kind, Schema, Tokens
+
+_NEEDS_SENTINELS = (
+    "the vocabulary has no sentinels to put in place of spans. Give train_vocab or tokenize extra_ids: 100."
+)
+
+
+@dataclass(frozen=True, kw_only=True)
+class SpanCorrupt(BuiltinOp):
+    """Turns `text_ids` into `encoder_ids` and `decoder_ids`, for T5-style pre-training.
+
+    The encoder gets the text with each hidden span replaced by a sentinel, from `<extra_id_0>` on. The
+    decoder gets each sentinel and then its span. Both end in eos. A packed row counts as one text.
+    """
+
+    is_kernel: ClassVar[bool] = True
+
+    density: float = option("The share of each row's tokens to hide.", 0.15)
+    mean_span: float = option("The mean length of a hidden span, in tokens.", 3.0)
+    seed: int = option("Another seed hides other spans.", 0)
+    columns: tuple[str, ...] | None = option("The column of ids; by default the one token column.", None)
+
+    def validate(self) -> None:
+        if not 0 < self.density < 1:
+            raise ConfigError(f"option 'density' must be between 0 and 1, but is {self.density}")
+        at_least(1, mean_span=self.mean_span)
+
+    def check(self, schema: Schema) -> Schema:
+        if schema.open and schema.vocabs and not schema.sequence_columns(self.columns):
+            return schema  # checked again once the data has shown its columns
+        column = self._column(schema)
+        tokens = schema.tokens[column]
+        use = schema.vocabs[tokens.vocab or ""]
+        if use.columns and not use.extra_ids:  # a vocabulary from outside may bring its own
+            raise ConfigError(_NEEDS_SENTINELS)
+        sequences.refuse_padded(schema, [column])
+        sequences.refuse_windows(schema, [column])
+        schema = schema.without(column, *filter(None, [self._segments(schema)]))
+        for name, bos in zip(OUTPUTS, (tokens.bos, False), strict=True):
+            schema = sequences.with_new_column(
+                schema, name, Kind.INTEGERS, Tokens(tokens.vocab, bos, eos=True)
+            )
+        return schema
+
+    def compile(self, step: Step, frame: Frame) -> Frame:
+        column = self._column(frame.schema)
+        vocab = sequences.vocab_of(frame, column)
+        if vocab is None or not vocab.extra_ids:
+            raise ConfigError(_NEEDS_SENTINELS)
+        if vocab.eos_id is None:
+            raise ConfigError(
+                "the vocabulary has no eos id to end the targets with. Give tokenize an 'eos_id'."
+            )
+        kernel = SpanCorruptKernel(
+            column,
+            sentinels=tuple(map(vocab._sentinel, range(vocab.extra_ids))),
+            eos_id=vocab.eos_id,
+            bos_id=vocab.bos_id if frame.schema.tokens[column].bos else None,
+            density=self.density,
+            mean_span=self.mean_span,
+            seed=self.seed,
+            segments=self._segments(frame.schema),
+        )
+        return step.kernel(frame, kernel)
+
+    def _column(self, schema: Schema) -> str:
+        columns = schema.sequence_columns(self.columns)
+        if len(columns) > 1:
+            raise ConfigError(f"this takes one column, but has {', '.join(columns)}. Name one in 'columns'.")
+        if not columns or sequences.tokens_of(schema, columns[0]).vocab is None:
+            raise ConfigError("the sentinels come from a vocabulary, so the column must come from tokenize")
+        if sum(bool(tokens.packed_length) for tokens in schema.tokens.values()) > 1:
+            raise ConfigError("the rows are packed pairs, which this would tear apart. Move it before pack.")
+        return columns[0]
+
+    def _segments(self, schema: Schema) -> str | None:
+        column = self._column(schema)
+        return segments_column(column) if schema.tokens[column].packed_length else None

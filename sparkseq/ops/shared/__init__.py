@@ -1,0 +1,1 @@
+"""What ops of several groups share."""

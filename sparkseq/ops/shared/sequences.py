@@ -1,0 +1,128 @@
+"""What the sequence ops share: options given for each column, and the orders that would corrupt data."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any, Literal, TypeAlias
+
+from sparkseq.arrays.lists import MOST_ITEMS
+from sparkseq.columns import segments_column, stem
+from sparkseq.engine.execute.frame import Frame
+from sparkseq.errors import ConfigError, suggest
+from sparkseq.kernels.sequences.truncate import Cut
+from sparkseq.plan.options import at_least
+from sparkseq.plan.schema import Kind, Schema, Tokens
+from sparkseq.vocab import Vocab
+
+Lengths: TypeAlias = int | Mapping[str, int]
+Sides: TypeAlias = Literal["right", "left"] | Mapping[str, Literal["right", "left"]]
+
+COLUMNS_DOC = "The integer arrays to work on; by default the token columns."
+
+
+def check_lengths(minimum: int = 1, **options: Lengths | None) -> None:
+    for name, value in options.items():
+        if value == {}:
+            raise ConfigError(f"option {name!r} is empty. Give a number, or one for each column.")
+        for length in value.values() if isinstance(value, Mapping) else [value]:
+            at_least(minimum, **{name: length})
+            if length is not None and length > MOST_ITEMS:
+                raise ConfigError(f"option {name!r} must be at most {MOST_ITEMS:,}, but is {length:,}")
+
+
+def chosen_columns(schema: Schema, columns: Sequence[str] | None, length: Lengths | None) -> tuple[str, ...]:
+    """The op's `columns`; without them, those that have a `length` of their own, else the token columns."""
+    if columns is not None or not isinstance(length, Mapping):
+        return schema.sequence_columns(columns)
+    named = [f"{key}_ids" if f"{key}_ids" in schema.columns else key for key in length]
+    if schema.open and not schema.columns.keys() >= set(named):
+        return ()  # only the data can tell whether a key means `c` or `c_ids`
+    return schema.require(named, Kind.INTEGERS)
+
+
+def column_named(option: str, key: str, columns: Sequence[str]) -> str:
+    """Options may leave out a column's `_ids`."""
+    for name in (key, f"{key}_ids"):
+        if name in columns:
+            return name
+    hint = suggest(key, map(stem, columns))
+    raise ConfigError(f"{option!r} names {key!r}, which is not a column of this step. {hint}")
+
+
+def for_each(option: str, value: Any, columns: Sequence[str], **fallback: Any) -> dict[str, Any]:
+    """Each column's value of an option. A mapping may leave columns out only if there is a `default`."""
+    if not isinstance(value, Mapping) or not columns:
+        return dict.fromkeys(columns, value)
+    given = {column_named(option, key, columns): item for key, item in value.items()}
+    if len(given) < len(value):
+        raise ConfigError(f"{option!r} names one column twice, with and without '_ids'")
+    for column in columns:
+        if column not in given and not fallback:
+            raise ConfigError(
+                f"{option!r} has no value for {column!r}. Add one, or leave it out of 'columns'."
+            )
+    return {column: given.get(column, fallback.get("default")) for column in columns}
+
+
+def tokens_of(schema: Schema, column: str) -> Tokens:
+    return schema.tokens.get(column, Tokens())
+
+
+def with_tokens(schema: Schema, column: str, **changes: Any) -> Schema:
+    return schema.with_column(column, Kind.INTEGERS, replace(tokens_of(schema, column), **changes))
+
+
+def with_new_column(schema: Schema, name: str, kind: Kind, tokens: Tokens | None = None) -> Schema:
+    if name in schema.columns:
+        raise ConfigError(
+            f"this adds the column {name!r}, which is there already. Rename that one with select."
+        )
+    return schema.with_column(name, kind, tokens)
+
+
+def refuse_packed(schema: Schema, columns: Iterable[str]) -> None:
+    """Also for a packed dataset that was read as plain Parquet."""
+    is_packed = any(tokens.packed_length for tokens in schema.tokens.values())
+    if is_packed or any(segments_column(column) in schema.columns for column in columns):
+        raise ConfigError(
+            "the rows are packed, and their segment lengths would no longer be true. Move this step before "
+            "pack, or leave it out: the reader pads packed rows itself."
+        )
+
+
+def refuse_padded(schema: Schema, columns: Iterable[str]) -> None:
+    for column in columns:
+        if tokens_of(schema, column).padded:
+            raise ConfigError(
+                f"column {column!r} is padded, and this step would take the padding for tokens. "
+                "Move this step before pad, or leave pad out."
+            )
+
+
+def refuse_windows(schema: Schema, columns: Iterable[str]) -> None:
+    for column in columns:
+        if (windows := f"{stem(column)}_windows") in schema.columns:
+            raise ConfigError(
+                f"this step changes {column!r}, so {windows!r} would no longer match it. "
+                "Move sequence_enumerate after this step."
+            )
+
+
+def refuse_cutting(schema: Schema, columns: Sequence[str]) -> None:
+    """For an op that takes tokens out of these columns."""
+    refuse_packed(schema, columns)
+    refuse_padded(schema, columns)
+    refuse_windows(schema, columns)
+
+
+def vocab_of(frame: Frame, column: str) -> Vocab | None:
+    name = tokens_of(frame.schema, column).vocab
+    return None if name is None else frame.vocabs[name]
+
+
+def cut_of(frame: Frame, column: str, length: int, side: str = "right") -> Cut:
+    tokens, vocab = tokens_of(frame.schema, column), vocab_of(frame, column)
+    if vocab is None:
+        return Cut(length, side)
+    return Cut(length, side, vocab.bos_id if tokens.bos else None, vocab.eos_id if tokens.eos else None)

@@ -1,0 +1,72 @@
+"""What the sources of records with named fields share."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING, TypeVar
+
+from sparkseq.columns import HIDDEN_PREFIX, is_hidden
+from sparkseq.engine.execute.frame import Frame
+from sparkseq.engine.read.listing import InputFile
+from sparkseq.engine.spark.sql import F, column
+from sparkseq.errors import ConfigError, DataError
+from sparkseq.formats.base import ALL_FIELDS
+from sparkseq.plan.schema import Kind, Schema
+
+if TYPE_CHECKING:
+    from pyspark.sql import Column
+
+_F = TypeVar("_F")
+
+
+def named_fields(columns: Mapping[str, _F] | Sequence[_F] | None) -> tuple[tuple[str, _F], ...] | None:
+    """A `columns` option as pairs of a column's name and its field."""
+    if columns is None:
+        return None
+    pairs = columns.items() if isinstance(columns, Mapping) else [(str(field), field) for field in columns]
+    return tuple(pairs)
+
+
+def declared_schema(columns: Sequence[tuple[str, object]] | None, kind: Kind) -> Schema:
+    if columns is None:
+        return Schema(open=True)
+    if not columns:
+        raise ConfigError(
+            "option 'columns' is empty. Name a field, or leave the option out to read them all."
+        )
+    schema = Schema()
+    for name, _ in columns:
+        if name.lower() in map(str.lower, schema.columns):
+            raise ConfigError(f"column {name!r} is named twice (Spark ignores case)")
+        schema = schema.with_column(name, kind)
+    return schema
+
+
+def check_found_names(found: Iterable[tuple[str, InputFile]]) -> None:
+    """Refuses fields from the data that cannot be columns under their own names."""
+    taken: dict[str, str] = {}
+    for name, file in found:
+        captures = {capture.lower(): f"{{{capture}}} in the path" for capture in file.captures}
+        if not name or is_hidden(name.lower()):
+            fault = f"is empty or starts with {HIDDEN_PREFIX!r}"
+        elif other := taken.get(name.lower()) or captures.get(name.lower()):
+            fault = f"is to Spark the same as {other}"
+        else:
+            taken[name.lower()] = repr(name)
+            continue
+        raise DataError(
+            f"{file.name}: the field name {name!r} {fault}. Choose and rename fields in `columns`."
+        )
+
+
+def staged_field(key: str) -> Column:
+    """One field, from a parser that gave them all in a map."""
+    return F.try_element_at(F.col(ALL_FIELDS.name), F.lit(key))
+
+
+def with_fields(frame: Frame, fields: Mapping[str, Column]) -> Frame:
+    """Puts the final columns in the place of the parser's. The rows are still those that were staged."""
+    others = [name for name in frame.df.columns if name not in fields and name != ALL_FIELDS.name]
+    values = [value.alias(name) for name, value in fields.items()]
+    return replace(frame, df=frame.df.select(*values, *map(column, others)))

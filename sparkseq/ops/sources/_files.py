@@ -1,0 +1,112 @@
+"""What the file sources share."""
+
+from __future__ import annotations
+
+import re
+from abc import ABC, abstractmethod
+from collections import Counter
+from dataclasses import dataclass
+from typing import Any, ClassVar, Literal
+
+from sparkseq.columns import SPLIT
+from sparkseq.engine.execute.frame import Frame
+from sparkseq.engine.execute.run import Run
+from sparkseq.engine.read.ingest import Ingested, ingest
+from sparkseq.engine.read.listing import InputFile, capture_names, explain_no_match
+from sparkseq.engine.read.scan import Scan
+from sparkseq.engine.step import Step
+from sparkseq.errors import ConfigError, DataError
+from sparkseq.formats.base import Parser
+from sparkseq.plan.op import BuiltinOp
+from sparkseq.plan.options import at_least, option
+from sparkseq.plan.schema import Kind, Schema
+
+
+@dataclass(frozen=True, kw_only=True)
+class FileSource(BuiltinOp, ABC):
+    starts_node: ClassVar[bool] = True
+    empty_parts_are_usual: ClassVar[bool] = False
+
+    path: tuple[str, ...] = option(
+        "A file, folder or glob, or a list of them. `{name}` matches like `*` and becomes a column."
+    )
+    encoding: str = option("The files' encoding. A byte-order mark wins.", "utf-8")
+    on_error: Literal["fail", "quarantine"] = option(
+        "`quarantine` sets a bad record aside, with its bytes, origin and reason.", "fail"
+    )
+    max_line_bytes: int = option("A longer line or record is an error.", 64 << 20)
+    allow_empty: bool = option("Accepts a path that matches nothing, and a file with no rows.", False)
+
+    def validate(self) -> None:
+        if not self.path or not all(self.path):
+            raise ConfigError("option 'path' is empty")
+        at_least(1, max_line_bytes=self.max_line_bytes)
+        try:
+            b"".decode(self.encoding), "a".encode(self.encoding)
+        except LookupError:
+            raise ConfigError(f"unknown encoding {self.encoding!r}. Try utf-8, latin-1 or cp1252.") from None
+        if len({frozenset(capture_names(path)) for path in self.path}) > 1:
+            raise ConfigError("every path in the list must capture the same {names}")
+
+    @abstractmethod
+    def fields(self) -> Schema:
+        """The columns that the files give, as far as the options tell."""
+
+    @abstractmethod
+    def parser(self, files: list[InputFile]) -> Parser:
+        """`files` may be empty under `allow_empty`; `file.open()` reads one on the driver."""
+
+    def typed(self, step: Step, ingested: Ingested) -> Frame:
+        """Turns the staged columns into the final ones, given the facts that the blocks reported."""
+        return ingested.frame
+
+    def check(self) -> Schema:
+        schema = self.fields()
+        for name in capture_names(self.path[0]):
+            if name in schema.columns:
+                raise ConfigError(f"{{{name}}} in the path would replace column {name!r}. Rename it.")
+            schema = schema.with_column(name, Kind.TEXT)
+        return schema
+
+    def identity(self, run: Run) -> Any:
+        return [[file.path, file.size, file.modified] for file in self._files(run)]
+
+    def physical_steps(self) -> tuple[str, ...]:
+        return ("list the files", "parse them in blocks, and stage the rows with their line numbers")
+
+    def prepare(self, run: Run) -> None:
+        files = self._files(run)
+        quarantine = self.on_error == "quarantine"
+        run.scans[id(self)] = Scan(files, self.parser(files), capture_names(self.path[0]), quarantine)
+
+    def compile(self, step: Step) -> Frame:
+        scan = step.run.scans[id(self)]
+        _check_partition_folders(step, scan)
+        for path, times in Counter(file.path for file in scan.files).most_common(1):
+            if times > 1:
+                step.warn(f"'path' names {path} {times} times, so its rows are repeated")
+        ingested = ingest(step, scan)
+        empty = [part.name for part in ingested.frame.parts if not part.rows]
+        if empty and not self.allow_empty and not (self.empty_parts_are_usual and ingested.frame.span):
+            raise DataError(f"{empty[0]} holds no rows. If that is expected, set allow_empty: true.")
+        return self.typed(step, ingested)
+
+    def _files(self, run: Run) -> list[InputFile]:
+        files = []
+        for pattern in self.path:
+            found = run.list_files(pattern)
+            if not found and not self.allow_empty:
+                raise DataError(explain_no_match(pattern))
+            files += found
+        return files
+
+
+def _check_partition_folders(step: Step, scan: Scan) -> None:
+    """Folders such as `lang=de/` hold a column that is in none of the files."""
+    found = {pair for file in scan.files for pair in re.findall(r"/(\w+)=([^/]*)(?=/)", file.path)}
+    for name, values in sorted(Counter(name for name, _ in found).items()):
+        if values > 1 and name not in scan.captures:
+            remedy = f"Put {name}={{{name}}} in 'path' to get it."
+            if name == SPLIT:
+                raise DataError(f"the folders' names hold the split, which would be lost. {remedy}")
+            step.warn(f"the column {name!r} is in the folders' names, and is not read. {remedy}")

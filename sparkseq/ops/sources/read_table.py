@@ -1,0 +1,39 @@
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass
+from typing import Any
+
+from sparkseq.engine.execute.frame import Frame
+from sparkseq.engine.execute.run import Run
+from sparkseq.engine.step import Step
+from sparkseq.ops.shared.tables import TableSource, ingest_table
+from sparkseq.plan.op import NO_IDENTITY
+from sparkseq.plan.options import option
+
+_NAME_PART = re.compile(r"`((?:[^`]|``)*)`|([^.`]+)")
+
+
+@dataclass(frozen=True, kw_only=True)
+class ReadTable(TableSource):
+    """Reads a table or view through the session's catalog.
+
+    A rerun is skipped only for a Delta table whose version is the same; of others there is no telling.
+    """
+
+    name: str = option("The table, as in `catalog.schema.table`.")
+
+    def identity(self, run: Run) -> Any:
+        parts = [quoted or plain for quoted, plain in _NAME_PART.findall(self.name)]
+        table = ".".join(f"`{part}`" for part in parts)
+        try:
+            newest = (
+                run.spark.sql(f"DESCRIBE HISTORY {table} LIMIT 1").select("version", "timestamp").collect()
+            )
+        except Exception:  # any table that is not Delta; one that is missing fails when it is read
+            return NO_IDENTITY
+        # The time tells a table from another that was dropped and had the same name.
+        return [newest[0].version, newest[0].timestamp.timestamp()] if newest else NO_IDENTITY
+
+    def compile(self, step: Step) -> Frame:
+        return ingest_table(step, self.chosen(step.spark.read.table(self.name)), self.name)

@@ -1,0 +1,1 @@
+"""Ops that hold rows out, and keep them out of training."""

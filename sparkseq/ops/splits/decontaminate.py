@@ -1,0 +1,135 @@
+from __future__ import annotations
+
+import functools
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, ClassVar
+
+from sparkseq.columns import BRANCH, HIDDEN_PREFIX, POSITION, SPLIT, TRAIN
+from sparkseq.engine.execute.frame import Frame
+from sparkseq.engine.spark.sql import F, column, loose
+from sparkseq.engine.step import Step
+from sparkseq.errors import ConfigError
+from sparkseq.ops.shared.splits import splits_option
+from sparkseq.plan.node import Ref
+from sparkseq.plan.op import BuiltinOp
+from sparkseq.plan.options import at_least, option
+from sparkseq.plan.schema import Schema
+
+if TYPE_CHECKING:
+    from pyspark.sql import Column, DataFrame
+
+
+_ROW = [POSITION, BRANCH]
+_OVERLAPS = HIDDEN_PREFIX + "overlaps"
+_FLAG = "flag"
+
+_CHINESE_AND_JAPANESE = r"\x{3041}-\x{30fa}\x{3400}-\x{9fff}\x{f900}-\x{faff}\x{20000}-\x{3ffff}"
+_WORD = rf"[{_CHINESE_AND_JAPANESE}]|[^{_CHINESE_AND_JAPANESE}\p{{P}}\p{{Z}}\p{{Cc}}\p{{Cf}}]+"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Decontaminate(BuiltinOp):
+    """Drops training rows that overlap the held-out splits, or the nodes in `against`, as `overlap`.
+
+    A row overlaps if any of its texts equals any held-out text, on either side, but for case, punctuation
+    and spacing. So a held-out pair's mirror goes too. Text that is blank or all punctuation matches nothing.
+    """
+
+    drops_rows: ClassVar[bool] = True
+
+    against: tuple[Ref, ...] = option(
+        "Nodes, or `node.column`, to compare with in place of the rows' own held-out splits.", ()
+    )
+    ngram: int | None = option(
+        "Any shared run of this many words is an overlap too; 8 to 13 is usual. Spaces and punctuation "
+        "end a word, and each Chinese or Japanese character is one. In Thai, only whole phrases are seen.",
+        None,
+    )
+    columns: tuple[str, ...] | None = option(
+        "Default: the text columns. Leave out one of labels or short answers, which many rows share.", None
+    )
+    splits: tuple[str, ...] = splits_option()
+
+    def validate(self) -> None:
+        at_least(1, ngram=self.ngram)
+
+    def check(self, schema: Schema, *others: Schema) -> Schema:
+        schema.text_columns(self.columns)
+        schema.droppable_splits(self.splits)
+        for ref, other in zip(self.against, others, strict=True):
+            self._columns_of(ref, other)
+        if not self.against and not schema.open and SPLIT not in schema.columns:
+            raise ConfigError("no rows are held out yet. Move this after split, or name nodes in 'against'.")
+        return schema
+
+    def physical_steps(self) -> tuple[str, ...]:
+        return (
+            "stage the rows",
+            "store the distinct hashes of the held-out text",
+            "join hashes to find the rows that overlap, and mark them",
+        )
+
+    def compile(self, step: Step, frame: Frame, *others: Frame) -> Frame:
+        step.count_inputs([0])
+        frame = step.stage(frame)
+        columns = frame.schema.text_columns(self.columns)
+        droppable = frame.split.isin(*self.splits)
+        references = [
+            self._hashes(other.df, self._columns_of(ref, other.schema), F.lit(True))
+            for ref, other in zip(self.against, others, strict=True)
+        ] or [self._hashes(frame.df.where(~droppable | (frame.split != TRAIN)), columns, ~droppable)]
+        held = functools.reduce(lambda a, b: a.union(b), references).where(F.col("hash") != _hash(F.lit("")))
+        # A held-out split that may lose rows gives way to those that may not, and still beats train.
+        held, hashes = step.save(held.groupBy("hash").agg(F.max(_FLAG).alias("stays")), "held-out hashes")
+        if not hashes:
+            if not step.previewing:
+                step.warn("there is no held-out text to compare with, so no row was dropped.")
+            return frame
+
+        # Only hashes and row numbers are joined, and the held-out side is distinct: a sentence that
+        # occurs a billion times on both sides multiplies nothing.
+        candidates = self._hashes(frame.df.where(droppable), columns, frame.split == TRAIN)
+        found = candidates.join(step.broadcast_if_small(held, hashes), "hash", "inner").where(
+            F.col(_FLAG) | F.col("stays")
+        )
+        found, rows = step.save(found.select(*_ROW).distinct(), "overlapping rows")
+        if not rows:
+            return frame
+        joined = frame.df.join(
+            step.broadcast_if_small(found.withColumn(_OVERLAPS, F.lit(True)), rows), _ROW, "left"
+        )
+        frame = step.drop(frame.with_df(joined), {"overlap": F.col(_OVERLAPS)})
+        return frame.with_df(frame.df.drop(_OVERLAPS))
+
+    def _columns_of(self, ref: Ref, schema: Schema) -> tuple[str, ...]:
+        if ref.column is not None:
+            return schema.text_columns([ref.column])
+        has_ours = self.columns is not None and all(name in schema.columns for name in self.columns)
+        try:
+            return schema.text_columns(self.columns if has_ours else None)
+        except ConfigError:
+            raise ConfigError(
+                f"a node in 'against' has no text column, only {', '.join(schema.columns)}. "
+                'Name the one to compare with: node.column, or node["column"] in Python.'
+            ) from None
+
+    def _hashes(self, df: DataFrame, columns: Sequence[str], flag: Column) -> DataFrame:
+        """A row for each whole text and each run of words, with its own row's `flag`."""
+        texts = F.array(*(F.coalesce(column(name), F.lit("")) for name in columns))
+        df = df.select(*_ROW, flag.alias(_FLAG), F.explode(texts).alias("text"))
+        whole = _hash(loose(F.col("text")))
+        if not (size := self.ngram):
+            return df.select(*_ROW, _FLAG, whole.alias("hash"))
+        # The optimizer cannot see through an explode, so the words are found once, not once a run.
+        words = F.transform(F.regexp_extract_all(F.lower("text"), F.lit(_WORD), 0), _hash)
+        df = df.select(*_ROW, _FLAG, "text", F.explode(F.array(words)).alias("words"))
+        starts = F.sequence(F.lit(1), F.size("words") - (size - 1))
+        runs = F.transform(starts, lambda start: _hash(F.slice("words", start, size)))
+        hashes = F.when(F.size("words") >= size, runs).otherwise(F.array().cast("array<bigint>"))
+        return df.select(*_ROW, _FLAG, F.explode(F.concat(F.array(whole), hashes)).alias("hash"))
+
+
+def _hash(value: Column) -> Column:
+    # 64 bits will do: a collision costs one training row and leaks nothing.
+    return F.xxhash64(value)

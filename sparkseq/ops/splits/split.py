@@ -1,0 +1,140 @@
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
+
+from sparkseq.columns import SPLIT, TRAIN
+from sparkseq.engine.execute.frame import GROUP, Extent, Frame, add_extents
+from sparkseq.engine.spark.sql import F, column, loose, stable_hash
+from sparkseq.engine.step import Step
+from sparkseq.errors import ConfigError, DataError
+from sparkseq.ops.shared.splits import refuse_late_split
+from sparkseq.plan.op import BuiltinOp
+from sparkseq.plan.options import at_least, option
+from sparkseq.plan.schema import SIDES, Kind, Schema
+
+if TYPE_CHECKING:
+    from pyspark.sql import Column
+
+
+_TICKETS = 1 << 62
+_MOST_ROWS = 2_000_000  # a counted split sorts this many hashes in one task
+_PREVIEW_SHARE = 0.05
+
+
+@dataclass(frozen=True, kw_only=True)
+class Split(BuiltinOp):
+    """Holds out `validation` and `test` rows; the rest is `train`. Adds the column `split`.
+
+    A row's split follows from a hash of `by`, so one source sentence is never in two splits, and with
+    fractions a row keeps its split when the corpus grows. Rows that are held out already stay so.
+    """
+
+    validation: float | None = option("The fraction of groups to hold out as `validation`.", None)
+    test: float | None = option("The fraction of groups to hold out as `test`.", None)
+    validation_rows: int | None = option(
+        "Whole groups, until `validation` has at least this many rows.", None
+    )
+    test_rows: int | None = option("Whole groups, until `test` has at least this many rows.", None)
+    by: tuple[str, ...] | None = option(
+        "Rows that agree in these stay together. Default: the first text column. Text is compared loosely.",
+        None,
+    )
+    seed: int = option("Chooses another split.", 0)
+
+    def validate(self) -> None:
+        for name, (share, rows) in self._sizes().items():
+            if share is not None and rows is not None:
+                raise ConfigError(f"give {name!r} or '{name}_rows', not both")
+            if share is not None and not 0 <= share < 1:
+                raise ConfigError(
+                    f"option {name!r} is a fraction below 1, but is {share:g}. For a count, use "
+                    f"'{name}_rows'."
+                )
+            at_least(0, **{f"{name}_rows": rows})
+            if (rows or 0) > _MOST_ROWS:
+                raise ConfigError(
+                    f"'{name}_rows' can be {_MOST_ROWS:,} at most. For more, give {name!r} a fraction."
+                )
+        if not self._held_out():
+            raise ConfigError("nothing to hold out. Give validation, test, validation_rows or test_rows.")
+        if (self.validation or 0) + (self.test or 0) >= 1:
+            raise ConfigError(
+                "'validation' and 'test' together must be below 1, or nothing is left to train on"
+            )
+
+    def check(self, schema: Schema) -> Schema:
+        refuse_late_split(schema)
+        if "swap" in schema.history and schema.multiplied and set(self.by or ()) & set(SIDES):
+            raise ConfigError("after swap, splitting by a side parts a pair from its mirror. Split first.")
+        self._by(schema)
+        known = schema.splits or (None if schema.open or SPLIT in schema.columns else ())
+        if known is None:
+            return schema.with_column(SPLIT, Kind.TEXT)
+        return schema.with_splits([TRAIN, *known, *self._held_out()])
+
+    def physical_steps(self) -> tuple[str, ...]:
+        counted = ("stage", "find the hash at which enough rows are held out")
+        return (*(counted if self.validation_rows or self.test_rows else ()), "column expressions")
+
+    def compile(self, step: Step, frame: Frame) -> Frame:
+        counted = bool(self.validation_rows or self.test_rows) and not step.previewing
+        frame = step.stage(frame) if counted else frame
+        ticket = F.shiftrightunsigned(stable_hash(f"split/{self.seed}", [self._group(frame)]), 2)
+        # The two draw from opposite ends, so that changing the size of one leaves the other as it is.
+        tickets = {"test": ticket, "validation": _TICKETS - 1 - ticket}
+        limits = {name: self._limit(step, frame, name, tickets[name]) for name in self._held_out()}
+        if sum(limits.values()) >= _TICKETS:
+            raise DataError(self._too_few(frame))
+        # One comparison chain over a named ticket, so that the text is hashed once.
+        drawn = frame.with_columns({GROUP: ticket})
+        split = (
+            F.when(frame.split != TRAIN, frame.split)
+            .when(F.col(GROUP) < limits.get("test", 0), "test")
+            .when(F.col(GROUP) >= _TICKETS - limits.get("validation", 0), "validation")
+            .otherwise(TRAIN)
+        )
+        train = frame.extents.get(TRAIN, Extent())
+        shares = {name: limit / _TICKETS for name, limit in limits.items()}
+        carved = {
+            name: train.scaled(share) for name, share in {**shares, TRAIN: 1 - sum(shares.values())}.items()
+        }
+        given = {name: extent for name, extent in frame.extents.items() if name != TRAIN}
+        drawn = drawn.with_columns({SPLIT: split})
+        return replace(drawn, df=drawn.df.drop(GROUP), extents=add_extents([given, carved]))
+
+    def _sizes(self) -> dict[str, tuple[float | None, int | None]]:
+        return {"validation": (self.validation, self.validation_rows), "test": (self.test, self.test_rows)}
+
+    def _held_out(self) -> list[str]:
+        return [name for name, (share, rows) in self._sizes().items() if share or rows]
+
+    def _by(self, schema: Schema) -> tuple[str, ...]:
+        return schema.require(self.by) if self.by else schema.text_columns()[:1]
+
+    def _group(self, frame: Frame) -> Column:
+        if not self.by and GROUP in frame.df.columns:
+            return F.coalesce(F.col(GROUP), self._hash_of_by(frame))
+        return self._hash_of_by(frame)
+
+    def _hash_of_by(self, frame: Frame) -> Column:
+        kinds = frame.schema.columns
+        names = self._by(frame.schema)
+        return stable_hash("group", [loose(column(n)) if kinds[n] is Kind.TEXT else column(n) for n in names])
+
+    def _limit(self, step: Step, frame: Frame, name: str, ticket: Column) -> int:
+        """The split takes the tickets below this."""
+        share, wanted = self._sizes()[name]
+        if not wanted or step.previewing:
+            return int((share or _PREVIEW_SHARE) * _TICKETS)
+        with step.working(f"choosing {wanted:,} {name} rows"):
+            tickets = frame.df.where(frame.split == TRAIN).select(ticket.alias("ticket"))
+            lowest = tickets.orderBy("ticket").limit(wanted)
+            found = lowest.agg(F.count("*").alias("rows"), F.max("ticket").alias("last")).collect()[0]
+        if found.rows < wanted:
+            raise DataError(self._too_few(frame))
+        return int(found.last) + 1
+
+    def _too_few(self, frame: Frame) -> str:
+        rows = frame.extents.get(TRAIN, Extent()).rows
+        return f"there are only {rows:,} rows, in groups too few to hold out that many. Ask for fewer."

@@ -1,0 +1,1 @@
+"""Vocabularies, and text to ids and back."""

@@ -1,0 +1,1 @@
+"""Training a vocabulary on a sample."""

@@ -1,0 +1,60 @@
+"""A real Hadoop scheme that Python cannot open: a viewfs mount of a local folder."""
+
+import gzip
+import uuid
+
+import pytest
+
+import sparkseq as ss
+from sparkseq.engine.outputs.cleanup import gc
+from sparkseq.engine.spark.session import jvm_of
+from tests.engine.outputs.test_write import settings
+from tests.support.pipelines import contents, made_up_pairs, write_lines
+
+
+@pytest.fixture
+def mount(spark, tmp_path):
+    if jvm_of(spark) is None:
+        pytest.skip("a Spark Connect client has no Hadoop")
+    name = uuid.uuid4().hex
+    key = f"fs.viewfs.mounttable.{name}.link./data"
+    spark.conf.set(key, tmp_path.as_uri())
+    yield f"viewfs://{name}/data"
+    spark.conf.unset(key)
+
+
+def test_run_rerun_overwrite_and_gc(spark, tmp_path, mount):
+    encoder, decoder = made_up_pairs(1500)
+    write_lines(tmp_path / "in/a 100% [x].en", encoder[:1400])
+    (tmp_path / "in/b.en").write_bytes("\n".join(encoder[1400:]).encode("utf-16"))
+    (tmp_path / "in/a.de.gz").write_bytes(gzip.compress(b"\xff\n" + "\r\n".join(decoder[1:]).encode()))
+
+    def plan(base):
+        sides = [ss.read_text(f"{base}/in/{name}", on_error="quarantine") for name in ("*.en", "a.de.gz")]
+        return (
+            ss.merge(encoder=[sides[0]], decoder=[sides[1]])
+            .train_vocab(vocab_size=400, model_type="bpe")
+            .tokenize()
+        )
+
+    local = plan(tmp_path).write(tmp_path / "local")
+    # Small enough that the larger files stream line by line.
+    with settings(spark, {"spark.sql.files.maxPartitionBytes": "10000"}):
+        remote = plan(mount).write(f"{mount}/out")
+    assert {**contents(remote), "ledger": None} == {**contents(local), "ledger": None}
+    assert [(bad["line"], bad["raw"]) for bad in remote.quarantined()] == [(1, b"\xff")]
+    assert [remote.trace("train", n)[0]["line"] for n in range(50)] == [
+        local.trace("train", n)[0]["line"] for n in range(50)
+    ]
+    assert plan(mount).write(f"{mount}/out").manifest == remote.manifest
+
+    replaced = ss.read_text(f"{mount}/in/b.en").write(f"{mount}/out", overwrite=True, shuffle=False)
+    assert f"{mount}/out/{remote.manifest['attempt']}" in gc(f"{mount}/out")["removed"]
+    assert [path.name for path in (tmp_path / "out/data").iterdir()] == [replaced.manifest["attempt"][5:]]
+    assert [row["text"] for row in ss.load(tmp_path / "out").rows()] == encoder[1400:]
+
+
+def test_a_file_that_spark_would_pass_over_is_refused(spark, tmp_path, mount):
+    write_lines(tmp_path / "in/_a.txt", ["x"]), write_lines(tmp_path / "in/b.txt", ["y"])
+    with pytest.raises(ss.DataError, match=r"_a\.txt"):
+        next(ss.read_text(f"{mount}/in").iterator())
