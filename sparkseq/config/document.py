@@ -5,7 +5,6 @@ Scalars stay text here. What `no` or `1e3` means is settled by the option that r
 
 from __future__ import annotations
 
-import codecs
 import json
 import re
 from collections.abc import Iterator
@@ -91,10 +90,8 @@ def read_document(path: str) -> Value:
             f"{path} is larger than {MAX_BYTES >> 20} MiB, the limit for a config. "
             "If it is data, `sparkseq init` writes a config for it."
         )
-    # Windows PowerShell writes UTF-16 for `sparkseq init ... > job.yaml`.
-    is_utf16 = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     try:
-        text = content.decode("utf-16" if is_utf16 else "utf-8-sig")
+        text = content.decode(json.detect_encoding(content))  # PowerShell writes UTF-16 for `> job.yaml`
     except UnicodeDecodeError as error:
         line = content.count(b"\n", 0, error.start) + 1
         raise ConfigError(f"{path}:{line}: this is not UTF-8 text. Save the config as UTF-8.") from None

@@ -61,7 +61,7 @@ def _decompress(name: str, chunks: Iterator[bytes]) -> Iterator[bytes]:
         elif name == "zstd":
             yield from stored_chunks(pa.CompressedInputStream(io.BufferedReader(source), "zstd"))
         else:
-            yield from _members(source, bz2.BZ2Decompressor if name == "bzip2" else lzma.LZMADecompressor)
+            yield from _all_members(source, bz2.BZ2Decompressor if name == "bzip2" else lzma.LZMADecompressor)
     except (OSError, EOFError, zlib.error, lzma.LZMAError) as error:
         if source.failed:  # the storage is at fault, not the file, and a retry may succeed
             raise
@@ -70,8 +70,8 @@ def _decompress(name: str, chunks: Iterator[bytes]) -> Iterator[bytes]:
         ) from None
 
 
-def _members(source: _ChunkFile, new_decompressor: Callable[[], Any]) -> Iterator[bytes]:
-    # bz2.open and lzma.open take a damaged second member for the end of the file.
+def _all_members(source: _ChunkFile, new_decompressor: Callable[[], Any]) -> Iterator[bytes]:
+    # bz2.open and lzma.open, and so xopen, take a damaged second member for the end of the file.
     decompressor = new_decompressor()
     while data := source.read(HEAD_BYTES):
         while data or not (decompressor.eof or decompressor.needs_input):

@@ -107,11 +107,9 @@ class Decoded:
         return "surrogatepass" if self.encoding.startswith(("utf-16", "utf-32")) else "surrogateescape"
 
     def _transcode(self, chunks: Iterator[bytes]) -> Iterator[bytes]:
-        decoder = codecs.getincrementaldecoder(self.encoding)(self._errors)
         try:
-            for chunk in chunks:
-                yield decoder.decode(chunk).encode(UTF8, "surrogatepass")
-            yield decoder.decode(b"", final=True).encode(UTF8, "surrogatepass")
+            for text in codecs.iterdecode(chunks, self.encoding, self._errors):
+                yield text.encode(UTF8, "surrogatepass")
         except UnicodeError as error:
             raise UnreadableError(
                 f"the file is not valid {self.encoding.upper()} ({getattr(error, 'reason', error)}). "

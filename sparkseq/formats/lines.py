@@ -30,7 +30,7 @@ def read_lines(source: Decoded, block: Block, max_bytes: int) -> Iterator[Lines]
     """All the block's lines, which it also counts in `block.lines`."""
     block.lines = 0
     for run in whole_lines(source, block, max_bytes):
-        text, faults = _split(tidy(run), source, max_bytes)
+        text, faults = _split(without_crlf_and_marks(run), source, max_bytes)
         block.lines += len(text)
         yield Lines(block.lines - len(text) + 1, text, faults)
 
@@ -74,7 +74,7 @@ def without_marks(data: bytes) -> bytes:
     return data[_MARKS.match(data).end() :]  # type: ignore[union-attr]
 
 
-def tidy(run: bytes) -> bytes:
+def without_crlf_and_marks(run: bytes) -> bytes:
     """Makes CRLF into LF, and drops the byte-order marks that `cat` leaves at the start of lines."""
     if b"\r" in run:
         run = run.replace(b"\r\n", b"\n")

@@ -12,7 +12,7 @@ import pyarrow as pa
 from sparkseq.formats.base import Block, Parser
 from sparkseq.formats.batches import Record, in_batches, to_batch
 from sparkseq.formats.decoding import Decoded, is_plain_utf8
-from sparkseq.formats.lines import KEPT_BYTES, read_lines, tidy, too_long, whole_lines
+from sparkseq.formats.lines import KEPT_BYTES, read_lines, too_long, whole_lines, without_crlf_and_marks
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -41,7 +41,7 @@ class TextParser(Parser):
         start = 0  # 0 between paragraphs
         block.lines = 0
         for run in whole_lines(source, block, limit):
-            for line in tidy(run).split(b"\n")[:-1]:
+            for line in without_crlf_and_marks(run).split(b"\n")[:-1]:
                 block.lines += 1
                 if len(line) <= limit and not line.strip():
                     if held:
@@ -62,8 +62,8 @@ class TextParser(Parser):
             held += chunk
             if len(held) > self.max_line_bytes + KEPT_BYTES:
                 break
-        # The limit is on the bytes before tidying, since only those were all counted.
-        text = bytes(held) if len(held) > self.max_line_bytes else tidy(bytes(held))
+        # The limit is on the bytes before CRs and marks are removed, since only those were all counted.
+        text = bytes(held) if len(held) > self.max_line_bytes else without_crlf_and_marks(bytes(held))
         block.lines = 1 if text else 0
         if text:
             yield self._record(1, text, source)

@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from sparkseq.formats.base import UnreadableError
-from sparkseq.formats.csv.layout import find_layout
+from sparkseq.formats.csv.dialect import find_dialect
 from sparkseq.formats.csv.parser import CsvParser
 from tests.formats.reading import read
 
@@ -180,7 +180,7 @@ def test_a_file_without_rows(data):
 
 
 def test_a_layout_can_be_guessed_from_a_head():
-    layout = find_layout("a.csv", b"My export\n\nen;de\nYes, sir;Ja\nNo;Nein\n")
+    layout = find_dialect("a.csv", b"My export\n\nen;de\nYes, sir;Ja\nNo;Nein\n")
     assert (layout.delimiter, layout.rows[0]) == (";", (3, ["en", "de"]))
 
 

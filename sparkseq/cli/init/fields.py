@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from sparkseq.errors import ConfigError, DataError, suggest
-from sparkseq.formats.csv.layout import fold
+from sparkseq.formats.csv.dialect import fold
 
 # Words of field names, the most telling first.
 _INPUTS = (

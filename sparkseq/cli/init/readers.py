@@ -14,7 +14,7 @@ from sparkseq.cli.init.files import FORMATS, suffix
 from sparkseq.errors import ConfigError, DataError
 from sparkseq.formats.base import Block, Parser, UnreadableError
 from sparkseq.formats.batches import Fault
-from sparkseq.formats.csv.layout import Dialect, find_layout, fold
+from sparkseq.formats.csv.dialect import Dialect, find_dialect, fold
 from sparkseq.formats.csv.parser import CsvParser
 from sparkseq.formats.decoding import Decoded, codec_name
 from sparkseq.formats.json.parser import JsonParser
@@ -103,13 +103,13 @@ def _csv_reader(file: str, head: bytes, asked: Sequence[str]) -> Reader:
     options: dict[str, Any] = {}
     if re.match(rb'(\xef\xbb\xbf)?"[\w ]*"(\t"[\w ]*")+\r?\n', head):
         options["quoting"] = True
-    layout = find_layout(file, head, **options)
+    layout = find_dialect(file, head, **options)
     if not layout.rows:
         raise DataError(f"{file} holds no rows.")
     has_header = _has_header(layout, asked)
     if not has_header:
         options["header"] = False
-        layout = find_layout(file, head, **options)
+        layout = find_dialect(file, head, **options)
     options["delimiter"] = layout.delimiter
     names = [cell.strip() if has_header else "" for cell in layout.rows[0].cells]
     folded = list(map(fold, names))

@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 
 from sparkseq.formats.base import ALL_FIELDS, BOOKKEEPING, Block, Parser, UnreadableError
 from sparkseq.formats.batches import Fault, Record, as_map, in_batches, to_batch
-from sparkseq.formats.csv.layout import CsvRow, Dialect, find_layout, fold, position, usual_delimiter
+from sparkseq.formats.csv.dialect import CsvRow, Dialect, field_index, find_dialect, fold, usual_delimiter
 from sparkseq.formats.csv.rows import RowReader
 from sparkseq.formats.decoding import Decoded
 
@@ -37,7 +37,7 @@ class CsvParser(Parser):
 
     def parse(self, stream: BinaryIO, block: Block) -> Iterator[pa.RecordBatch]:
         source = Decoded(stream, block, self.encoding)
-        layout = find_layout(
+        dialect = find_dialect(
             block.name,
             source.head,
             fields=[field for _, field in self.columns or () if isinstance(field, str)],
@@ -45,18 +45,20 @@ class CsvParser(Parser):
             header=self.header,
             quoting=self.quoting,
         )
-        if not layout.rows:
+        if not dialect.rows:
             return
-        if not self.header and self.delimiter is None and layout.delimiter != usual_delimiter(block.name):
+        if not self.header and self.delimiter is None and dialect.delimiter != usual_delimiter(block.name):
             block.warnings.append(
-                f"its rows were cut at {layout.delimiter!r}, which is a guess. Set `delimiter` to that if it "
-                "is right, or use read_text if each line is one text."
+                f"its rows were cut at {dialect.delimiter!r}, which is a guess. Set `delimiter` to that if "
+                "it is right, or use read_text if each line is one text."
             )
-        table = _Table(self, source, block, layout)
+        table = _Table(self, source, block, dialect)
         if self.columns is None:
             yield from self._all_fields(table, block)
         else:
-            yield from table.batches(self.schema, [position(field, table.first) for _, field in self.columns])
+            yield from table.batches(
+                self.schema, [field_index(field, table.first) for _, field in self.columns]
+            )
 
     def _all_fields(self, table: _Table, block: Block) -> Iterator[pa.RecordBatch]:
         line, cells = table.first
@@ -81,20 +83,19 @@ class CsvParser(Parser):
 class _Table:
     """A file's rows, checked against its header or else its first row."""
 
-    def __init__(self, parser: CsvParser, source: Decoded, block: Block, layout: Dialect) -> None:
-        self._source, self._block, self._layout, self._has_header = source, block, layout, parser.header
-        reader = RowReader(
-            source, block, layout, parser.max_line_bytes, header=parser.header, wary=parser.quoting is None
-        )
+    def __init__(self, parser: CsvParser, source: Decoded, block: Block, dialect: Dialect) -> None:
+        self._source, self._block, self._dialect, self._has_header = source, block, dialect, parser.header
+        reader = RowReader(source, block, dialect, parser.max_line_bytes, header=parser.header)
+        reader.warns_of_quotes = parser.quoting is None and not dialect.quoting
         rows = reader.rows()
         line, _, cells = row = next(rows)
         self._rows = rows if parser.header else itertools.chain([row], rows)
         if parser.header and isinstance(cells, Fault):
             raise UnreadableError(f"the header cannot be read: {cells.detail}", line)
-        # The layout's own first row is cut short if it is very long.
-        self.first = layout.rows[0] if isinstance(cells, Fault) else CsvRow(line, cells)
+        # The dialect's own first row is cut short if it is very long.
+        self.first = dialect.rows[0] if isinstance(cells, Fault) else CsvRow(line, cells)
         reader.width = len(self.first.cells)
-        if layout.has_title:
+        if dialect.has_title:
             block.warnings.append(f"the header is on line {line}; the text above it was skipped.")
 
     def batches(self, schema: pa.Schema, positions: list[int]) -> Iterator[pa.RecordBatch]:
@@ -125,16 +126,16 @@ class _Table:
                 self._block.warnings.append(f"line {line} repeats the header; all such lines were skipped.")
 
     def _describe_width(self, count: int, raw: bytes) -> str:
-        layout, (line, cells) = self._layout, self.first
+        dialect, (line, cells) = self._dialect, self.first
         model = "header" if self._has_header else "first row"
         found = (
             f"the row has {count} field{'s' * (count != 1)}, but the {model} "
-            f"(line {line}) has {len(cells)}, split at {layout.delimiter!r}."
+            f"(line {line}) has {len(cells)}, split at {dialect.delimiter!r}."
         )
-        if layout.agreement <= 0.5 and len(layout.rows) > 2:
+        if dialect.agreement <= 0.5 and len(dialect.rows) > 2:
             return f"{found} Check `delimiter`. If line {line} is a title, name the fields in `columns`."
-        if not layout.quoting and b'"' in raw:
+        if not dialect.quoting and b'"' in raw:
             return f"{found} If the file puts values in quote marks, set `quoting: true`."
-        if layout.quoting:
+        if dialect.quoting:
             return f"{found} A value that holds the delimiter or a line break must be in quote marks."
         return f"{found} Mend the row."

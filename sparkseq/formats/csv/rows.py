@@ -14,7 +14,7 @@ import pyarrow.csv
 
 from sparkseq.formats.base import Block, UnreadableError
 from sparkseq.formats.batches import Fault
-from sparkseq.formats.csv.layout import Dialect
+from sparkseq.formats.csv.dialect import Dialect
 from sparkseq.formats.decoding import Decoded
 from sparkseq.formats.lines import too_long, whole_lines, without_marks
 
@@ -27,15 +27,14 @@ RawRow = tuple[int, bytes, list[str] | Fault]
 
 class RowReader:
     def __init__(
-        self, source: Decoded, block: Block, layout: Dialect, max_bytes: int, *, header: bool, wary: bool
+        self, source: Decoded, block: Block, dialect: Dialect, max_bytes: int, *, header: bool
     ) -> None:
-        """If `wary`, it warns once of a quoted cell in a file where quote marks are text."""
-        self._source, self._block, self._layout, self._max_bytes = source, block, layout, max_bytes
-        self.width = layout.width  # for the caller to correct, once it has the whole first row
+        self._source, self._block, self._dialect, self._max_bytes = source, block, dialect, max_bytes
+        self.width = dialect.width  # for the caller to correct, once it has the whole first row
         self._has_header = header
-        self._is_spaced = header and layout.is_spaced
-        self._is_wary = wary and not layout.quoting
-        self._end = layout.line_end.encode()
+        self._is_spaced = header and dialect.is_spaced
+        self.warns_of_quotes = False  # once, of a quoted cell in a file where quote marks are text
+        self._end = dialect.line_end.encode()
         self._runs = whole_lines(source, block, max_bytes, self._end)
         self._lines: deque[bytes] = deque()
         self._blanks = range(0)
@@ -56,18 +55,18 @@ class RowReader:
 
     def _regular_rows(self, run: bytes) -> pa.Table | None:
         """Arrow parses many times as fast, but is given only what it is sure to read as `_row` would."""
-        layout = self._layout
+        dialect = self._dialect
         if (
-            self._block.lines < layout.rows[0].line
+            self._block.lines < dialect.rows[0].line
             or (self._blanks and self.width == 1)
             or self._is_spaced
             or self._end != b"\n"
-            or not layout.delimiter.isascii()
+            or not dialect.delimiter.isascii()
             or len(run) > self._max_bytes
             or b"\0" in run
             or (BOM_UTF8[:1] in run and BOM_UTF8 in run)
             or (b"\r" in run and run.count(b"\r") != run.count(b"\r\n"))
-            or (layout.quoting and b'"' in run and not _is_well_quoted(run, layout.delimiter))
+            or (dialect.quoting and b'"' in run and not _is_well_quoted(run, dialect.delimiter))
             or self._looks_quoted(run)
         ):
             return None
@@ -76,18 +75,18 @@ class RowReader:
             table = pyarrow.csv.read_csv(
                 pa.BufferReader(run),
                 pyarrow.csv.ReadOptions(column_names=names, use_threads=False, block_size=len(run) + 1),
-                pyarrow.csv.ParseOptions(delimiter=layout.delimiter, quote_char=layout.quoting and '"'),
+                pyarrow.csv.ParseOptions(delimiter=dialect.delimiter, quote_char=dialect.quoting and '"'),
                 pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
             )
         except pa.ArrowInvalid:
             return None
         # Rows that may be empty, or the header again.
-        odd = pa.array(["", *(cell.strip(" \t") for cell in layout.rows[0].cells)])
+        odd = pa.array(["", *(cell.strip(" \t") for cell in dialect.rows[0].cells)])
         first, last = (pc.is_in(pc.ascii_trim(table[name], " \t"), odd) for name in (names[0], names[-1]))
         return table if len(table) == run.count(b"\n") and not pc.any(pc.and_(first, last)).as_py() else None
 
     def _looks_quoted(self, data: bytes) -> bool:
-        return self._is_wary and b'""' in data and bool(_QUOTED_CELL.search(data))
+        return self.warns_of_quotes and b'""' in data and bool(_QUOTED_CELL.search(data))
 
     def _take_line(self) -> bytes:
         self._block.lines += 1
@@ -95,20 +94,20 @@ class RowReader:
         return without_marks(line) if line[:1] == BOM_UTF8[:1] else line
 
     def _row(self, line: bytes) -> Iterator[RawRow]:
-        layout, start = self._layout, self._block.lines
-        if start < layout.rows[0].line:
+        dialect, start = self._dialect, self._block.lines
+        if start < dialect.rows[0].line:
             if not self._has_header:
                 self._blanks = range(1, start + 1)
             return
         raw = line.rstrip(b"\r")
-        if len(raw) <= self._max_bytes and not raw.replace(layout.delimiter.encode(), b"").strip(b" \t"):
+        if len(raw) <= self._max_bytes and not raw.replace(dialect.delimiter.encode(), b"").strip(b" \t"):
             self._blanks = range(self._blanks.start if self._blanks else start, start + 1)
             return
         if self.width == 1:
             # Spreadsheets write an empty cell so, and skipping it would shift the pairs of a merge.
             yield from ((number, b"", [""]) for number in self._blanks)
         self._blanks = range(0)
-        if layout.quoting and raw.find(b'"', 0, self._max_bytes) >= 0:
+        if dialect.quoting and raw.find(b'"', 0, self._max_bytes) >= 0:
             yield self._quoted_row(line)
         elif len(raw) > self._max_bytes:
             yield start, raw, too_long(raw, self._source, self._max_bytes)
@@ -117,19 +116,19 @@ class RowReader:
 
     def _split(self, raw: bytes) -> list[str]:
         if self._looks_quoted(raw):
-            self._is_wary = False
+            self.warns_of_quotes = False
             self._block.warnings.append(
                 f"line {self._block.lines} looks quoted, but its quote marks were kept as text. If a "
                 "spreadsheet or pandas wrote the file, set `quoting: true`; if not, `quoting: false`."
             )
-        cells = raw.decode().split(self._layout.delimiter)
+        cells = raw.decode().split(self._dialect.delimiter)
         return [cell.lstrip(" ") for cell in cells] if self._is_spaced else cells
 
     def _quoted_row(self, first_line: bytes) -> RawRow:
         start = self._block.lines
         held: list[bytes] = []
-        lines = self._feed(first_line, held)
-        delimiter = self._layout.delimiter
+        lines = self._lines_of_row(first_line, held)
+        delimiter = self._dialect.delimiter
         try:
             cells = next(
                 csv.reader(lines, delimiter=delimiter, skipinitialspace=self._is_spaced, strict=True)
@@ -143,7 +142,7 @@ class RowReader:
             cells = [cell.replace(_HIDDEN_CR, "\r") for cell in cells]
         return start, raw, self._source.fault(raw) or cells
 
-    def _feed(self, line: bytes, held: list[bytes]) -> Iterator[str]:
+    def _lines_of_row(self, line: bytes, held: list[bytes]) -> Iterator[str]:
         """Gives the csv module as many lines as it asks for, and keeps them in `held`."""
         start, size = self._block.lines, 0
         while True:
@@ -157,7 +156,7 @@ class RowReader:
                 )
             size += len(line) + 1
             text = body.decode(errors="replace").replace("\0", " ").replace("\r", _HIDDEN_CR)
-            yield text + "\r" * (len(line) - len(body)) + self._layout.line_end
+            yield text + "\r" * (len(line) - len(body)) + self._dialect.line_end
             if not self._lines:
                 self._lines.extend(next(self._runs, b"").split(self._end)[:-1])
             if not self._lines:

@@ -26,11 +26,11 @@ _SPACE = re.compile("[ \t\r\n\ufeff]*")
 _LOOKAHEAD = 16  # longer than any token that could be mistaken for another when cut, such as -Infinity
 
 # Where a record starts, its text, and its value or a Fault.
-Value = tuple[int, str, Any]
+PlacedValue = tuple[int, str, Any]
 
 
 class RecordRun(NamedTuple):
-    """Some Values, and never none, by column."""
+    """Some PlacedValues, and never none, by column."""
 
     lines: Sequence[int]
     texts: Sequence[str]
@@ -42,7 +42,7 @@ def starts_as_lines(head: bytes) -> bool:
     return not re.match(r"\[|\{[ \t\r]*\n|$", _start(head))
 
 
-def read_values(source: Decoded, block: Block, max_bytes: int) -> Iterator[Value]:
+def read_values(source: Decoded, block: Block, max_bytes: int) -> Iterator[PlacedValue]:
     for run in read_runs(source, block, max_bytes):
         yield from zip(*run, strict=True)
 
@@ -103,7 +103,7 @@ def _line_value(text: str, source: Decoded) -> Any:
     return _too_deep(text, source) if _is_too_deep(text, value) else value
 
 
-def _in_runs(values: Iterator[Value]) -> Iterator[RecordRun]:
+def _in_runs(values: Iterator[PlacedValue]) -> Iterator[RecordRun]:
     held, size = [], 0
     for value in values:
         held.append(value)
@@ -145,13 +145,13 @@ class _Document:
 
     def __init__(self, source: Decoded, block: Block, max_bytes: int) -> None:
         self._source, self._block, self._max_bytes = source, block, max_bytes
-        self._decoder = codecs.getincrementaldecoder("utf-8")("surrogateescape")
+        self._pieces = codecs.iterdecode(source.chunks, "utf-8", "surrogateescape")
         self._text = ""
         self._at = 0
         self._line = 1
         self._is_whole = False
 
-    def values(self) -> Iterator[Value]:
+    def values(self) -> Iterator[PlacedValue]:
         if self._next_character() == "[":
             yield from self._items()
             if self._next_character():
@@ -163,7 +163,7 @@ class _Document:
             yield self._value()
         self._block.lines = self._line
 
-    def _items(self) -> Iterator[Value]:
+    def _items(self) -> Iterator[PlacedValue]:
         self._at += 1
         if self._next_character() != "]":
             yield self._value()
@@ -177,7 +177,7 @@ class _Document:
             )
         self._at += 1
 
-    def _value(self) -> Value:
+    def _value(self) -> PlacedValue:
         self._next_character()
         line = self._line
         value, end = self._decode()
@@ -230,12 +230,11 @@ class _Document:
 
     def _read(self, more_than: int) -> None:
         pieces = [self._text[self._at :]]
-        for chunk in self._source.chunks:
-            pieces.append(self._decoder.decode(chunk))
-            more_than -= len(pieces[-1])
+        for piece in self._pieces:
+            pieces.append(piece)
+            more_than -= len(piece)
             if more_than < 0:
                 break
         else:
-            pieces.append(self._decoder.decode(b"", final=True))
             self._is_whole = True
         self._text, self._at = "".join(pieces), 0

@@ -8,7 +8,7 @@ from sparkseq.engine.read.ingest import Ingested
 from sparkseq.engine.read.listing import InputFile
 from sparkseq.engine.step import Step
 from sparkseq.errors import ConfigError, DataError
-from sparkseq.formats.csv.layout import fold
+from sparkseq.formats.csv.dialect import fold
 from sparkseq.formats.csv.parser import CsvParser
 from sparkseq.ops.sources._fields import (
     check_found_names,

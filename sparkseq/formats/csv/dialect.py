@@ -48,7 +48,7 @@ class Dialect:
         return Dialect(self.delimiter, self.quoting, self.line_end, self.rows[index:], has_title=index > 0)
 
 
-def find_layout(
+def find_dialect(
     name: str,
     head: bytes,
     *,
@@ -62,26 +62,26 @@ def find_layout(
     if delimiter is None and usual == "\t" and not header:
         delimiter = usual
     candidates = [delimiter] if delimiter else sorted(DELIMITERS, key=lambda each: each != usual)
-    layouts = [
+    dialects = [
         _sample(head, each, each != "\t" if quoting is None else quoting, header) for each in candidates
     ]
-    if not layouts[0].rows:
+    if not dialects[0].rows:
         if len(head) >= HEAD_BYTES:
             raise UnreadableError(
                 f"there is no row in its first {HEAD_BYTES:,} bytes. Remove the empty ones."
             )
-        return layouts[0]
-    if fields and (layout := _holding(fields, layouts)):
-        return layout
-    layout = _most_regular([_below_title(each) if header else each for each in layouts])
-    first = layout.rows[0]
-    if header and quoting is None and not layout.quoting and all(map(_is_quoted, first.cells)):
+        return dialects[0]
+    if fields and (dialect := _with_header_of(fields, dialects)):
+        return dialect
+    dialect = _most_regular([_below_title(each) if header else each for each in dialects])
+    first = dialect.rows[0]
+    if header and quoting is None and not dialect.quoting and all(map(_is_quoted, first.cells)):
         raise UnreadableError(
             "the header's names are in quote marks, which are text in a tab-separated file. "
             "Set `quoting: true`.",
             first.line,
         )
-    return layout
+    return dialect
 
 
 def usual_delimiter(name: str) -> str:
@@ -93,7 +93,7 @@ def fold(name: str) -> str:
     return " ".join(name.replace("_", " ").casefold().split())
 
 
-def position(field: str | int, header: CsvRow) -> int:
+def field_index(field: str | int, header: CsvRow) -> int:
     """Where a field is in the header. An exact name beats one in another case or spacing."""
     if isinstance(field, int):
         if field >= len(header.cells):
@@ -139,12 +139,12 @@ def _sample(head: bytes, delimiter: str, quoting: bool, header: bool) -> Dialect
     return Dialect(delimiter, quoting, line_end, rows)
 
 
-def _holding(fields: Sequence[str], layouts: list[Dialect]) -> Dialect | None:
+def _with_header_of(fields: Sequence[str], dialects: list[Dialect]) -> Dialect | None:
     wanted = set(map(fold, fields))
     found = [
-        (layout.from_row(index), layout.rows[:index])
-        for layout in layouts
-        for index, row in enumerate(layout.rows[: MAX_TITLE_ROWS + 1])
+        (dialect.from_row(index), dialect.rows[:index])
+        for dialect in dialects
+        for index, row in enumerate(dialect.rows[: MAX_TITLE_ROWS + 1])
         if wanted <= set(map(fold, row.cells))
     ]
     if not found:
@@ -168,13 +168,13 @@ def _start_of_table(above: list[CsvRow], table: Dialect) -> CsvRow | None:
         touches = alike and alike[-1].line + 1 == header.line
         return alike[0] if touches and (len(alike) > 1 or re.fullmatch(r"\w+", alike[0].cells[0])) else None
     # Spreadsheets pad a title with empty cells.
-    alike = [row for row in alike if _filled(row) > max(1, _filled(header) / 2)]
+    alike = [row for row in alike if _filled_cells(row) > max(1, _filled_cells(header) / 2)]
     if len(alike) == 1 and table.delimiter != "\t" and not table.is_spaced and _is_phrase(alike[0]):
         return None
     return alike[0] if alike else None
 
 
-def _filled(row: CsvRow) -> int:
+def _filled_cells(row: CsvRow) -> int:
     return sum(bool(cell.strip()) for cell in row.cells)
 
 
@@ -188,30 +188,30 @@ def _names(header: CsvRow) -> list[str]:
     return [cell.strip()[:40] for cell in header.cells[:30]]
 
 
-def _below_title(layout: Dialect) -> Dialect:
+def _below_title(dialect: Dialect) -> Dialect:
     """Skips rows that hold only a first cell, if a regular table of several columns follows."""
-    rows = layout.rows
+    rows = dialect.rows
     index = next((i for i, row in enumerate(rows) if any(cell.strip() for cell in row.cells[1:])), 0)
     if not 0 < index <= MAX_TITLE_ROWS:
-        return layout
-    table = layout.from_row(index)
+        return dialect
+    table = dialect.from_row(index)
     # One word right above the rows is more likely the header of a single column.
     line, cells = rows[0]
     is_name = len(cells) <= 2 and re.fullmatch(r"\w+", cells[0]) and rows[1].line == line + 1
-    return table if not is_name and len(table.rows) > 1 and table.agreement > 0.9 else layout
+    return table if not is_name and len(table.rows) > 1 and table.agreement > 0.9 else dialect
 
 
-def _most_regular(layouts: list[Dialect]) -> Dialect:
-    def score(layout: Dialect) -> tuple[bool, bool, float, bool]:
-        return layout.agreement > 0.5, not layout.has_title, layout.agreement, layout.delimiter == "\t"
+def _most_regular(dialects: list[Dialect]) -> Dialect:
+    def score(dialect: Dialect) -> tuple[bool, bool, float, bool]:
+        return dialect.agreement > 0.5, not dialect.has_title, dialect.agreement, dialect.delimiter == "\t"
 
-    tables = sorted((layout for layout in layouts if layout.width > 1), key=score, reverse=True)
+    tables = sorted((dialect for dialect in dialects if dialect.width > 1), key=score, reverse=True)
     if len(tables) > 1 and score(tables[0]) == score(tables[1]):
         raise UnreadableError(
             f"the delimiter could be {tables[0].delimiter!r} or {tables[1].delimiter!r}. Set `delimiter`.",
             tables[0].rows[0].line,
         )
-    return tables[0] if tables else layouts[0]
+    return tables[0] if tables else dialects[0]
 
 
 def _is_quoted(cell: str) -> bool:
