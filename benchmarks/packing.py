@@ -23,6 +23,7 @@ import numpy as np
 import pyarrow as pa
 from kernel import KYOTO_EN, KYOTO_JA, kyoto_model, read_lines, timed
 
+from sparkseq.arrays.sequence_column import SequenceColumn
 from sparkseq.columns import BRANCH, ORIGIN, PARTNER, POSITION
 from sparkseq.kernels.base import Tally
 from sparkseq.kernels.sequences.pack import PackKernel
@@ -31,9 +32,11 @@ from sparkseq.vocab import Vocab
 
 SHARDS, BATCHES_IN_SHARD = 8, 4
 CASES = {
-    "pairs, 128": PackKernel({"en_ids": Cut(128), "ja_ids": Cut(128)}, overflow="drop"),
-    "English, 512": PackKernel({"en_ids": Cut(512)}, overflow="chunk"),
-    "English, 512, concat": PackKernel({"en_ids": Cut(512)}, "concat", "chunk"),
+    "pairs, 128": PackKernel(
+        {SequenceColumn("en_ids"): Cut(128), SequenceColumn("ja_ids"): Cut(128)}, overflow="drop"
+    ),
+    "English, 512": PackKernel({SequenceColumn("en_ids"): Cut(512)}, overflow="chunk"),
+    "English, 512, concat": PackKernel({SequenceColumn("en_ids"): Cut(512)}, "concat", "chunk"),
 }
 
 
@@ -53,7 +56,7 @@ def tokenized(corpora: Path, vocab: Vocab) -> tuple[list[dict[str, pa.Array]], d
 
 
 def measure(kernel: PackKernel, columns: list[dict[str, pa.Array]], repeats: int) -> dict[str, Any]:
-    names = [POSITION, BRANCH, ORIGIN, PARTNER, *kernel.cuts]
+    names = [POSITION, BRANCH, ORIGIN, PARTNER, *(column.name for column in kernel.cuts)]
     batches = [pa.RecordBatch.from_pydict({name: batch[name] for name in names}) for batch in columns]
     shards = [batches[start : start + BATCHES_IN_SHARD] for start in range(0, len(batches), BATCHES_IN_SHARD)]
 
@@ -62,8 +65,8 @@ def measure(kernel: PackKernel, columns: list[dict[str, pa.Array]], repeats: int
 
     packed = list(pack())
     least = max(
-        math.ceil(sum(len(batch[name].flatten()) for batch in packed) / cut.length)
-        for name, cut in kernel.cuts.items()
+        math.ceil(sum(len(batch[column.name].flatten()) for batch in packed) / cut.length)
+        for column, cut in kernel.cuts.items()
     )
     seconds = statistics.median(timed(lambda: sum(map(len, pack())))[0] for _ in range(repeats))
     return {"rows": sum(map(len, packed)), "least_rows": least, "seconds": seconds}
@@ -81,7 +84,10 @@ def main() -> None:
         vocab = Vocab.load(kyoto_model(args.corpora, args.models or Path(scratch), "bpe"))
     columns, tokenizing = tokenized(args.corpora, vocab)
     results = {
-        case: {**measure(kernel, columns, args.repeats), "tokenizing": sum(map(tokenizing.get, kernel.cuts))}
+        case: {
+            **measure(kernel, columns, args.repeats),
+            "tokenizing": sum(tokenizing[column.name] for column in kernel.cuts),
+        }
         for case, kernel in CASES.items()
     }
     if args.json:

@@ -28,10 +28,5 @@ def is_hidden(name: str) -> bool:
 
 
 def stem(column: str) -> str:
-    """`encoder_ids` to `encoder`: the prefix of `_mask`, `_windows`, `_length` and `_segment_lengths`."""
+    """`encoder_ids` to `encoder`: what the names of its companions start with."""
     return column.removesuffix("_ids")
-
-
-def segments_column(column: str) -> str:
-    """Where a packed column has the length of each example in a row."""
-    return f"{stem(column)}_segment_lengths"

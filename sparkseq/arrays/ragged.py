@@ -8,11 +8,42 @@ from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
+
+from sparkseq.arrays.rows import RowError
+from sparkseq.errors import DataError
+
+MOST_ITEMS = 2**31 - 1  # in one Arrow list array
 
 
 class Ragged(NamedTuple):
-    values: np.ndarray  # int32 ids, or uint32 code points
+    values: np.ndarray
     offsets: np.ndarray  # int64, from 0 to len(values)
+    nulls: np.ndarray | None = None  # a null row has no values
+
+    @classmethod
+    def of(cls, batch: pa.RecordBatch, column: str) -> Ragged:
+        return cls.from_arrow(batch[column], f"column {column!r}", batch)
+
+    @classmethod
+    def from_arrow(cls, lists: pa.Array, what: str, batch: pa.RecordBatch | None = None) -> Ragged:
+        if type(lists) is pa.ListArray and len(lists) and not lists.null_count:
+            # A call into pyarrow.compute costs more than padding one of the reader's small batches.
+            offsets = lists.offsets.to_numpy().astype(np.int64)
+            items, offsets = lists.values.slice(offsets[0], offsets[-1] - offsets[0]), offsets - offsets[0]
+        else:
+            items, offsets = lists.flatten(), offsets_of(lengths_of(lists))
+        if items.null_count:
+            first = pc.index(items.is_null(), True).as_py()
+            row = row_of(offsets, first)
+            raise RowError(
+                f"{what} has a null at index {first - offsets[row]:,} of a sequence, where an integer must "
+                "be. Remove such items first, for example with the SQL function array_compact.",
+                batch,
+                row,
+            )
+        nulls = lists.is_null().to_numpy(zero_copy_only=False) if lists.null_count else None
+        return cls(items.to_numpy(), offsets, nulls)
 
     @classmethod
     def from_lists(cls, rows: Sequence[Sequence[int]]) -> Ragged:
@@ -34,7 +65,16 @@ class Ragged(NamedTuple):
 
     @property
     def lengths(self) -> np.ndarray:
-        return np.diff(self.offsets)
+        return self.offsets[1:] - self.offsets[:-1]
+
+    def starts_with(self, token: int | None) -> np.ndarray:
+        return self._holds(token, self.offsets[:-1])
+
+    def ends_with(self, token: int | None) -> np.ndarray:
+        return self._holds(token, self.offsets[1:] - 1)
+
+    def to_arrow(self) -> pa.ListArray:
+        return list_array(pa.array(self.values), self.offsets, self.nulls)
 
     def take(self, rows: np.ndarray) -> Ragged:
         # Arrow is fastest at this when it sees each row as one binary value.
@@ -73,6 +113,11 @@ class Ragged(NamedTuple):
         values[is_old] = self.values
         return Ragged(values, offsets)
 
+    def _holds(self, token: int | None, places: np.ndarray) -> np.ndarray:
+        if token is None or not len(self.values):
+            return np.zeros(len(places), bool)
+        return (self.values.take(places, mode="clip") == token) & (self.lengths > 0)
+
 
 def is_list(kind: pa.DataType) -> bool:
     return pa.types.is_list(kind) or pa.types.is_large_list(kind) or pa.types.is_fixed_size_list(kind)
@@ -82,6 +127,46 @@ def offsets_of(lengths: np.ndarray) -> np.ndarray:
     offsets = np.zeros(len(lengths) + 1, np.int64)
     np.cumsum(lengths, out=offsets[1:])
     return offsets
+
+
+def lengths_of(lists: pa.Array) -> np.ndarray:
+    """A null list counts as an empty one."""
+    if isinstance(lists, pa.ListArray) and len(lists) and not lists.null_count:
+        offsets = lists.offsets.to_numpy()  # several times quicker on the reader's small batches
+        return np.subtract(offsets[1:], offsets[:-1], dtype=np.int64)
+    return pc.list_value_length(lists).fill_null(0).to_numpy().astype(np.int64)
+
+
+def list_array(items: pa.Array, offsets: np.ndarray, nulls: np.ndarray | None = None) -> pa.ListArray:
+    check_room(len(items))
+    mask = None if nulls is None else np.append(nulls, False)
+    return pa.ListArray.from_arrays(pa.array(offsets.astype(np.int32, copy=False), mask=mask), items)
+
+
+def check_room(items: int) -> None:
+    if items > MOST_ITEMS:
+        raise DataError(
+            f"the result would hold {items:,} values, more than an Arrow array can. "
+            "Cut long sequences up first, with window."
+        )
+
+
+def ranges(starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
+    """The numbers from each start up to start + length, end to end."""
+    offsets = offsets_of(lengths)
+    places = np.repeat(starts - offsets[:-1], lengths)
+    places += np.arange(offsets[-1])
+    return places
+
+
+def enumerate_items(counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """For rows that have so many items each: every item's row, and its number within that row."""
+    rows = np.repeat(np.arange(len(counts)), counts)
+    return rows, np.arange(len(rows)) - offsets_of(counts)[rows]
+
+
+def row_of(offsets: np.ndarray, item: int) -> int:
+    return int(np.searchsorted(offsets, item, "right")) - 1
 
 
 def text_buffers(texts: pa.Array) -> tuple[np.ndarray, np.ndarray]:

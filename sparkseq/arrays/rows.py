@@ -18,7 +18,7 @@ class RowError(DataError):
 
     def __init__(self, message: str, batch: pa.RecordBatch | None = None, row: int = 0) -> None:
         super().__init__(message)
-        self.example = None if batch is None else describe_row(batch, row)
+        self.example = describe_row(batch, row) if batch and POSITION in batch.schema.names else None
 
 
 def describe_row(batch: pa.RecordBatch, row: int) -> dict[str, Any]:

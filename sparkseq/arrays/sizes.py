@@ -8,8 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from sparkseq.arrays.lists import lengths_of
-from sparkseq.arrays.ragged import offsets_of, spans
+from sparkseq.arrays.ragged import lengths_of, offsets_of, spans
 from sparkseq.columns import is_hidden
 
 BATCH_BYTES = 8 << 20  # what a batch should hold at most, unless one row alone is larger

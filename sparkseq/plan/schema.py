@@ -5,8 +5,9 @@ from __future__ import annotations
 import enum
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import TypeVar
+from typing import Any, TypeVar
 
+from sparkseq.arrays.sequence_column import SequenceColumn
 from sparkseq.columns import HIDDEN_PREFIX, SPLIT, TRAIN, is_hidden
 from sparkseq.errors import ConfigError, suggest
 
@@ -32,24 +33,13 @@ class VocabUse:
 
 
 @dataclass(frozen=True)
-class Tokens:
-    """How an id column was made and shaped."""
-
-    vocab: str | None = None
-    bos: bool = False
-    eos: bool = False
-    packed_length: int | None = None
-    padded: str | None = None  # "right" or "left"
-
-
-@dataclass(frozen=True)
 class Schema:
     """Each op's `check` runs twice: when the plan is built, and on the real column types."""
 
     columns: Mapping[str, Kind] = field(default_factory=dict)
     open: bool = False  # the data may bring more columns
     vocabs: Mapping[str, VocabUse] = field(default_factory=dict)
-    tokens: Mapping[str, Tokens] = field(default_factory=dict)
+    tokens: Mapping[str, SequenceColumn] = field(default_factory=dict)
     splits: tuple[str, ...] | None = None  # None: no `split` column, or one that came with the data
     batch_size: int | None = None
     ordered: bool = True  # False: row i means nothing to the user, so pairing needs a key
@@ -112,11 +102,19 @@ class Schema:
             if name in self.history:
                 raise ConfigError(f"this cannot come after {name}: {because}. Move it before {name}.")
 
-    def with_column(self, name: str, kind: Kind, tokens: Tokens | None = None) -> Schema:
+    def sequence(self, name: str) -> SequenceColumn:
+        """Plain integers, unless a step has said more."""
+        return self.tokens.get(name, SequenceColumn(name))
+
+    def with_sequence(self, column: SequenceColumn, **changes: Any) -> Schema:
+        tokens = {**self.tokens, column.name: replace(column, **changes)}
+        return replace(self.with_column(column.name, Kind.INTEGERS), tokens=tokens)
+
+    def with_column(self, name: str, kind: Kind) -> Schema:
         """Adds the column, or replaces it in place."""
         if not name or is_hidden(name):
             raise ConfigError(f"a column's name cannot be empty or start with {HIDDEN_PREFIX!r}: {name!r}")
-        made = {**self.tokens, name: tokens} if tokens else _without(self.tokens, [name])
+        made = _without(self.tokens, [name])
         splits = None if name == SPLIT else self.splits
         return replace(self, columns={**self.columns, name: kind}, tokens=made, splits=splits)
 
@@ -136,7 +134,9 @@ class Schema:
             self,
             open=False,
             columns={new: self.columns.get(old, Kind.UNKNOWN) for new, old in sources.items()},
-            tokens={new: self.tokens[old] for new, old in sources.items() if old in self.tokens},
+            tokens={
+                new: replace(self.tokens[old], name=new) for new, old in sources.items() if old in self.tokens
+            },
             vocabs={name: replace(use, columns=renamed(use.columns)) for name, use in self.vocabs.items()},
             splits=self.splits if sources.get(SPLIT) == SPLIT else None,
         )
@@ -153,7 +153,7 @@ class Schema:
 def combine(schemas: Sequence[Schema]) -> Schema:
     """The schema of several inputs' rows together. The first to have a column says what it is."""
     columns: dict[str, Kind] = {}
-    tokens: dict[str, Tokens] = {}
+    tokens: dict[str, SequenceColumn] = {}
     vocabs: dict[str, VocabUse] = {}
     for schema in schemas:
         columns |= _without(schema.columns, columns)

@@ -6,8 +6,8 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
+from sparkseq.arrays.sequence_column import SequenceColumn, sequence_columns
 from sparkseq.columns import TRAIN
-from sparkseq.dataset.format.sequences import SequenceColumn, sequence_columns
 from sparkseq.figures import count, percent
 from sparkseq.report.steps import StepRecord, step_records
 
@@ -49,7 +49,7 @@ def review(manifest: dict[str, Any]) -> list[str]:
     # The ends of a sequence that was cut in parts can be as short as a blank one.
     is_cut_in_parts = any(step.entry["limits"] and step.entry["added"] for step in steps)
     for column in columns:
-        if "vocab" in column.entry:
+        if column.vocab:
             warnings += _coverage(splits, column)
             warnings += [] if is_cut_in_parts else _blanks(splits, column)
     return [*warnings, *_packing(splits.get(TRAIN), [column for column in columns if column.packed])]
@@ -142,7 +142,7 @@ def _coverage(splits: dict[str, Any], column: SequenceColumn) -> Iterator[str]:
 def _blanks(splits: dict[str, Any], column: SequenceColumn) -> list[str]:
     if not (train := splits.get(TRAIN)):
         return []
-    frame = column.entry["bos"] + column.entry["eos"]
+    frame = column.bos + column.eos
     blank = sum(examples for length, examples in train["lengths"][column.name] if length <= frame)
     if blank < FEWEST_ROWS or blank <= MOST_BLANK * train["examples"]:
         return []
@@ -157,7 +157,7 @@ def _packing(train: dict[str, Any] | None, columns: list[SequenceColumn]) -> Ite
     if not columns or not train or train["rows"] < FEWEST_PACKED_ROWS:
         return
     per_row = {column.name: train["tokens"][column.name] / train["rows"] for column in columns}
-    lengths = {column.name: column.entry["packed_length"] for column in columns}
+    lengths = {column.name: column.packed_length or 1 for column in columns}
     fullest = max(lengths, key=lambda name: per_row[name] / lengths[name])
     if per_row[fullest] < LEAST_FILL * lengths[fullest]:
         remedy = "" if len(columns) > 1 else ", or use strategy: concat"

@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
+from sparkseq.arrays.sequence_column import SequenceColumn
 from sparkseq.columns import TRAIN
 from sparkseq.dataset.format.manifest import EXACT_LENGTHS
-from sparkseq.dataset.format.sequences import SequenceColumn
 from sparkseq.figures import count, percent
 from sparkseq.report.markup import Content, Html, at, bar, table, tag
 from sparkseq.report.steps import StepRecord
@@ -89,8 +89,8 @@ def column_card(column: SequenceColumn, splits: dict[str, Any], steps: list[Step
         for index, (name, split) in enumerate(splits.items())
     ]
     pads = [step.entry["limits"].get(column.name) for step in steps if step.op == "pad"]
-    padded = next(filter(None, reversed(pads)), None) if "padded" in column.entry else None
-    room = column.entry.get("packed_length", padded)
+    padded = next(filter(None, reversed(pads)), None) if column.padded else None
+    room = column.packed_length or padded
     shape = f"{'packed' if column.packed else 'padded'} to {room:,}" if room else None
     heading = tag("h3", tag("bdi", column.name), tag("small", shape) if shape else None)
     return tag("div.card.column", heading, charts, _ticks(axis), _token_table(column, splits, room))
@@ -158,8 +158,8 @@ def _ticks(axis: _Axis) -> Html:
 
 
 def _token_table(column: SequenceColumn, splits: dict[str, Any], room: int | None) -> Html:
-    rates = {"unknown": "unknown"} if column.entry.get("unk_id") is not None else {}
-    if any(column.entry.get("byte_ids") or ()):
+    rates = {"unknown": "unknown"} if column.unk_id is not None else {}
+    if any(column.byte_ids):
         rates["byte_fallback"] = "byte fallback"
     rows = []
     for name, split in splits.items():

@@ -8,7 +8,7 @@ from collections import defaultdict
 from itertools import islice
 from typing import Any
 
-from sparkseq.dataset.format.sequences import sequence_columns
+from sparkseq.arrays.sequence_column import sequence_columns
 from sparkseq.figures import count, duration, file_size, percent
 from sparkseq.report.examples import example_html, shared_folder
 from sparkseq.report.funnel import funnel

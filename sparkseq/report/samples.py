@@ -13,8 +13,8 @@ import pyarrow.compute as pc
 
 from sparkseq.arrays.ragged import is_list
 from sparkseq.arrays.rows import EXAMPLE_ITEMS
+from sparkseq.arrays.sequence_column import SequenceColumn, sequence_columns
 from sparkseq.columns import SPLIT, TRAIN
-from sparkseq.dataset.format.sequences import SequenceColumn, sequence_columns
 from sparkseq.dataset.format.sources import describe_sides
 from sparkseq.dataset.read.shard_reader import Shard, ShardReader
 from sparkseq.dataset.read.store import Store

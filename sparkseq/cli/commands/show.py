@@ -16,8 +16,8 @@ from sparkseq.dataset.format.sources import describe_sides
 from sparkseq.figures import count as counted
 
 if TYPE_CHECKING:
+    from sparkseq.arrays.sequence_column import SequenceColumn
     from sparkseq.dataset import Dataset
-    from sparkseq.dataset.format.sequences import SequenceColumn
     from sparkseq.vocab import Vocab
 
 _CHARACTERS_SHOWN = 400
@@ -58,12 +58,10 @@ def _show(args: argparse.Namespace) -> None:
 
 def _decoded_rows(dataset: Dataset, split: str, count: int) -> Iterator[dict[str, Any]]:
     """Each row's stored `values`, and its `examples`, each with its `origin` and its decoded `text`."""
-    from sparkseq.dataset.format.sequences import sequence_columns
+    from sparkseq.arrays.sequence_column import sequence_columns
 
-    columns = [
-        column for column in sequence_columns(dataset.manifest["columns"]) if column.entry.get("vocab")
-    ]
-    vocabs = {column.name: dataset.vocab(column.entry["vocab"]) for column in columns}
+    columns = [column for column in sequence_columns(dataset.manifest["columns"]) if column.vocab]
+    vocabs = {column.name: dataset.vocab(str(column.vocab)) for column in columns}
     for number, values in enumerate(islice(dataset.rows(split), count)):
         texts = {column.name: _texts(column, values, vocabs[column.name]) for column in columns}
         examples = [
@@ -76,9 +74,9 @@ def _decoded_rows(dataset: Dataset, split: str, count: int) -> Iterator[dict[str
 def _texts(column: SequenceColumn, values: Mapping[str, Any], vocab: Vocab) -> list[str | None]:
     """One for each example in the row."""
     ids = values[column.name]
-    if ids is not None and "padded" in column.entry:
+    if ids is not None and column.padded:
         length = values[column.length_column]
-        ids = ids[len(ids) - length :] if column.entry["padded"] == "left" else ids[:length]
+        ids = ids[len(ids) - length :] if column.padded == "left" else ids[:length]
     if not column.packed:
         return [None if ids is None else vocab.decode(ids)]
     edges = accumulate(values[column.segments_column], initial=0)

@@ -2,62 +2,37 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from functools import cached_property
-
 import numpy as np
 import pyarrow as pa
 
-from sparkseq.arrays.lists import lengths_of, ranges
-from sparkseq.arrays.ragged import is_list
-from sparkseq.dataset.format.sequences import SequenceColumn, whole_numbers
+from sparkseq.arrays.ragged import Ragged, is_list, lengths_of
+from sparkseq.arrays.sequence_column import SequenceColumn
+from sparkseq.arrays.token_rows import TokenRows
 from sparkseq.errors import DataError
 
+Padded = tuple[np.ndarray, int]  # an array, and what it holds where there is no token
 
-@dataclass
-class TokenGrid:
-    """The real tokens of a batch end to end, and the grid that they are laid out in."""
 
-    values: np.ndarray
-    lengths: np.ndarray  # of rows
-    segment_lengths: np.ndarray  # of examples
-    segment_counts: np.ndarray | None  # examples in each row, if packed
-    least_width: int = 1
-    left: bool = False
+class Grid:
+    """The places that a batch's tokens take in a padded array."""
+
+    def __init__(self, lengths: np.ndarray, least_width: int = 1, left: bool = False) -> None:
+        places = np.arange(lengths.max(initial=least_width))
+        self.mask = (places[::-1] if left else places) < lengths[:, None]
+        self.left = left
 
     @classmethod
-    def of(cls, column: SequenceColumn, batch: pa.RecordBatch) -> TokenGrid:
-        values, lengths = whole_numbers(column.tokens(batch), column.name), column.lengths(batch)
-        width = column.entry.get("packed_length", 1)
-        if "padded" in column.entry:
-            width = int(lengths_of(batch[column.name]).max(initial=1))
-        left = column.entry.get("padded") == "left"
-        if not column.packed:
-            return cls(values, lengths, lengths, None, width, left)
-        counts = lengths_of(batch[column.segments_column])
-        return cls(values, lengths, column.example_lengths(batch), counts, width, left)
+    def of(cls, tokens: TokenRows, batch: pa.RecordBatch, may_be_left: bool = True) -> Grid:
+        """As wide as the rows were packed or padded."""
+        column = tokens.column
+        width = lengths_of(batch[column.name]).max(initial=1) if column.padded else column.packed_length
+        return cls(tokens.ids.lengths, width or 1, may_be_left and column.padded == "left")
 
-    @cached_property
-    def mask(self) -> np.ndarray:
-        places = np.arange(self.lengths.max(initial=self.least_width))
-        return (places[::-1] if self.left else places) < self.lengths[:, None]
-
-    @cached_property
-    def positions(self) -> np.ndarray:
-        """Of each token within its example."""
-        return ranges(np.zeros_like(self.segment_lengths), self.segment_lengths)
-
-    @property
-    def segment_ids(self) -> np.ndarray:
-        """Of each token's example within its row, from 1."""
-        counts = np.ones_like(self.lengths) if self.segment_counts is None else self.segment_counts
-        return np.repeat(ranges(np.ones_like(counts), counts), self.segment_lengths)
-
-    def grid(self, values: np.ndarray, pad: int, dtype: np.dtype | type | None = None) -> np.ndarray:
-        """One item for each token, as [row, place, ...]."""
+    def fill(self, values: np.ndarray, pad: int, dtype: np.dtype | type | None = None) -> Padded:
+        """From one item for each token, to [row, place, ...]."""
         grid = np.full(self.mask.shape + values.shape[1:], pad, dtype or values.dtype)
         grid[self.mask] = values
-        return grid
+        return grid, pad
 
 
 def stored_pad(column: SequenceColumn, batch: pa.RecordBatch) -> int | None:
@@ -65,7 +40,7 @@ def stored_pad(column: SequenceColumn, batch: pa.RecordBatch) -> int | None:
     short = np.flatnonzero(column.lengths(batch) < lengths_of(batch[column.name]))
     if not len(short):
         return None
-    return batch[column.name][int(short[0])].values[0 if column.entry["padded"] == "left" else -1].as_py()
+    return batch[column.name][int(short[0])].values[0 if column.padded == "left" else -1].as_py()
 
 
 def each_window(stored: pa.Array) -> pa.Array:
@@ -75,20 +50,20 @@ def each_window(stored: pa.Array) -> pa.Array:
     return stored
 
 
-def flat_windows(column: SequenceColumn, batch: pa.RecordBatch, tokens: TokenGrid, size: int) -> np.ndarray:
+def flat_windows(tokens: TokenRows, batch: pa.RecordBatch, size: int) -> np.ndarray:
     """[token, size]"""
-    name = column.windows_column
+    column, count, name = tokens.column, len(tokens.ids.values), tokens.column.windows_column
     windows = each_window(batch[name])
-    if len(windows) != len(tokens.values) and "padded" in column.entry:
+    if len(windows) != count and column.padded:
         real = column.real(batch)
         windows = windows.take(real) if len(windows) == len(batch[column.name].flatten()) else windows
-    values = whole_numbers(windows.flatten(), name)
-    if len(values) != len(tokens.values) * size:
+    values = Ragged.from_arrow(windows, f"column {name!r}").values
+    if len(values) != count * size:
         raise DataError(
             f"{name} does not hold one window of {size} for each token of {column.name}. "
             "Make sequence_enumerate the last step that changes the sequence, or leave it out of columns=."
         )
-    return values.reshape(len(tokens.values), size)
+    return values.reshape(count, size)
 
 
 def is_tensor(kind: pa.DataType) -> bool:

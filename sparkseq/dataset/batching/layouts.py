@@ -8,15 +8,16 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
-from sparkseq.arrays.lists import ranges
-from sparkseq.arrays.ragged import is_list
-from sparkseq.dataset.batching.grids import TokenGrid, flat_windows, other_column, stored_pad
+from sparkseq.arrays.ragged import Ragged, is_list, offsets_of, ranges
+from sparkseq.arrays.sequence_column import SequenceColumn, tokenized
+from sparkseq.arrays.token_rows import TokenRows
+from sparkseq.dataset.batching.grids import Grid, Padded, flat_windows, other_column, stored_pad
 from sparkseq.dataset.batching.order import Side
 from sparkseq.dataset.batching.selection import Selection
-from sparkseq.dataset.format.sequences import SequenceColumn, tokenized
 from sparkseq.errors import ConfigError
 
 Batch = dict[str, np.ndarray]
+Arrays = dict[str, Padded]
 NO_LOSS = -100
 
 
@@ -32,7 +33,7 @@ class Layout(ABC):
         self.columns = list(dict.fromkeys([*stored, *windows, *self.others]))
 
     def __call__(self, rows: pa.RecordBatch) -> Batch:
-        batch = self._arrange(rows)
+        batch = {name: array for name, (array, _) in self._arrange(rows).items()}
         for name in self.others:
             if name in batch:
                 raise ConfigError(
@@ -46,7 +47,7 @@ class Layout(ABC):
         """A batch in the shape of this row that holds no token and adds no loss."""
         if not self._sequences:
             return self(row.slice(0, 0))
-        pads = self._pads(row)
+        pads = {name: pad for name, (_, pad) in self._arrange(row).items()}
         return {
             key: np.full_like(array, None if array.dtype == object else pads.get(key, 0))
             for key, array in self(row).items()
@@ -54,14 +55,10 @@ class Layout(ABC):
 
     @property
     def sides(self) -> list[Side]:
-        return [Side((column.name,), column.entry.get("packed_length", 1)) for column in self._sequences]
+        return [Side((column.name,), column.packed_length or 1) for column in self._sequences]
 
     @abstractmethod
-    def _arrange(self, rows: pa.RecordBatch) -> Batch: ...
-
-    @abstractmethod
-    def _pads(self, rows: pa.RecordBatch) -> dict[str, int]:
-        """The padding of each array that is not padded with 0."""
+    def _arrange(self, rows: pa.RecordBatch) -> Arrays: ...
 
     def _choose(self) -> list[SequenceColumn]:
         return self.selection.sequences
@@ -78,49 +75,51 @@ class Layout(ABC):
     def _pad(self, column: SequenceColumn, rows: pa.RecordBatch) -> int:
         if self.selection.pad_value is not None:
             return self.selection.pad_value
-        pad = stored_pad(column, rows) if "padded" in column.entry else None
+        pad = stored_pad(column, rows) if column.padded else None
         vocab = self.selection.vocab(column)
         return next(v for v in (pad, vocab.get("pad_id"), vocab.get("eos_id"), 0) if v is not None)
 
-    def _windows(self, column: SequenceColumn, rows: pa.RecordBatch, tokens: TokenGrid) -> np.ndarray:
-        return flat_windows(column, rows, tokens, self.selection.window_sizes[column.windows_column])
+    def _windows(self, tokens: TokenRows, rows: pa.RecordBatch) -> np.ndarray:
+        return flat_windows(tokens, rows, self.selection.window_sizes[tokens.column.windows_column])
+
+    def _read(self, column: SequenceColumn, rows: pa.RecordBatch) -> tuple[TokenRows, Grid, int]:
+        """With a padding that fits the type in which the column is stored."""
+        tokens, pad = TokenRows.of(column, rows), self._pad(column, rows)
+        limits = np.iinfo(tokens.ids.values.dtype)
+        if not limits.min <= pad <= limits.max:
+            raise ConfigError(f"pad_value {pad} does not fit {column.name}, which holds {limits.dtype}.")
+        return tokens, Grid.of(tokens, rows), pad
 
 
 class Plain(Layout):
-    def _arrange(self, rows: pa.RecordBatch) -> Batch:
+    def _arrange(self, rows: pa.RecordBatch) -> Arrays:
         batch = {}
         for column in self._sequences:
-            tokens, pad = TokenGrid.of(column, rows), self._pad(column, rows)
-            batch[column.name] = tokens.grid(tokens.values, _fitting(pad, tokens.values, column))
-            batch[f"{column.stem}_mask"] = tokens.mask
+            tokens, grid, pad = self._read(column, rows)
+            batch[column.name] = grid.fill(tokens.ids.values, pad)
+            batch[f"{column.stem}_mask"] = grid.mask, 0
             if column.packed:
-                batch.update(_segments(column.stem, tokens))
+                batch |= _segments(column.stem, tokens, grid)
             if self._has_windows(column):
-                batch[column.windows_column] = tokens.grid(self._windows(column, rows, tokens), pad)
+                batch[column.windows_column] = grid.fill(self._windows(tokens, rows), pad)
         return batch
-
-    def _pads(self, rows: pa.RecordBatch) -> dict[str, int]:
-        return {key: self._pad(c, rows) for c in self._sequences for key in (c.name, c.windows_column)}
 
 
 class Unpadded(Layout):
     """Packed rows come apart again: there is one length, and one item of each other column, an example."""
 
-    def _arrange(self, rows: pa.RecordBatch) -> Batch:
+    def _arrange(self, rows: pa.RecordBatch) -> Arrays:
         batch = {}
         for column in self._sequences:
-            tokens = TokenGrid.of(column, rows)
-            batch[column.name] = tokens.values.copy()
-            batch[f"{column.stem}_lengths"] = tokens.segment_lengths
+            tokens = TokenRows.of(column, rows)
+            batch[column.name] = tokens.ids.values.copy(), 0
+            batch[f"{column.stem}_lengths"] = tokens.example_lengths, 0
             if self._has_windows(column):
-                batch[column.windows_column] = self._windows(column, rows, tokens).copy()
+                batch[column.windows_column] = self._windows(tokens, rows).copy(), 0
         return batch
 
     def filler(self, row: pa.RecordBatch) -> Batch:
         return self(row.slice(0, 0))
-
-    def _pads(self, rows: pa.RecordBatch) -> dict[str, int]:
-        return {}
 
     def _other(self, array: pa.Array) -> np.ndarray:
         return other_column(array.flatten() if self.selection.packed and is_list(array.type) else array)
@@ -168,23 +167,21 @@ class HuggingFace(_ForModel):
     def sides(self) -> list[Side]:
         return super().sides if len(self._sequences) == 1 else [Side((c.name,)) for c in self._sequences]
 
-    def _arrange(self, rows: pa.RecordBatch) -> Batch:
-        source, *targets = (TokenGrid.of(column, rows) for column in self._sequences)
-        pad = self._pad(self._sequences[0], rows)
+    def _arrange(self, rows: pa.RecordBatch) -> Arrays:
+        source, *targets = (TokenRows.of(column, rows) for column in self._sequences)
+        grid, pad = Grid.of(source, rows), self._pad(source.column, rows)
         if not targets:
-            return _language_model(source, source.values, pad)
+            return _language_model(source, grid, source.ids.values, pad)
         (target,) = targets
-        target.left = False  # models shift labels to the right to feed the decoder
-        if self._sequences[0].packed:
-            source.least_width = target.least_width = 1
+        # Models shift labels to the right to feed the decoder.
+        target_grid = Grid.of(target, rows, may_be_left=False)
+        if source.column.packed:
+            grid, target_grid = Grid(source.ids.lengths), Grid(target.ids.lengths)
         return {
-            "input_ids": source.grid(source.values, pad, np.int64),
-            "attention_mask": source.mask.astype(np.int64),
-            "labels": target.grid(target.values, NO_LOSS, np.int64),
+            "input_ids": grid.fill(source.ids.values, pad, np.int64),
+            "attention_mask": (grid.mask.astype(np.int64), 0),
+            "labels": target_grid.fill(target.ids.values, NO_LOSS, np.int64),
         }
-
-    def _pads(self, rows: pa.RecordBatch) -> dict[str, int]:
-        return {"input_ids": self._pad(self._sequences[0], rows), "labels": NO_LOSS}
 
 
 class Causal(HuggingFace):
@@ -201,63 +198,48 @@ class Causal(HuggingFace):
     def sides(self) -> list[Side]:
         return super().sides if len(self._sequences) == 1 else [Side(tuple(c.name for c in self._sequences))]
 
-    def _arrange(self, rows: pa.RecordBatch) -> Batch:
+    def _arrange(self, rows: pa.RecordBatch) -> Arrays:
         if len(self._sequences) == 1:
             return super()._arrange(rows)
-        first, second = self._sequences
-        source, target = TokenGrid.of(first, rows), TokenGrid.of(second, rows)
-        prompt, prompt_lengths = self._without("eos", first, source)
-        answer, answer_lengths = self._without("bos", second, target)
-        segment_lengths = prompt_lengths + answer_lengths
-        edges = np.concatenate([[0], np.cumsum(segment_lengths)])
-        values = np.empty(edges[-1], np.int64)
-        labels = np.full(edges[-1], NO_LOSS)
-        values[ranges(edges[:-1], prompt_lengths)] = prompt
-        answers = ranges(edges[:-1] + prompt_lengths, answer_lengths)
-        values[answers] = labels[answers] = answer
-        counts = source.segment_counts
-        lengths = segment_lengths if counts is None else np.diff(edges[np.cumsum(counts)], prepend=0)
-        joined = TokenGrid(values, lengths, segment_lengths, counts, left=source.left)
-        return _language_model(joined, labels, self._pad(first, rows))
+        source, target = (TokenRows.of(column, rows) for column in self._sequences)
+        prompt, answer = self._examples(source, without="eos"), self._examples(target, without="bos")
+        edges = prompt.offsets + answer.offsets
+        values, labels = np.empty(edges[-1], np.int64), np.full(edges[-1], NO_LOSS)
+        values[ranges(edges[:-1], prompt.lengths)] = prompt.values
+        answers = ranges(edges[:-1] + prompt.lengths, answer.lengths)
+        values[answers] = labels[answers] = answer.values
+        joined = TokenRows(source.column, Ragged(values, edges))
+        if source.segments is not None:
+            joined = joined.packed(np.arange(len(edges) - 1), source.segments.offsets)
+        grid = Grid(joined.ids.lengths, left=source.column.padded == "left")
+        return _language_model(joined, grid, labels, self._pad(source.column, rows))
 
-    def _without(self, role: str, column: SequenceColumn, tokens: TokenGrid) -> tuple[np.ndarray, np.ndarray]:
-        """The tokens and example lengths, less each example's final eos or first bos."""
-        lengths = tokens.segment_lengths.copy()
-        if not column.entry.get(role):
-            return tokens.values, lengths
-        filled = np.flatnonzero(lengths)
-        places = np.cumsum(lengths)[filled] - (1 if role == "eos" else lengths[filled])
-        found = tokens.values[places] == self.selection.vocab(column)[f"{role}_id"]
-        lengths[filled[found]] -= 1
-        return np.delete(tokens.values, places[found]), lengths
+    def _examples(self, tokens: TokenRows, without: str) -> Ragged:
+        """Each less its final eos or its first bos."""
+        examples = Ragged(tokens.ids.values, offsets_of(tokens.example_lengths))
+        token = (
+            self.selection.vocab(tokens.column)[f"{without}_id"] if getattr(tokens.column, without) else None
+        )
+        found = examples.ends_with(token) if without == "eos" else examples.starts_with(token)
+        places = examples.offsets[1:] - 1 if without == "eos" else examples.offsets[:-1]
+        return Ragged(np.delete(examples.values, places[found]), offsets_of(examples.lengths - found))
 
 
 class T5X(_ForModel):
-    def _arrange(self, rows: pa.RecordBatch) -> Batch:
-        *sources, last = self._sequences
+    def _arrange(self, rows: pa.RecordBatch) -> Arrays:
+        *sources, (target, grid, pad) = (self._read(column, rows) for column in self._sequences)
         batch = {}
-        for column in sources:
-            source = TokenGrid.of(column, rows)
-            pad = _fitting(self._pad(column, rows), source.values, column)
-            batch = {"encoder_input_tokens": source.grid(source.values, pad), **_segments("encoder", source)}
-        target = TokenGrid.of(last, rows)
-        pad = _fitting(self._pad(last, rows), target.values, last)
-        shifted = np.roll(target.values, 1)
+        for source, source_grid, source_pad in sources:
+            batch["encoder_input_tokens"] = source_grid.fill(source.ids.values, source_pad)
+            batch |= _segments("encoder", source, source_grid)
+        shifted = np.roll(target.ids.values, 1)
         shifted[target.positions == 0] = 0
         return {
             **batch,
-            "decoder_input_tokens": target.grid(shifted, pad),
-            "decoder_target_tokens": target.grid(target.values, pad),
-            "decoder_loss_weights": target.mask.astype(np.int32),
-            **_segments("decoder", target),
-        }
-
-    def _pads(self, rows: pa.RecordBatch) -> dict[str, int]:
-        source, target = self._pad(self._sequences[0], rows), self._pad(self._sequences[-1], rows)
-        return {
-            "encoder_input_tokens": source,
-            "decoder_input_tokens": target,
-            "decoder_target_tokens": target,
+            "decoder_input_tokens": grid.fill(shifted, pad),
+            "decoder_target_tokens": grid.fill(target.ids.values, pad),
+            "decoder_loss_weights": (grid.mask.astype(np.int32), 0),
+            **_segments("decoder", target, grid),
         }
 
 
@@ -270,28 +252,21 @@ LAYOUTS: dict[str, type[Layout]] = {
 }
 
 
-def _segments(prefix: str, tokens: TokenGrid) -> Batch:
+def _segments(prefix: str, tokens: TokenRows, grid: Grid) -> Arrays:
     return {
-        f"{prefix}_segment_ids": tokens.grid(tokens.segment_ids, 0, np.int32),
-        f"{prefix}_positions": tokens.grid(tokens.positions, 0, np.int32),
+        f"{prefix}_segment_ids": grid.fill(tokens.segment_ids, 0, np.int32),
+        f"{prefix}_positions": grid.fill(tokens.positions, 0, np.int32),
     }
 
 
-def _language_model(tokens: TokenGrid, labels: np.ndarray, pad: int) -> Batch:
-    batch = {"input_ids": tokens.grid(tokens.values, pad, np.int64)}
+def _language_model(tokens: TokenRows, grid: Grid, labels: np.ndarray, pad: int) -> Arrays:
+    batch = {"input_ids": grid.fill(tokens.ids.values, pad, np.int64)}
     labels = labels.astype(np.int64)
-    if tokens.segment_counts is None:
-        batch["attention_mask"] = tokens.mask.astype(np.int64)
+    if tokens.segments is None:
+        batch["attention_mask"] = grid.mask.astype(np.int64), 0
     else:
-        batch["position_ids"] = tokens.grid(tokens.positions, 0, np.int64)
-    if tokens.segment_counts is not None or tokens.left:
+        batch["position_ids"] = grid.fill(tokens.positions, 0, np.int64)
+    if tokens.segments is not None or grid.left:
         # Nothing predicts an example's first token: what lies before it is padding or another example.
         labels[tokens.positions == 0] = NO_LOSS
-    return {**batch, "labels": tokens.grid(labels, NO_LOSS)}
-
-
-def _fitting(pad: int, values: np.ndarray, column: SequenceColumn) -> int:
-    limits = np.iinfo(values.dtype)
-    if not limits.min <= pad <= limits.max:
-        raise ConfigError(f"pad_value {pad} does not fit {column.name}, which holds {values.dtype}.")
-    return pad
+    return {**batch, "labels": grid.fill(labels, NO_LOSS)}

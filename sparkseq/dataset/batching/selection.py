@@ -5,11 +5,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from sparkseq.arrays.lists import lengths_of
-from sparkseq.arrays.ragged import is_list
+from sparkseq.arrays.ragged import is_list, lengths_of
+from sparkseq.arrays.sequence_column import SequenceColumn, sequence_columns
 from sparkseq.columns import TRAIN
 from sparkseq.dataset.batching.grids import each_window
-from sparkseq.dataset.format.sequences import SequenceColumn, sequence_columns
 from sparkseq.dataset.read.shard_reader import Shard, scan
 from sparkseq.errors import ConfigError, suggest
 
@@ -40,7 +39,7 @@ class Selection:
 
     def vocab(self, column: SequenceColumn) -> dict[str, Any]:
         """The manifest's entry of the column's vocabulary; empty if it has none."""
-        return self._vocabs.get(column.entry.get("vocab"), {})
+        return self._vocabs.get(column.vocab, {})
 
 
 def stored_names(manifest: dict[str, Any], columns: object) -> list[str] | None:

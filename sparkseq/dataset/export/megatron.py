@@ -10,8 +10,9 @@ from typing import IO, Any
 import numpy as np
 import pyarrow as pa
 
+from sparkseq.arrays.sequence_column import SequenceColumn, sequence_columns, tokenized
+from sparkseq.arrays.token_rows import TokenRows
 from sparkseq.dataset.export.target import Target
-from sparkseq.dataset.format.sequences import SequenceColumn, sequence_columns, tokenized, whole_numbers
 from sparkseq.dataset.read.shard_reader import Shard, scan
 from sparkseq.errors import ConfigError, DataError
 
@@ -44,9 +45,10 @@ def write_megatron(manifest: dict[str, Any], shards: Sequence[Shard], target: Ta
 
 
 def _dtype(column: SequenceColumn, manifest: dict[str, Any]) -> str:
-    if "vocab" in column.entry:
-        return "<u2" if manifest["vocabs"][column.entry["vocab"]]["size"] < _UINT16_BELOW else "<i4"
-    return "<i8" if "int64" in column.entry["type"] or "uint32" in column.entry["type"] else "<i4"
+    if column.vocab:
+        return "<u2" if manifest["vocabs"][column.vocab]["size"] < _UINT16_BELOW else "<i4"
+    kind = manifest["columns"][column.name]["type"]
+    return "<i8" if "int64" in kind or "uint32" in kind else "<i4"
 
 
 def _write_ids(
@@ -54,7 +56,7 @@ def _write_ids(
 ) -> int:
     tokens = documents = 0
     for batch in scan(shards, [column.name, *column.companions]):
-        ids = whole_numbers(column.tokens(batch), column.name)
+        ids = TokenRows.of(column, batch).ids.values
         stored = ids.astype(dtype)
         if len(changed := ids[ids != stored]):
             raise DataError(f"{column.name} holds {changed[0]}, which is not an id of its vocabulary.")

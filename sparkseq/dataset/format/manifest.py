@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from sparkseq.dataset.format.sequences import sequence_columns
+from sparkseq.arrays.sequence_column import sequence_columns
 from sparkseq.errors import DataError
 
 if TYPE_CHECKING:

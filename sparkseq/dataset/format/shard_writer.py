@@ -14,12 +14,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from sparkseq.arrays.lists import lengths_of
-from sparkseq.arrays.ragged import is_list
+from sparkseq.arrays.ragged import is_list, lengths_of
+from sparkseq.arrays.sequence_column import SequenceColumn, sequence_columns
 from sparkseq.arrays.sizes import value_bytes
 from sparkseq.columns import ORIGINS, is_hidden
 from sparkseq.dataset.format.manifest import COUNTS, bin_lengths
-from sparkseq.dataset.format.sequences import SequenceColumn, sequence_columns
 
 # A row group is what the reader fetches, checks and shuffles by, so it is small.
 GROUP_BYTES = 256 << 10
@@ -39,7 +38,7 @@ class ShardWriter:
         self._name = name
         self._sink = CheckedFile(create(f"{name}.parquet"))
         # Bit packing alone stores ids in two bytes, and is faster than a dictionary or a codec.
-        packed = {f"{column.name}.list.element" for column in self._sequences if "vocab" in column.entry}
+        packed = {f"{column.name}.list.element" for column in self._sequences if column.vocab}
         self._writer = _parquet_writer(self._sink, self._schema, packed)
         self._pending: list[pa.RecordBatch] = []
         self._pending_bytes = 0
@@ -103,10 +102,10 @@ class ShardWriter:
     def _count_tokens(self, column: SequenceColumn, tokens: pa.Array) -> None:
         self._counts["tokens"][column.name] += len(tokens)
         ids = tokens.drop_null().to_numpy()
-        if (unknown := column.entry.get("unk_id")) is not None:
-            self._counts["unknown"][column.name] += int(np.count_nonzero(ids == unknown))
-        if byte_ids := column.entry.get("byte_ids"):
-            is_byte = (ids >= byte_ids[0]) & (ids < byte_ids[1])
+        if column.unk_id is not None:
+            self._counts["unknown"][column.name] += int(np.count_nonzero(ids == column.unk_id))
+        if any(column.byte_ids):
+            is_byte = (ids >= column.byte_ids[0]) & (ids < column.byte_ids[1])
             self._counts["byte_fallback"][column.name] += int(np.count_nonzero(is_byte))
 
     def _add_to_index(self, batch: pa.RecordBatch) -> None:

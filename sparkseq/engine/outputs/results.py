@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from sparkseq.columns import BRANCH, POSITION, TRAIN, segments_column
+from sparkseq.columns import BRANCH, POSITION, TRAIN
 from sparkseq.engine.execute import staging
 from sparkseq.engine.execute.frame import Extent, Frame
 from sparkseq.engine.execute.run import Run
@@ -60,8 +60,7 @@ def write_table(run: Run, tree: Tree, output: Output) -> dict[str, Any]:
 def _count_splits(frame: Frame) -> dict[str, dict[str, Any]]:
     rows = {split: frame.extents.get(split, Extent()).rows for split in frame.schema.splits or [TRAIN]}
     examples = dict(rows)
-    packed = [name for name, tokens in frame.schema.tokens.items() if tokens.packed_length]
-    segments = packed and segments_column(packed[0])
+    segments = next((c.segments_column for c in frame.schema.tokens.values() if c.packed), None)
     if segments and segments in frame.schema.columns:
         counted = frame.df.groupBy(frame.split.alias("name")).agg(F.sum(F.size(column(segments))))
         examples |= dict(counted.collect())

@@ -9,12 +9,13 @@ import json
 import sys
 import time
 import uuid
+from dataclasses import replace
 from typing import Any
 
 import pyarrow as pa
 
 import sparkseq
-from sparkseq.columns import SPLIT, TRAIN, is_hidden, segments_column
+from sparkseq.columns import SPLIT, TRAIN, is_hidden
 from sparkseq.dataset.format import attempts
 from sparkseq.dataset.format.manifest import FORMAT_VERSION, MANIFEST_NAME, summarize_split
 from sparkseq.dataset.format.shard_writer import ShardWriter
@@ -163,7 +164,7 @@ def _open_shard(
 
 def _describe_columns(frame: Frame) -> dict[str, dict[str, Any]]:
     columns = {}
-    segment_lengths = {segments_column(name) for name in frame.schema.tokens}
+    segment_lengths = {column.segments_column for column in frame.schema.tokens.values()}
     for field in frame.arrow:
         if is_hidden(field.name) or field.name == SPLIT:
             continue
@@ -171,12 +172,12 @@ def _describe_columns(frame: Frame) -> dict[str, dict[str, Any]]:
         if frame.schema.columns[field.name] is Kind.INTEGERS and field.name not in segment_lengths:
             entry["sequence"] = True
         if tokens := frame.schema.tokens.get(field.name):
-            shape = {"packed_length": tokens.packed_length, "padded": tokens.padded}
-            entry |= {"bos": tokens.bos, "eos": tokens.eos, **{k: v for k, v in shape.items() if v}}
             if tokens.vocab is not None:
                 vocab = frame.vocabs[tokens.vocab]
-                byte_ids = [vocab._byte_ids.start, vocab._byte_ids.stop]
-                entry |= {"vocab": tokens.vocab, "unk_id": vocab.unk_id, "byte_ids": byte_ids}
+                tokens = replace(
+                    tokens, unk_id=vocab.unk_id, byte_ids=(vocab._byte_ids.start, vocab._byte_ids.stop)
+                )
+            entry |= tokens.entry()
         columns[field.name] = entry
     if not columns:
         raise ConfigError("the pipeline ends with no column to store")

@@ -6,8 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from sparkseq.arrays.lists import enumerate_items
-from sparkseq.arrays.ragged import offsets_of
+from sparkseq.arrays.ragged import enumerate_items, offsets_of
 
 REPACKS = 3
 GOOD_ENOUGH = 1.001  # times the least possible number of rows

@@ -2,27 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from sparkseq.arrays.lists import (
-    Sequences,
-    check_fits,
-    check_room,
-    column_item_type,
-    is_whole,
-    item_type,
-    lengths_of,
-    list_array,
-    numpy_type,
-)
+from sparkseq.arrays.integers import check_fits, column_item_type, is_whole, item_type, numpy_type
+from sparkseq.arrays.ragged import Ragged, check_room, list_array
 from sparkseq.arrays.rows import with_columns, with_field
+from sparkseq.arrays.sequence_column import SequenceColumn
 from sparkseq.arrays.sizes import bounded_slices
-from sparkseq.columns import stem
+from sparkseq.arrays.token_rows import TokenRows
 from sparkseq.errors import ConfigError, DataError
 from sparkseq.kernels.base import Kernel, Tally
 
@@ -54,43 +46,42 @@ def enumerate_lists(array: pa.Array | pa.ChunkedArray, win_size: int, pad_value:
     _check_options(win_size, pad_value, numpy_type(item_type(array.type, "the column")))
     if isinstance(array, pa.ChunkedArray):
         array = array.combine_chunks()
-    sequences = Sequences.of_array(array, "the column")
+    sequences = Ragged.from_arrow(array, "the column")
     return _window_lists(sequences, sequences.lengths, int(win_size), int(pad_value))
 
 
 @dataclass(frozen=True)
 class EnumerateKernel(Kernel):
-    columns: Mapping[str, str | None]  # each with the column of its segment lengths, if it is packed
+    columns: tuple[SequenceColumn, ...]
     win_size: int
     pad_value: int
 
     def schema(self, incoming: pa.Schema) -> pa.Schema:
         for column in self.columns:
-            kind = column_item_type(incoming, column)
+            kind = column_item_type(incoming, column.name)
             _check_options(self.win_size, self.pad_value, numpy_type(kind))
-            incoming = with_field(incoming, f"{stem(column)}_windows", pa.list_(pa.list_(kind)))
+            incoming = with_field(incoming, column.windows_column, pa.list_(pa.list_(kind)))
         return incoming
 
     def run(self, batches: Iterator[pa.RecordBatch], tally: Tally) -> Iterator[pa.RecordBatch]:
         for batch in batches:
             schema = self.schema(batch.schema)
             growth = sum(
-                lengths_of(batch[column]) * (4 + self.win_size * batch[column].type.value_type.bit_width // 8)
+                column.lengths(batch)
+                * (4 + self.win_size * batch[column.name].type.value_type.bit_width // 8)
                 for column in self.columns
             )
             for part in bounded_slices(batch, growth):
-                windows = {
-                    f"{stem(column)}_windows": self._enumerate(part, column) for column in self.columns
-                }
+                windows = {}
+                for column in self.columns:
+                    tokens = TokenRows.of(column, part)
+                    windows[column.windows_column] = _window_lists(
+                        tokens.ids, tokens.example_lengths, self.win_size, self.pad_value
+                    )
                 yield with_columns(part, schema, windows)
 
-    def _enumerate(self, batch: pa.RecordBatch, column: str) -> pa.Array:
-        sequences, segments = Sequences.of(batch, column), self.columns[column]
-        lengths = sequences.lengths if segments is None else Sequences.of(batch, segments).values
-        return _window_lists(sequences, lengths, self.win_size, self.pad_value)
 
-
-def _window_lists(sequences: Sequences, lengths: np.ndarray, win_size: int, pad_value: int) -> pa.ListArray:
+def _window_lists(sequences: Ragged, lengths: np.ndarray, win_size: int, pad_value: int) -> pa.ListArray:
     check_room(len(sequences.values) * win_size)
     flat = _windows(sequences.values, lengths, win_size, pad_value).reshape(-1)
     windows = list_array(pa.array(flat), np.arange(0, len(flat) + 1, win_size, dtype=np.int32))

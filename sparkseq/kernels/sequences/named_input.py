@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from sparkseq.arrays.lists import is_whole
+from sparkseq.arrays.integers import is_whole
 from sparkseq.errors import ConfigError
 
 

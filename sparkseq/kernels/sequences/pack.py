@@ -4,17 +4,18 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import ClassVar, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
-from sparkseq.arrays.lists import Sequences, enumerate_items, lengths_of, list_array
-from sparkseq.arrays.ragged import offsets_of
-from sparkseq.arrays.rows import RowError, with_field
+from sparkseq.arrays.ragged import Ragged, enumerate_items, list_array, offsets_of
+from sparkseq.arrays.rows import RowError, with_columns, with_field
+from sparkseq.arrays.sequence_column import SequenceColumn
 from sparkseq.arrays.sizes import bounded, even_batches, joined, row_bytes
-from sparkseq.columns import BRANCH, ORIGINS, SPLIT, TRAIN, is_hidden, segments_column
+from sparkseq.arrays.token_rows import TokenRows
+from sparkseq.columns import BRANCH, ORIGINS, SPLIT, TRAIN, is_hidden
 from sparkseq.kernels.base import Kernel, Tally, in_splits
 from sparkseq.kernels.sequences import bins
 from sparkseq.kernels.sequences.branches import extend_branches
@@ -28,7 +29,7 @@ class _Segments(NamedTuple):
 
     sources: np.ndarray  # rows of the pool
     starts: np.ndarray  # within the source
-    tokens: dict[str, Sequences]
+    tokens: list[TokenRows]
 
 
 @dataclass(frozen=True)
@@ -36,7 +37,7 @@ class PackKernel(Kernel):
     needs_order: ClassVar[bool] = True
     regroups: ClassVar[bool] = True
 
-    cuts: Mapping[str, Cut]  # each column's length, and how to truncate it
+    cuts: Mapping[SequenceColumn, Cut]  # each column's length, and how to truncate it
     strategy: str = "best_fit"
     overflow: str = "drop"
     pool_bytes: int = POOL_BYTES
@@ -47,7 +48,7 @@ class PackKernel(Kernel):
             if self._becomes_list(field.name):
                 schema = with_field(schema, field.name, pa.list_(field.type))
         for column in self.cuts:
-            schema = with_field(schema, segments_column(column), pa.list_(pa.int32()))
+            schema = with_field(schema, column.segments_column, pa.list_(pa.int32()))
         return schema
 
     def run(self, batches: Iterator[pa.RecordBatch], tally: Tally) -> Iterator[pa.RecordBatch]:
@@ -62,12 +63,16 @@ class PackKernel(Kernel):
     def _lengths(self) -> list[int]:
         return [cut.length for cut in self.cuts.values()]
 
+    @property
+    def _joined(self) -> set[str]:
+        return {name for column in self.cuts for name in (column.name, *column.per_token)}
+
     def _becomes_list(self, name: str) -> bool:
-        return name in ORIGINS or not (is_hidden(name) or name == SPLIT or name in self.cuts)
+        return name in ORIGINS or not (is_hidden(name) or name == SPLIT or name in self._joined)
 
     def _fit(self, pool: pa.RecordBatch, tally: Tally) -> Iterator[pa.RecordBatch]:
         segments, is_train = self._segments(pool), in_splits(pool[:1], [TRAIN])[0]
-        sizes = [sequences.lengths for sequences in segments.tokens.values()]
+        sizes = [tokens.ids.lengths for tokens in segments.tokens]
         too_long = np.any([size > length for size, length in zip(sizes, self._lengths, strict=True)], axis=0)
         if self.overflow == "fail" and too_long.any():
             raise self._overflow_error(pool, int(too_long.argmax()))
@@ -82,25 +87,25 @@ class PackKernel(Kernel):
         return self._assemble(pool, segments, kept, rows, tally)
 
     def _overflow_error(self, pool: pa.RecordBatch, row: int) -> RowError:
-        found = [lengths_of(pool[column])[row] for column in self.cuts]
+        found = [column.lengths(pool)[row] for column in self.cuts]
         column, size, length = next(
             side for side in zip(self.cuts, found, self._lengths, strict=True) if side[1] > side[2]
         )
         return RowError(
-            f"column {column!r} has {size:,} tokens, but rows are packed to {length:,}. "
+            f"column {column.name!r} has {size:,} tokens, but rows are packed to {length:,}. "
             "Raise 'length', or choose another 'overflow'.",
             pool,
             row,
         )
 
     def _segments(self, pool: pa.RecordBatch) -> _Segments:
-        tokens = {column: Sequences.of(pool, column) for column in self.cuts}
+        tokens = [TokenRows.of(column, pool) for column in self.cuts]
         if self.overflow != "chunk":
             return _Segments(np.arange(pool.num_rows), np.zeros(pool.num_rows, np.int64), tokens)
-        ((column, whole),), (length,) = tokens.items(), self._lengths
+        whole, (length,) = tokens[0].ids, self._lengths
         sources, numbers = enumerate_items(np.maximum(-(-whole.lengths // length), 1))
         offsets = np.append(whole.offsets[sources] + numbers * length, len(whole.values))
-        return _Segments(sources, numbers * length, {column: Sequences(whole.values, offsets)})
+        return _Segments(sources, numbers * length, [replace(tokens[0], ids=Ragged(whole.values, offsets))])
 
     def _concatenate(self, batches: Iterator[pa.RecordBatch], tally: Tally) -> Iterator[pa.RecordBatch]:
         (column,), (length,) = self.cuts, self._lengths
@@ -111,15 +116,15 @@ class PackKernel(Kernel):
             if fresh is None and not carried:
                 return
             pool = joined(carried if fresh is None else [*carried, fresh])
-            whole = Sequences.of(pool, column)
-            values, edges = whole.values[written:], whole.offsets - written
+            whole = TokenRows.of(column, pool)
+            edges = whole.ids.offsets - written
             last_tokens = np.maximum(edges[1:] - 1, 0)
             first_blocks = edges[:-1].clip(0, last_tokens) // length
             sources, numbers = enumerate_items(last_tokens // length - first_blocks + 1)
             blocks = first_blocks[sources] + numbers
             begins = np.maximum(edges[sources], blocks * length)
-            tokens = Sequences(values, np.append(begins, len(values)))
-            segments = _Segments(sources, begins - edges[sources], {column: tokens})
+            tokens = Ragged(whole.ids.values, np.append(begins, edges[-1]) + written)
+            segments = _Segments(sources, begins - edges[sources], [replace(whole, ids=tokens)])
             if fresh is not None:
                 ready = np.searchsorted(blocks, blocks[-1])
                 carried, written = [pool[sources[ready] :]], int(segments.starts[ready])
@@ -134,26 +139,24 @@ class PackKernel(Kernel):
         tally.added += int(np.count_nonzero(segments.starts[chosen]))
         tally.merged += len(rows) - (len(edges) - 1)
 
-        sizes = row_bytes(pool, without=self.cuts)[segments.sources]
-        sizes += sum(tokens.lengths * tokens.values.itemsize for tokens in segments.tokens.values())
+        sizes = row_bytes(pool, without=self._joined)[segments.sources]
+        sizes += sum(tokens.ids.lengths * tokens.ids.values.itemsize for tokens in segments.tokens)
         schema = self.schema(pool.schema)
         for part in bounded(np.diff(offsets_of(sizes[order])[edges])):
             bounds = edges[part.start : part.stop + 1]
             columns = self._columns(pool, segments, order[bounds[0] : bounds[-1]], bounds - bounds[0])
-            yield pa.RecordBatch.from_arrays([columns[name] for name in schema.names], schema=schema)
+            yield with_columns(pool, schema, columns)
 
     def _columns(
         self, pool: pa.RecordBatch, segments: _Segments, chosen: np.ndarray, edges: np.ndarray
     ) -> dict[str, pa.Array]:
         """The rows that `edges` cuts the chosen segments into."""
-        sources, columns = segments.sources[chosen], {}
-        for name in pool.schema.names:
-            if name in self.cuts:
-                tokens = segments.tokens[name].take(chosen)
-                columns[name] = Sequences(tokens.values, tokens.offsets[edges]).to_arrow()
-                lengths = Sequences(tokens.lengths.astype(np.int32), edges)
-                columns[segments_column(name)] = lengths.to_arrow()
-            elif self._becomes_list(name):
+        sources = segments.sources[chosen]
+        columns: dict[str, pa.Array] = {}
+        for tokens in segments.tokens:
+            columns |= tokens.packed(chosen, edges).to_arrow()
+        for name in set(pool.schema.names) - self._joined:
+            if self._becomes_list(name):
                 columns[name] = list_array(pool[name].take(sources), edges)
             else:
                 columns[name] = pool[name].take(sources[edges[:-1]])

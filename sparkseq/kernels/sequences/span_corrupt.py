@@ -8,8 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
-from sparkseq.arrays.lists import Sequences, enumerate_items, lengths_of, ranges
-from sparkseq.arrays.ragged import offsets_of
+from sparkseq.arrays.ragged import Ragged, enumerate_items, lengths_of, offsets_of, ranges
 from sparkseq.arrays.rows import RowError, with_columns, with_field
 from sparkseq.arrays.sizes import bounded_slices
 from sparkseq.kernels.base import Kernel, Tally
@@ -28,10 +27,10 @@ class SpanCorruptKernel(Kernel):
     density: float = 0.15
     mean_span: float = 3
     seed: int = 0
-    segments: str | None = None  # the column of a packed row's segment lengths, which goes too
+    companions: tuple[str, ...] = ()  # which go with the column
 
     def schema(self, incoming: pa.Schema) -> pa.Schema:
-        schema = pa.schema([field for field in incoming if field.name not in (self.column, self.segments)])
+        schema = pa.schema([field for field in incoming if field.name not in (self.column, *self.companions)])
         for name in OUTPUTS:
             schema = with_field(schema, name, incoming.field(self.column).type)
         return schema
@@ -43,7 +42,7 @@ class SpanCorruptKernel(Kernel):
                 yield with_columns(part, schema, dict(zip(OUTPUTS, self._corrupt(part), strict=True)))
 
     def _corrupt(self, batch: pa.RecordBatch) -> tuple[pa.Array, pa.Array]:
-        text = Sequences.of(batch, self.column)
+        text = Ragged.of(batch, self.column)
         has_eos = text.ends_with(self.eos_id)
         has_bos = text.starts_with(self.bos_id) & (text.lengths > has_eos)
         lengths = text.lengths - has_bos - has_eos
@@ -88,7 +87,7 @@ class SpanCorruptKernel(Kernel):
     def _ended(self, values: np.ndarray, lengths: np.ndarray, nulls: np.ndarray | None) -> pa.Array:
         present = np.ones(len(lengths), bool) if nulls is None else ~nulls
         values = np.insert(values, np.cumsum(lengths)[present], self.eos_id)
-        return Sequences(values, offsets_of(lengths + present), nulls).to_arrow()
+        return Ragged(values, offsets_of(lengths + present), nulls).to_arrow()
 
 
 def _choose(sizes: np.ndarray, counts: np.ndarray, seeds: np.ndarray) -> np.ndarray:

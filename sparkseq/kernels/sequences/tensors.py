@@ -10,9 +10,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from sparkseq.arrays.lists import enumerate_items, lengths_of, list_array, numpy_type, row_of
-from sparkseq.arrays.ragged import offsets_of
+from sparkseq.arrays.integers import numpy_type
+from sparkseq.arrays.ragged import lengths_of, list_array, offsets_of, row_of
 from sparkseq.arrays.rows import RowError, with_columns, with_field
+from sparkseq.arrays.sequence_column import SequenceColumn
 from sparkseq.arrays.sizes import bounded_slices, value_bytes
 from sparkseq.errors import ConfigError
 from sparkseq.kernels.base import Kernel, Tally
@@ -37,13 +38,11 @@ class Tensor:
     column: str
     dtype: str | None = None
     shape: tuple[int, ...] | None = None
-    is_mask: bool = False
-    padded: str | None = None  # the side
-    length_column: str | None = None
+    mask_of: SequenceColumn | None = None
 
     def item_type(self, schema: pa.Schema) -> pa.DataType:
         whole = found = schema.field(self.column).type
-        if self.is_mask:
+        if self.mask_of:
             if not pa.types.is_list(whole) or pa.types.is_nested(whole.value_type):
                 raise ConfigError(f"'mask_of' needs a flat array, but column {self.column!r} is {whole}.")
             found = pa.int64()
@@ -64,8 +63,10 @@ class Tensor:
 
     def build(self, batch: pa.RecordBatch) -> pa.StructArray:
         items, offsets, sizes = self._flatten(batch)
-        if self.is_mask:
-            items = self._mask(batch, np.diff(offsets))
+        if self.mask_of:
+            is_real = np.zeros(len(items), np.int8)
+            is_real[self.mask_of.real(batch)] = 1
+            items = pa.array(is_real)
         items = self._cast(batch, items, offsets)
         shapes = self._shapes(batch, np.diff(offsets), sizes)
         shape_lists = list_array(pa.array(shapes.ravel()), np.arange(len(shapes) + 1) * shapes.shape[1])
@@ -89,12 +90,6 @@ class Tensor:
                 row = row_of(offsets, int(uneven.argmax()))
                 raise self._error("holds arrays of different lengths, so it has no shape.", batch, row)
             items, offsets = items.flatten(), offsets_of(lengths)[offsets]
-
-    def _mask(self, batch: pa.RecordBatch, stored: np.ndarray) -> pa.Array:
-        rows, places = enumerate_items(stored)
-        real = batch[self.length_column].to_numpy() if self.length_column else stored
-        is_real = places >= (stored - real)[rows] if self.padded == "left" else places < real[rows]
-        return pa.array(is_real.astype(np.int8))
 
     def _cast(self, batch: pa.RecordBatch, items: pa.Array, offsets: np.ndarray) -> pa.Array:
         kind = self.item_type(batch.schema)

@@ -9,9 +9,11 @@ from typing import ClassVar
 import numpy as np
 import pyarrow as pa
 
-from sparkseq.arrays.lists import Sequences, enumerate_items, lengths_of
-from sparkseq.arrays.rows import RowError
+from sparkseq.arrays.ragged import enumerate_items
+from sparkseq.arrays.rows import RowError, with_columns
+from sparkseq.arrays.sequence_column import SequenceColumn
 from sparkseq.arrays.sizes import bounded, row_bytes
+from sparkseq.arrays.token_rows import TokenRows
 from sparkseq.columns import BRANCH
 from sparkseq.kernels.base import Kernel, Tally, in_splits
 from sparkseq.kernels.sequences.branches import extend_branches
@@ -21,7 +23,7 @@ from sparkseq.kernels.sequences.branches import extend_branches
 class WindowKernel(Kernel):
     regroups: ClassVar[bool] = True
 
-    columns: tuple[str, ...]  # cut at the same places
+    columns: tuple[SequenceColumn, ...]  # cut at the same places
     size: int
     stride: int
     drop_short_in: tuple[str, ...] = ()  # splits
@@ -33,22 +35,22 @@ class WindowKernel(Kernel):
 
     def _lengths(self, batch: pa.RecordBatch) -> np.ndarray:
         first, *others = self.columns
-        lengths = lengths_of(batch[first])
+        lengths = first.lengths(batch)
         for column in others:
-            found = lengths_of(batch[column])
+            found = column.lengths(batch)
             if (found != lengths).any():
                 row = int((found != lengths).argmax())
                 raise RowError(
-                    f"column {first!r} has {lengths[row]:,} tokens but {column!r} has {found[row]:,}, "
-                    "so they cannot be cut at the same places. Name only one of them in 'columns'.",
+                    f"column {first.name!r} has {lengths[row]:,} tokens but {column.name!r} has "
+                    f"{found[row]:,}, so they cannot be cut at the same places. Name only one in 'columns'.",
                     batch,
                     row,
                 )
         return lengths
 
     def _cut(self, batch: pa.RecordBatch, tally: Tally) -> Iterator[pa.RecordBatch]:
-        tokens = {column: Sequences.of(batch, column) for column in self.columns}
-        lengths = tokens[self.columns[0]].lengths
+        tokens = [TokenRows.of(column, batch) for column in self.columns]
+        lengths = tokens[0].ids.lengths
         later, tails = np.divmod(np.maximum(lengths - self.size, 0), self.stride)
         only_full = in_splits(batch, self.drop_short_in)
         sources, numbers = enumerate_items(1 + later + ((tails > 0) & ~only_full))
@@ -57,13 +59,12 @@ class WindowKernel(Kernel):
 
         starts = numbers * self.stride
         kept = np.minimum(lengths[sources] - starts, self.size)
-        token_bytes = sum(sequences.values.itemsize for sequences in tokens.values())
-        for part in bounded(row_bytes(batch, without=tokens)[sources] + kept * token_bytes):
+        token_bytes = sum(each.ids.values.itemsize for each in tokens)
+        cut = {name for column in self.columns for name in (column.name, *column.per_token)}
+        for part in bounded(row_bytes(batch, without=cut)[sources] + kept * token_bytes):
             rows = sources[part]
-            columns = {name: batch[name].take(rows) for name in batch.schema.names if name not in tokens}
+            columns = {name: batch[name].take(rows) for name in batch.schema.names if name not in cut}
             columns[BRANCH] = extend_branches(columns[BRANCH], numbers[part])
-            for name, sequences in tokens.items():
-                columns[name] = sequences.parts(rows, starts[part], kept[part]).to_arrow()
-            yield pa.RecordBatch.from_arrays(
-                [columns[name] for name in batch.schema.names], schema=batch.schema
-            )
+            for each in tokens:
+                columns |= each.parts(rows, starts[part], kept[part]).to_arrow()
+            yield with_columns(batch, batch.schema, columns)

@@ -3,7 +3,8 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
-from sparkseq.columns import SPLIT, stem
+from sparkseq.arrays.sequence_column import SequenceColumn
+from sparkseq.columns import SPLIT
 from sparkseq.engine.execute.frame import Frame
 from sparkseq.engine.step import Step
 from sparkseq.errors import ConfigError
@@ -45,9 +46,10 @@ class Select(BuiltinOp):
         named = {name: name for name in self.columns} if isinstance(self.columns, tuple) else self.columns
         sources = dict(named)
         for new, old in named.items():
-            for suffix in ("_length", "_segment_lengths") if old in schema.tokens else ():
-                if stem(old) + suffix in schema.columns:
-                    sources.setdefault(stem(new) + suffix, stem(old) + suffix)
+            ours, theirs = SequenceColumn(new), SequenceColumn(old)
+            for name, source in zip(ours.family, theirs.family, strict=True):
+                if old in schema.tokens and source in schema.columns and source != theirs.windows_column:
+                    sources.setdefault(name, source)
         if SPLIT in schema.columns:
             sources.setdefault(SPLIT, SPLIT)
         return sources

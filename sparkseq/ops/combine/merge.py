@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import ClassVar, Literal
 
+from sparkseq.arrays.sequence_column import SequenceColumn
 from sparkseq.columns import BRANCH, ORIGIN, PARTNER, POSITION, SPLIT, stem
 from sparkseq.engine.execute import staging
 from sparkseq.engine.execute.frame import Frame, union
@@ -18,7 +19,7 @@ from sparkseq.plan.options import at_least, option
 from sparkseq.plan.schema import SIDES, Kind, Schema, combine, stack
 
 # The columns that belong to a text column, and take the side's name with it.
-_FAMILY = ("", "_ids", "_pieces", "_windows", "_length")
+_FAMILY = ("", "_ids", "_pieces", *SequenceColumn("").family)
 
 
 @dataclass(frozen=True, kw_only=True)

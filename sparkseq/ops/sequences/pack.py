@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import ClassVar, Literal
 
-from sparkseq.columns import SPLIT, segments_column
+from sparkseq.columns import SPLIT
 from sparkseq.engine.execute.frame import Frame
 from sparkseq.engine.step import Step
 from sparkseq.errors import ConfigError
@@ -72,15 +72,13 @@ class Pack(BuiltinOp):
                 is_nested = kind in (Kind.TEXT, Kind.INTEGERS)
                 schema = schema.with_column(name, Kind.OTHER if is_nested else Kind.UNKNOWN)
         for column, length in lengths.items():
-            schema = sequences.with_new_column(schema, segments_column(column), Kind.INTEGERS)
-            schema = sequences.with_tokens(schema, column, packed_length=length)
+            schema = sequences.with_new_column(schema, schema.sequence(column).segments_column, Kind.INTEGERS)
+            schema = schema.with_sequence(schema.sequence(column), packed_length=length)
         return schema
 
     def compile(self, step: Step, frame: Frame) -> Frame:
         lengths = self._lengths(frame.schema)
-        for column, length in lengths.items():
-            step.limit(column, length)
-        cuts = {column: sequences.cut_of(frame, column, length) for column, length in lengths.items()}
+        cuts = sequences.cuts_of(step, frame, lengths)
         return step.kernel(frame, PackKernel(cuts, self.strategy, self._overflow(lengths)))
 
     def physical_steps(self) -> tuple[str, ...]:

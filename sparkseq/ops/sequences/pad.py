@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import ClassVar
 
-from sparkseq.columns import stem
+from sparkseq.arrays.sequence_column import SequenceColumn
 from sparkseq.engine.execute.frame import Frame
 from sparkseq.engine.step import Step
 from sparkseq.errors import ConfigError
@@ -41,15 +41,16 @@ class Pad(BuiltinOp):
         sequences.refuse_packed(schema, settings)
         sequences.refuse_padded(schema, settings)
         for column, (_, side, _) in settings.items():
-            schema = sequences.with_new_column(schema, f"{stem(column)}_length", Kind.OTHER)
-            schema = sequences.with_tokens(schema, column, padded=side)
+            schema = sequences.with_new_column(schema, schema.sequence(column).length_column, Kind.OTHER)
+            schema = schema.with_sequence(schema.sequence(column), padded=side)
         return schema
 
     def compile(self, step: Step, frame: Frame) -> Frame:
         paddings = {}
-        for column, (length, side, value) in self._settings(frame.schema).items():
+        for name, (length, side, value) in self._settings(frame.schema).items():
+            column = frame.schema.sequence(name)
             paddings[column] = Padding(length, side, _pad_id(frame, column) if value is None else value)
-            step.limit(column, length)
+            step.limit(name, length)
         return step.kernel(frame, PadKernel(paddings))
 
     def _settings(self, schema: Schema) -> dict[str, tuple[int, str, int | None]]:
@@ -60,12 +61,13 @@ class Pad(BuiltinOp):
         return {column: (lengths[column], sides[column], values[column]) for column in columns}
 
 
-def _pad_id(frame: Frame, column: str) -> int:
+def _pad_id(frame: Frame, column: SequenceColumn) -> int:
     vocab = sequences.vocab_of(frame, column)
     if vocab is None:
         return 0
     if vocab.pad_id is None:
         raise ConfigError(
-            f"the vocabulary of {column!r} has no pad id. Give this step a 'value', or tokenize a 'pad_id'."
+            f"the vocabulary of {column.name!r} has no pad id. Give this step a 'value', or tokenize a "
+            "'pad_id'."
         )
     return vocab.pad_id

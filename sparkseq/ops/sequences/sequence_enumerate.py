@@ -1,10 +1,11 @@
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import ClassVar
 
-from sparkseq.arrays.lists import check_fits
-from sparkseq.columns import segments_column, stem
+from sparkseq.arrays.integers import check_fits
+from sparkseq.arrays.ragged import MOST_ITEMS
+from sparkseq.arrays.sequence_column import SequenceColumn
 from sparkseq.engine.execute.frame import Frame
 from sparkseq.engine.step import Step
 from sparkseq.kernels.sequences.enumerate import EnumerateKernel
@@ -35,21 +36,19 @@ class SequenceEnumerate(BuiltinOp):
 
     def check(self, schema: Schema) -> Schema:
         columns = self._columns(schema)
-        sequences.refuse_padded(schema, columns)
-        schema.require(filter(None, columns.values()), Kind.INTEGERS)
+        sequences.refuse_padded(schema, [column.name for column in columns])
         for column in columns:
-            schema = sequences.with_new_column(schema, f"{stem(column)}_windows", Kind.OTHER)
-            schema = sequences.with_tokens(schema, column)
+            schema.require([column.segments_column] * column.packed, Kind.INTEGERS)
+            schema = sequences.with_new_column(schema, column.windows_column, Kind.OTHER)
+            schema = schema.with_sequence(schema.sequence(column.name))
         return schema
 
     def compile(self, step: Step, frame: Frame) -> Frame:
         return step.kernel(frame, EnumerateKernel(self._columns(frame.schema), self.win_size, self.pad_value))
 
-    def _columns(self, schema: Schema) -> dict[str, str | None]:
-        """Each column, with that of its segment lengths if it is packed."""
-        columns = {}
-        for column in schema.sequence_columns(self.columns):
-            segments = segments_column(column)
-            is_packed = sequences.tokens_of(schema, column).packed_length or segments in schema.columns
-            columns[column] = segments if is_packed else None
-        return columns
+    def _columns(self, schema: Schema) -> tuple[SequenceColumn, ...]:
+        """A packed dataset that was read as plain Parquet has its segment lengths, but no known length."""
+        return tuple(
+            replace(column, packed_length=MOST_ITEMS) if column.segments_column in schema.columns else column
+            for column in map(schema.sequence, schema.sequence_columns(self.columns))
+        )

@@ -3,7 +3,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import ClassVar
 
-from sparkseq.columns import segments_column
+from sparkseq.arrays.sequence_column import SequenceColumn
 from sparkseq.engine.execute.frame import Frame
 from sparkseq.engine.step import Step
 from sparkseq.errors import ConfigError
@@ -11,7 +11,7 @@ from sparkseq.kernels.sequences.span_corrupt import OUTPUTS, SpanCorruptKernel
 from sparkseq.ops.shared import sequences
 from sparkseq.plan.op import BuiltinOp
 from sparkseq.plan.options import at_least, option
-from sparkseq.plan.schema import Kind, Schema, Tokens
+from sparkseq.plan.schema import Kind, Schema
 
 _NEEDS_SENTINELS = (
     "the vocabulary has no sentinels to put in place of spans. Give train_vocab or tokenize extra_ids: 100."
@@ -41,18 +41,17 @@ class SpanCorrupt(BuiltinOp):
     def check(self, schema: Schema) -> Schema:
         if schema.open and schema.vocabs and not schema.sequence_columns(self.columns):
             return schema  # checked again once the data has shown its columns
-        column = self._column(schema)
-        tokens = schema.tokens[column]
+        tokens = self._column(schema)
+        column = tokens.name
         use = schema.vocabs[tokens.vocab or ""]
         if use.columns and not use.extra_ids:  # a vocabulary from outside may bring its own
             raise ConfigError(_NEEDS_SENTINELS)
         sequences.refuse_padded(schema, [column])
         sequences.refuse_windows(schema, [column])
-        schema = schema.without(column, *filter(None, [self._segments(schema)]))
+        schema = schema.without(column, *tokens.companions)
         for name, bos in zip(OUTPUTS, (tokens.bos, False), strict=True):
-            schema = sequences.with_new_column(
-                schema, name, Kind.INTEGERS, Tokens(tokens.vocab, bos, eos=True)
-            )
+            schema = sequences.with_new_column(schema, name, Kind.INTEGERS)
+            schema = schema.with_sequence(SequenceColumn(name, tokens.vocab, bos, eos=True))
         return schema
 
     def compile(self, step: Step, frame: Frame) -> Frame:
@@ -65,27 +64,23 @@ class SpanCorrupt(BuiltinOp):
                 "the vocabulary has no eos id to end the targets with. Give tokenize an 'eos_id'."
             )
         kernel = SpanCorruptKernel(
-            column,
+            column.name,
             sentinels=tuple(map(vocab._sentinel, range(vocab.extra_ids))),
             eos_id=vocab.eos_id,
-            bos_id=vocab.bos_id if frame.schema.tokens[column].bos else None,
+            bos_id=vocab.bos_id if column.bos else None,
             density=self.density,
             mean_span=self.mean_span,
             seed=self.seed,
-            segments=self._segments(frame.schema),
+            companions=tuple(column.companions),
         )
         return step.kernel(frame, kernel)
 
-    def _column(self, schema: Schema) -> str:
+    def _column(self, schema: Schema) -> SequenceColumn:
         columns = schema.sequence_columns(self.columns)
         if len(columns) > 1:
             raise ConfigError(f"this takes one column, but has {', '.join(columns)}. Name one in 'columns'.")
-        if not columns or sequences.tokens_of(schema, columns[0]).vocab is None:
+        if not columns or schema.sequence(columns[0]).vocab is None:
             raise ConfigError("the sentinels come from a vocabulary, so the column must come from tokenize")
         if sum(bool(tokens.packed_length) for tokens in schema.tokens.values()) > 1:
             raise ConfigError("the rows are packed pairs, which this would tear apart. Move it before pack.")
-        return columns[0]
-
-    def _segments(self, schema: Schema) -> str | None:
-        column = self._column(schema)
-        return segments_column(column) if schema.tokens[column].packed_length else None
+        return schema.tokens[columns[0]]

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, ClassVar, Literal
 
-from sparkseq.columns import SPLIT, segments_column, stem
+from sparkseq.columns import SPLIT
 from sparkseq.engine.execute.frame import Frame
 from sparkseq.engine.step import Step
 from sparkseq.errors import ConfigError
@@ -33,16 +33,14 @@ class _Input(Options):
             (column,) = schema.require([self.column or ""])
             return Tensor(column, self.dtype, self.shape)
         (column,) = schema.require([self.mask_of], Kind.INTEGERS)
-        tokens = sequences.tokens_of(schema, column)
+        tokens = schema.sequence(column)
         if tokens.packed_length:
             raise ConfigError(
                 f"column {column!r} is packed, and a mask would let its examples attend to each other. "
-                f"Leave pack out, or give the model '{segments_column(column)}'."
+                f"Leave pack out, or give the model '{tokens.segments_column}'."
             )
-        (lengths,) = schema.require([f"{stem(column)}_length"]) if tokens.padded else (None,)
-        return Tensor(
-            column, self.dtype, self.shape, is_mask=True, padded=tokens.padded, length_column=lengths
-        )
+        schema.require(tokens.companions)
+        return Tensor(column, self.dtype, self.shape, mask_of=tokens)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -70,7 +68,7 @@ class Tensors(BuiltinOp):
 
     def check(self, schema: Schema) -> Schema:
         for name, tensor in self._tensors(schema).items():
-            if name == tensor.column and name != SPLIT and not tensor.is_mask:
+            if name == tensor.column and name != SPLIT and not tensor.mask_of:
                 schema = schema.with_column(name, Kind.OTHER)
             else:
                 schema = sequences.with_new_column(schema, name, Kind.OTHER)

@@ -54,23 +54,20 @@ class Truncate(BuiltinOp):
                 "Name two in 'columns', or use 'length'."
             )
         self._trimmed(columns)
+        sequences.for_each("side", self.side, columns, default="right")
         sequences.refuse_cutting(schema, columns)
         for column in columns:
-            schema = sequences.with_tokens(schema, column)
+            schema = schema.with_sequence(schema.sequence(column))
         return schema
 
     def compile(self, step: Step, frame: Frame) -> Frame:
-        cuts = {}
-        for column, (length, side) in self._limits(frame.schema).items():
-            cuts[column] = sequences.cut_of(frame, column, length, side)
-            step.limit(column, length)
-        return step.kernel(frame, TruncateKernel(cuts, self.total, self._trimmed(tuple(cuts))))
+        lengths = self._limits(frame.schema)
+        cuts = sequences.cuts_of(step, frame, lengths, self.side)
+        return step.kernel(frame, TruncateKernel(cuts, self.total, self._trimmed(tuple(lengths))))
 
-    def _limits(self, schema: Schema) -> dict[str, tuple[int, str]]:
+    def _limits(self, schema: Schema) -> dict[str, int]:
         columns = sequences.chosen_columns(schema, self.columns, self.length)
-        lengths = sequences.for_each("length", self.length or self.total, columns)
-        sides = sequences.for_each("side", self.side, columns, default="right")
-        return {column: (lengths[column], sides[column]) for column in columns}
+        return sequences.for_each("length", self.length or self.total, columns)
 
     def _trimmed(self, columns: tuple[str, ...]) -> str | None:
         if self.trim is None or len(columns) != 2:

@@ -54,12 +54,12 @@ class Window(BuiltinOp):
         sequences.refuse_cutting(schema, columns)
         schema.droppable_splits(self.splits)
         for column in columns:
-            schema = sequences.with_tokens(schema, column)
+            schema = schema.with_sequence(schema.sequence(column))
         return schema
 
     def compile(self, step: Step, frame: Frame) -> Frame:
-        columns = frame.schema.sequence_columns(self.columns)
+        columns = tuple(map(frame.schema.sequence, frame.schema.sequence_columns(self.columns)))
         for column in columns:
-            step.limit(column, self.size)
+            step.limit(column.name, self.size)
         drop_short_in = self.splits if self.drop_short else ()
         return step.kernel(frame, WindowKernel(columns, self.size, self.stride or self.size, drop_short_in))

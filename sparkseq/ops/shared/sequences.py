@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import replace
 from typing import Any, Literal, TypeAlias
 
-from sparkseq.arrays.lists import MOST_ITEMS
-from sparkseq.columns import segments_column, stem
+from sparkseq.arrays.ragged import MOST_ITEMS
+from sparkseq.arrays.sequence_column import SequenceColumn
+from sparkseq.columns import stem
 from sparkseq.engine.execute.frame import Frame
+from sparkseq.engine.step import Step
 from sparkseq.errors import ConfigError, suggest
 from sparkseq.kernels.sequences.truncate import Cut
 from sparkseq.plan.options import at_least
-from sparkseq.plan.schema import Kind, Schema, Tokens
+from sparkseq.plan.schema import Kind, Schema
 from sparkseq.vocab import Vocab
 
 Lengths: TypeAlias = int | Mapping[str, int]
@@ -65,26 +66,18 @@ def for_each(option: str, value: Any, columns: Sequence[str], **fallback: Any) -
     return {column: given.get(column, fallback.get("default")) for column in columns}
 
 
-def tokens_of(schema: Schema, column: str) -> Tokens:
-    return schema.tokens.get(column, Tokens())
-
-
-def with_tokens(schema: Schema, column: str, **changes: Any) -> Schema:
-    return schema.with_column(column, Kind.INTEGERS, replace(tokens_of(schema, column), **changes))
-
-
-def with_new_column(schema: Schema, name: str, kind: Kind, tokens: Tokens | None = None) -> Schema:
+def with_new_column(schema: Schema, name: str, kind: Kind) -> Schema:
     if name in schema.columns:
         raise ConfigError(
             f"this adds the column {name!r}, which is there already. Rename that one with select."
         )
-    return schema.with_column(name, kind, tokens)
+    return schema.with_column(name, kind)
 
 
 def refuse_packed(schema: Schema, columns: Iterable[str]) -> None:
     """Also for a packed dataset that was read as plain Parquet."""
     is_packed = any(tokens.packed_length for tokens in schema.tokens.values())
-    if is_packed or any(segments_column(column) in schema.columns for column in columns):
+    if is_packed or any(schema.sequence(column).segments_column in schema.columns for column in columns):
         raise ConfigError(
             "the rows are packed, and their segment lengths would no longer be true. Move this step before "
             "pack, or leave it out: the reader pads packed rows itself."
@@ -93,7 +86,7 @@ def refuse_packed(schema: Schema, columns: Iterable[str]) -> None:
 
 def refuse_padded(schema: Schema, columns: Iterable[str]) -> None:
     for column in columns:
-        if tokens_of(schema, column).padded:
+        if schema.sequence(column).padded:
             raise ConfigError(
                 f"column {column!r} is padded, and this step would take the padding for tokens. "
                 "Move this step before pad, or leave pad out."
@@ -102,7 +95,7 @@ def refuse_padded(schema: Schema, columns: Iterable[str]) -> None:
 
 def refuse_windows(schema: Schema, columns: Iterable[str]) -> None:
     for column in columns:
-        if (windows := f"{stem(column)}_windows") in schema.columns:
+        if (windows := schema.sequence(column).windows_column) in schema.columns:
             raise ConfigError(
                 f"this step changes {column!r}, so {windows!r} would no longer match it. "
                 "Move sequence_enumerate after this step."
@@ -116,13 +109,19 @@ def refuse_cutting(schema: Schema, columns: Sequence[str]) -> None:
     refuse_windows(schema, columns)
 
 
-def vocab_of(frame: Frame, column: str) -> Vocab | None:
-    name = tokens_of(frame.schema, column).vocab
-    return None if name is None else frame.vocabs[name]
+def vocab_of(frame: Frame, column: SequenceColumn) -> Vocab | None:
+    return None if column.vocab is None else frame.vocabs[column.vocab]
 
 
-def cut_of(frame: Frame, column: str, length: int, side: str = "right") -> Cut:
-    tokens, vocab = tokens_of(frame.schema, column), vocab_of(frame, column)
-    if vocab is None:
-        return Cut(length, side)
-    return Cut(length, side, vocab.bos_id if tokens.bos else None, vocab.eos_id if tokens.eos else None)
+def cuts_of(
+    step: Step, frame: Frame, lengths: Mapping[str, int], side: Sides = "right"
+) -> dict[SequenceColumn, Cut]:
+    cuts = {}
+    for name, end in for_each("side", side, list(lengths), default="right").items():
+        column = frame.schema.sequence(name)
+        vocab = vocab_of(frame, column)
+        bos = vocab.bos_id if vocab and column.bos else None
+        eos = vocab.eos_id if vocab and column.eos else None
+        cuts[column] = Cut(lengths[name], end, bos, eos)
+        step.limit(name, lengths[name])
+    return cuts

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Literal
 
+from sparkseq.arrays.sequence_column import SequenceColumn
 from sparkseq.engine.execute.frame import Frame
 from sparkseq.engine.execute.run import Run
 from sparkseq.engine.step import Step
@@ -14,7 +15,7 @@ from sparkseq.ops.tokens._vocabs import Source
 from sparkseq.plan.node import name_object
 from sparkseq.plan.op import BuiltinOp
 from sparkseq.plan.options import at_least, option
-from sparkseq.plan.schema import Kind, Schema, Tokens, VocabUse
+from sparkseq.plan.schema import Kind, Schema, VocabUse
 
 _CHANGED = " with "  # in a maker, before the options that change the vocabulary
 
@@ -60,8 +61,8 @@ class Tokenize(BuiltinOp):
         result = replace(schema, vocabs=uses)
         for column, name in names.items():
             if self.output == "ids":
-                tokens = Tokens(vocab=name, bos=self.add_bos, eos=self.add_eos)
-                result = result.with_column(f"{column}_ids", Kind.INTEGERS, tokens)
+                tokens = SequenceColumn(f"{column}_ids", name, bos=self.add_bos, eos=self.add_eos)
+                result = result.with_sequence(tokens)
             else:
                 result = result.with_column(f"{column}_pieces", Kind.OTHER)
         return result if self.keep_text else result.without(*names)

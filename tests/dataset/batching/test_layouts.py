@@ -236,7 +236,7 @@ def test_text_nulls_and_tensors_ride_along(tmp_path):
 
 def test_a_null_sequence_is_empty_and_a_null_token_is_an_error(first):
     assert first(table(text_ids=[None, [5]])) == {"text_ids": [[0], [5]], "text_mask": [[0], [1]]}
-    with pytest.raises(ss.DataError, match="null inside a sequence"):
+    with pytest.raises(ss.DataError, match="null at index"):
         first(table(text_ids=[[5, None]]))
 
 

@@ -6,9 +6,11 @@ import numpy as np
 import pyarrow as pa
 from hypothesis import strategies as st
 
+from sparkseq.arrays.sequence_column import SequenceColumn
 from sparkseq.columns import BRANCH, ORIGIN, POSITION
 from sparkseq.kernels.base import Tally
 
+A, B = SequenceColumn("a_ids"), SequenceColumn("b_ids")
 INTEGER_TYPES = [pa.int8(), pa.int16(), pa.int32(), pa.int64()]
 
 integer_types = st.sampled_from(INTEGER_TYPES)

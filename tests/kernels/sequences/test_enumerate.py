@@ -9,9 +9,11 @@ from hypothesis import strategies as st
 
 import sparkseq as ss
 from sparkseq.arrays.rows import RowError
+from sparkseq.arrays.sequence_column import SequenceColumn
 from sparkseq.arrays.sizes import BATCH_BYTES
 from sparkseq.kernels.sequences.enumerate import EnumerateKernel, enumerate_lists
 from tests.kernels.sequences.running import (
+    A,
     awkward_lists,
     batch_of,
     batch_sizes,
@@ -81,7 +83,7 @@ def test_all_forms_agree_with_the_oracle(typed, size, data, batch_size):
     lists = enumerate_lists(awkward_lists(sequences, kind), size, pad)
     assert (lists.to_pylist(), lists.type) == (expected, pa.list_(pa.list_(kind)))
 
-    rows, _ = run(EnumerateKernel({"a_ids": None}, size, pad), batch_of(kind, a_ids=sequences), batch_size)
+    rows, _ = run(EnumerateKernel((A,), size, pad), batch_of(kind, a_ids=sequences), batch_size)
     assert (values(rows, "a_ids"), values(rows, "a_windows")) == (sequences, expected)
 
     flat = np.array([token for tokens in sequences for token in tokens or []], str(kind))
@@ -131,21 +133,21 @@ def test_bad_columns():
     with pytest.raises(ss.ConfigError, match=r"array of integers, but is list<item: double>"):
         enumerate_lists(pa.array([[1.5]]), 2)
     with pytest.raises(ss.ConfigError, match="pad_value is 200, but int8"):
-        EnumerateKernel({"a_ids": None}, 2, 200).schema(batch_of(pa.int8(), a_ids=[[1]]).schema)
+        EnumerateKernel((A,), 2, 200).schema(batch_of(pa.int8(), a_ids=[[1]]).schema)
     with pytest.raises(ss.DataError, match="more than an Arrow array can"):
         enumerate_lists(pa.array([[1, 2, 3]]), 2**30)
     with pytest.raises(RowError, match="'a_ids' has a null at index 1") as raised:
-        run(EnumerateKernel({"a_ids": None}, 2, 0), batch_of(a_ids=[[1, 2], [], [3, None]]))
+        run(EnumerateKernel((A,), 2, 0), batch_of(a_ids=[[1, 2], [], [3, None]]))
     assert raised.value.example["order"] == [2, ""]
 
 
 def test_windows_of_a_packed_row_end_with_their_example():
     batch = batch_of(a_ids=[[1, 2, 3], [4]], a_segment_lengths=[[2, 0, 1], [1]])
-    rows, _ = run(EnumerateKernel({"a_ids": "a_segment_lengths"}, 2, 0), batch)
+    rows, _ = run(EnumerateKernel((SequenceColumn("a_ids", packed_length=9),), 2, 0), batch)
     assert values(rows, "a_windows") == [[[1, 2], [2, 0], [3, 0]], [[4, 0]]]
 
 
 def test_wide_windows_come_in_bounded_batches():
-    batches, _ = run_batches(EnumerateKernel({"a_ids": None}, 100, 0), batch_of(a_ids=[[1] * 100] * 500))
+    batches, _ = run_batches(EnumerateKernel((A,), 100, 0), batch_of(a_ids=[[1] * 100] * 500))
     assert len(batches) > 1
     assert max(batch["a_windows"].nbytes for batch in batches) <= BATCH_BYTES

@@ -13,6 +13,8 @@ from sparkseq.kernels.sequences import bins
 from sparkseq.kernels.sequences.pack import PackKernel
 from sparkseq.kernels.sequences.truncate import Cut
 from tests.kernels.sequences.running import (
+    A,
+    B,
     batch_of,
     batch_sizes,
     integer_types,
@@ -30,7 +32,7 @@ splits = st.sampled_from(["train", "test"])
 
 
 def one_column(length, strategy="best_fit", overflow="chunk", **options):
-    return PackKernel({"a_ids": Cut(length)}, strategy, overflow, **options)
+    return PackKernel({A: Cut(length)}, strategy, overflow, **options)
 
 
 def skewed_lengths(seed, count, mean):
@@ -43,7 +45,10 @@ def test_pairs_unpack_to_the_examples_that_were_kept(data, kind, limits, split, 
     first = data.draw(sequences_of(kind, max_size=20))
     second = data.draw(sequences_of(kind, min_size=len(first), max_size=len(first)))
     batch = batch_of(kind, a_ids=first, b_ids=second, split=split)
-    cuts = {"a_ids": Cut(limits[0], eos_id=1), "b_ids": Cut(limits[1], eos_id=1)}
+    cuts = {
+        A: Cut(limits[0], eos_id=1),
+        B: Cut(limits[1], eos_id=1),
+    }
     kernel = PackKernel(cuts, overflow="truncate" if cut else "drop", pool_bytes=pool_bytes)
     rows, tally = run(kernel, batch, batch_size)
     assert rows == run(kernel, batch)[0]
@@ -141,7 +146,7 @@ def test_other_columns_become_lists():
 
 @pytest.mark.parametrize("split", ["train", "test"])
 def test_overflow_fail_names_the_row(split):
-    kernel = PackKernel({"a_ids": Cut(4), "b_ids": Cut(2)}, overflow="fail")
+    kernel = PackKernel({A: Cut(4), B: Cut(2)}, overflow="fail")
     with pytest.raises(RowError, match="'b_ids' has 3 tokens, but rows are packed to 2") as raised:
         run(kernel, batch_of(a_ids=[[1], [1]], b_ids=[[1], [1, 2, 3]], split=split))
     assert raised.value.example["origins"] == {ORIGIN: 101}

@@ -8,9 +8,10 @@ from hypothesis import strategies as st
 
 import sparkseq as ss
 from sparkseq.arrays.rows import RowError
+from sparkseq.arrays.sequence_column import SequenceColumn
 from sparkseq.columns import ORIGIN
 from sparkseq.kernels.sequences.tensors import Tensor, TensorsKernel
-from tests.kernels.sequences.running import batch_of, batch_sizes, run, typed_sequences, values
+from tests.kernels.sequences.running import A, batch_of, batch_sizes, run, typed_sequences, values
 from tests.support import sequence_oracles as oracles
 
 
@@ -26,8 +27,8 @@ def test_ids_and_masks_agree_with_the_oracle(typed, side, batch_size):
     lengths = pa.array(map(len, sequences), pa.int32())
     inputs = {
         "ids": Tensor("a_ids", "int64", (1, -1)),
-        "ones": Tensor("a_ids", "bool", is_mask=True),
-        "mask": Tensor("b_ids", shape=(-1, 4), is_mask=True, padded=side, length_column="b_length"),
+        "ones": Tensor("a_ids", "bool", mask_of=A),
+        "mask": Tensor("b_ids", shape=(-1, 4), mask_of=SequenceColumn("b_ids", padded=side)),
     }
     batch = batch_of(kind, a_ids=sequences, b_ids=padded, b_length=lengths)
     rows, _ = run(TensorsKernel(inputs), batch, batch_size)
@@ -84,7 +85,7 @@ def test_a_value_that_is_no_such_tensor_names_its_row(tensor, good, bad, message
         (Tensor("a", "int64"), "7", "string values, which do not become int64"),
         (Tensor("a", "string"), [7], "do not become string"),
         (Tensor("a"), {"b": 1}, "a tensor holds bool, int8"),
-        (Tensor("a", is_mask=True), [[1]], "needs a flat array"),
+        (Tensor("a", mask_of=SequenceColumn("a")), [[1]], "needs a flat array"),
     ],
 )
 def test_a_column_of_the_wrong_type_is_refused_before_the_run(tensor, value, message):

@@ -3,7 +3,8 @@
 import pytest
 
 import sparkseq as ss
-from sparkseq.plan.schema import Kind, Tokens
+from sparkseq.arrays.sequence_column import SequenceColumn
+from sparkseq.plan.schema import Kind
 
 TEXT = ss.read_text("a.txt").train_vocab(vocab_size=500, extra_ids=10).tokenize()
 PAIRS = (
@@ -104,19 +105,23 @@ def test_bad_options_are_refused(build, message):
 def test_the_plan_knows_how_each_column_is_shaped():
     packed = schema_of(PAIRS.sequence_enumerate(win_size=2).pack(length={"encoder": 8, "decoder_ids": 4}))
     assert packed.tokens == {
-        "encoder_ids": Tokens("shared", eos=True, packed_length=8),
-        "decoder_ids": Tokens("shared", eos=True, packed_length=4),
+        "encoder_ids": SequenceColumn("encoder_ids", "shared", eos=True, packed_length=8),
+        "decoder_ids": SequenceColumn("decoder_ids", "shared", eos=True, packed_length=4),
     }
     assert packed.columns["decoder_segment_lengths"] is Kind.INTEGERS
 
     one_side = schema_of(PAIRS.pad(length={"encoder": 8}, side="left").truncate(length={"decoder": 4}))
     assert [tokens.padded for tokens in one_side.tokens.values()] == ["left", None]
 
-    assert schema_of(UNSEEN.window(size=4, columns="a").pad(length=4)).tokens == {"a": Tokens(padded="right")}
+    assert schema_of(UNSEEN.window(size=4, columns="a").pad(length=4)).tokens == {
+        "a": SequenceColumn("a", padded="right")
+    }
     assert list(schema_of(PAIRS.pack(length=8, columns="encoder_ids")).tokens) == ["encoder_ids"]
 
     corrupted = schema_of(TEXT.pack(length=64, strategy="concat").span_corrupt().truncate(length=32))
-    assert corrupted.tokens == dict.fromkeys(["encoder_ids", "decoder_ids"], Tokens("shared", eos=True))
+    assert corrupted.tokens == {
+        name: SequenceColumn(name, "shared", eos=True) for name in ("encoder_ids", "decoder_ids")
+    }
     assert list(corrupted.columns) == ["encoder_ids", "decoder_ids"]
 
 

@@ -66,7 +66,7 @@ class Runs:
         self._may_cut[np.delete(_pair_hashes(pieces.values), pieces.offsets[1:-1] - 1)] = False
 
     def cut(self, normal_forms: Ragged) -> CutText:
-        points, offsets = normal_forms
+        points, offsets = normal_forms.values, normal_forms.offsets
         is_start = np.empty(len(points) + 1, bool)
         for start in range(0, len(points), BLOCK):
             pairs = _pair_hashes(points[start : start + BLOCK + 1])

@@ -1,0 +1,110 @@
+"""What belongs to a sequence column. The plan, the kernels, the manifest and the reader all go by this."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, fields
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from sparkseq.arrays.ragged import lengths_of, ranges
+from sparkseq.columns import stem
+
+
+@dataclass(frozen=True)
+class SequenceColumn:
+    """A column of integer lists: how it was made and shaped, and the columns that go with it."""
+
+    name: str
+    vocab: str | None = None
+    bos: bool = False
+    eos: bool = False
+    packed_length: int | None = None
+    padded: str | None = None  # "right" or "left"
+    # Only in a stored dataset: the ids that its manifest counts.
+    unk_id: int | None = None
+    byte_ids: Sequence[int] = field(default=(0, 0), compare=False)
+
+    @property
+    def stem(self) -> str:
+        return stem(self.name)
+
+    @property
+    def segments_column(self) -> str:
+        """Where a packed column has the length of each example in a row."""
+        return f"{self.stem}_segment_lengths"
+
+    @property
+    def length_column(self) -> str:
+        """Where a padded column has its number of real tokens."""
+        return f"{self.stem}_length"
+
+    @property
+    def windows_column(self) -> str:
+        return f"{self.stem}_windows"
+
+    @property
+    def packed(self) -> bool:
+        return self.packed_length is not None
+
+    @property
+    def per_token(self) -> tuple[str, ...]:
+        """The companions with an item for each token, which are cut, joined and padded with the ids."""
+        return ()
+
+    @property
+    def companions(self) -> list[str]:
+        """The columns without which this one cannot be understood."""
+        return [self.segments_column] * self.packed + [self.length_column] * bool(self.padded)
+
+    @property
+    def family(self) -> tuple[str, ...]:
+        """Every name that a column made from this one can have."""
+        return self.segments_column, self.windows_column, self.length_column
+
+    def entry(self) -> dict[str, Any]:
+        """For the manifest."""
+        shape = {key: value for key in ("packed_length", "padded") if (value := getattr(self, key))}
+        ids = {"vocab": self.vocab, "unk_id": self.unk_id, "byte_ids": list(self.byte_ids)}
+        return {"bos": self.bos, "eos": self.eos, **shape, **(ids if self.vocab else {})}
+
+    def lengths(self, batch: pa.RecordBatch) -> np.ndarray:
+        """The number of real tokens in each row."""
+        if self.padded:
+            return batch[self.length_column].fill_null(0).to_numpy().astype(np.int64)
+        return lengths_of(batch[self.name])
+
+    def example_lengths(self, batch: pa.RecordBatch) -> np.ndarray:
+        """The length of each example: one for each row, or for each segment of packed rows."""
+        if self.packed:
+            return batch[self.segments_column].flatten().to_numpy().astype(np.int64)
+        return self.lengths(batch)
+
+    def real(self, batch: pa.RecordBatch) -> np.ndarray:
+        """The indices of the real tokens among the flat values."""
+        stored, true = lengths_of(batch[self.name]), self.lengths(batch)
+        return ranges(np.cumsum(stored) - (true if self.padded == "left" else stored), true)
+
+    def tokens(self, batch: pa.RecordBatch) -> pa.Array:
+        """All real tokens, end to end. Unlike TokenRows, this takes nulls among them."""
+        values = batch[self.name].flatten()
+        return values.take(self.real(batch)) if self.padded else values
+
+
+def sequence_columns(entries: Mapping[str, Mapping[str, Any]]) -> list[SequenceColumn]:
+    """Those among the `columns` of a manifest."""
+    facts = {fact.name for fact in fields(SequenceColumn)}
+    found = [
+        SequenceColumn(name, **{fact: entry[fact] for fact in facts & entry.keys()})
+        for name, entry in entries.items()
+        if entry.get("sequence")
+    ]
+    # Packing turns every other column into a list, which does not make it a sequence.
+    return [column for column in found if column.packed] or found
+
+
+def tokenized(columns: Iterable[SequenceColumn]) -> list[SequenceColumn]:
+    """Those that hold token ids. Without any, the other integer lists stand in for them."""
+    return [column for column in columns if column.vocab] or list(columns)

@@ -1,0 +1,83 @@
+"""The one place where a sequence column is cut, joined and padded, together with its companions."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from sparkseq.arrays.ragged import Ragged, list_array, offsets_of, ranges
+from sparkseq.arrays.sequence_column import SequenceColumn
+
+
+@dataclass(frozen=True)
+class TokenRows:
+    """The real tokens of one column in a batch, without stored padding."""
+
+    column: SequenceColumn
+    ids: Ragged
+    segments: Ragged | None = None  # of packed rows: the length of each example
+    per_token: Mapping[str, pa.Array] = field(default_factory=dict)  # flat, in step with `ids.values`
+
+    @classmethod
+    def of(cls, column: SequenceColumn, batch: pa.RecordBatch) -> TokenRows:
+        segments = Ragged.of(batch, column.segments_column) if column.packed else None
+        per_token = {name: batch[name].flatten() for name in column.per_token}
+        rows = cls(column, Ragged.of(batch, column.name), segments, per_token)
+        return rows.gather(column.real(batch), column.lengths(batch)) if column.padded else rows
+
+    @property
+    def example_lengths(self) -> np.ndarray:
+        return self.ids.lengths if self.segments is None else self.segments.values.astype(np.int64)
+
+    @cached_property
+    def positions(self) -> np.ndarray:
+        """Of each token within its example."""
+        lengths = self.example_lengths
+        return ranges(np.zeros_like(lengths), lengths)
+
+    @property
+    def segment_ids(self) -> np.ndarray:
+        """Of each token's example within its row, from 1."""
+        counts = np.ones_like(self.ids.lengths) if self.segments is None else self.segments.lengths
+        return np.repeat(ranges(np.ones_like(counts), counts), self.example_lengths)
+
+    def gather(self, places: np.ndarray, lengths: np.ndarray, rows: Any = ...) -> TokenRows:
+        """Rows of these lengths, from the tokens at these places. `rows` says which row each comes from."""
+        nulls = None if self.ids.nulls is None else self.ids.nulls[rows]
+        ids = Ragged(self.ids.values.take(places), offsets_of(lengths), nulls)
+        return TokenRows(self.column, ids, self.segments, self._beside(places))
+
+    def parts(self, rows: np.ndarray, starts: np.ndarray, lengths: np.ndarray) -> TokenRows:
+        """One row for each range of a row. Ranges may overlap."""
+        return self.gather(ranges(self.ids.offsets[rows] + starts, lengths), lengths, rows)
+
+    def packed(self, rows: np.ndarray, edges: np.ndarray) -> TokenRows:
+        """These rows, joined into one between each two edges."""
+        ids = self.ids.take(rows)
+        per_token = self._beside(ranges(self.ids.offsets[rows], ids.lengths)) if self.per_token else {}
+        segments = Ragged(ids.lengths.astype(np.int32), edges)
+        return TokenRows(self.column, Ragged(ids.values, ids.offsets[edges]), segments, per_token)
+
+    def padded(self, length: int, side: str, value: int) -> dict[str, pa.Array]:
+        """The columns to store, with every row but a null brought up to this length."""
+        lengths, nulls = self.ids.lengths, self.ids.nulls
+        offsets = offsets_of(np.full(len(lengths), length) * (True if nulls is None else ~nulls))
+        values = np.full(offsets[-1], value, self.ids.values.dtype)
+        values[ranges(offsets[1:] - lengths if side == "left" else offsets[:-1], lengths)] = self.ids.values
+        columns = replace(self, ids=Ragged(values, offsets, nulls)).to_arrow()
+        return {**columns, self.column.length_column: pa.array(lengths.astype(np.int32), mask=nulls)}
+
+    def to_arrow(self) -> dict[str, pa.Array]:
+        items = {self.column.name: pa.array(self.ids.values), **self.per_token}
+        columns = {name: list_array(flat, self.ids.offsets, self.ids.nulls) for name, flat in items.items()}
+        if self.segments is not None:
+            columns[self.column.segments_column] = self.segments.to_arrow()
+        return columns
+
+    def _beside(self, places: np.ndarray) -> dict[str, pa.Array]:
+        return {name: items.take(places) for name, items in self.per_token.items()}
