@@ -32,21 +32,13 @@ def _add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def _show(args: argparse.Namespace) -> None:
+    from sparkseq.engine.outputs.summary import counts_of
+
     with opened_dataset(args) as dataset:
         manifest = dataset.manifest
         split = args.split or next(iter([TRAIN] if TRAIN in dataset.splits else dataset.splits), None)
         rows = list(_decoded_rows(dataset, split, args.n)) if split else []
-    counts = {
-        "splits": {
-            name: {key: entry[key] for key in ("rows", "examples", "tokens")}
-            for name, entry in manifest["splits"].items()
-        },
-        "vocabs": {name: entry["size"] for name, entry in manifest.get("vocabs", {}).items()},
-        "ledger": [
-            {k: v for k, v in entry.items() if k != "examples"} for entry in manifest.get("ledger", [])
-        ],
-        "warnings": manifest.get("warnings", []),
-    }
+    counts = counts_of(manifest)
     if args.json:
         say_json({"path": args.dataset, **counts, "split": split, "rows": rows})
         return

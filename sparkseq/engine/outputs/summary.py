@@ -19,13 +19,18 @@ def summarize(root: Folder, manifest: dict[str, Any], written: bool) -> dict[str
 
 def outcome(manifest: dict[str, Any], written: bool) -> dict[str, Any]:
     """The part that a dataset and a table have in common."""
+    return {"status": "written" if written else "up to date", **counts_of(manifest)}
+
+
+def counts_of(manifest: dict[str, Any]) -> dict[str, Any]:
     return {
-        "status": "written" if written else "up to date",
         "splits": {
             name: {key: split[key] for key in ("rows", "examples", "tokens")}
             for name, split in manifest["splits"].items()
         },
         "vocabs": {name: vocab["size"] for name, vocab in manifest["vocabs"].items()},
-        "ledger": [{k: v for k, v in entry.items() if k != "examples"} for entry in manifest["ledger"]],
+        "ledger": [
+            {k: v for k, v in entry.items() if k != "examples"} for entry in manifest["ledger"]
+        ],
         "warnings": manifest["warnings"],
     }
