@@ -4,6 +4,8 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
+pytest_plugins = ["pytester", "tests.support.skips"]
+
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
 )
@@ -50,7 +52,7 @@ def as_on_serverless(request):
     if not request.config.getoption("--connect") or "spark" not in marks or "tunes_spark" in marks:
         yield
         return
-    from tests.deploy.serverless import serverless
+    from tests.support.serverless import serverless
 
     with serverless() as refused:
         yield

@@ -18,7 +18,7 @@ from pyarrow import fs
 
 import sparkseq as ss
 from tests.dataset.builder import as_lists, build, pairs, table, tensors
-from tests.dataset.servers import direct, free_ports, serving
+from tests.support.servers import direct, free_ports, serving
 
 pytestmark = pytest.mark.slow
 

@@ -8,8 +8,8 @@ import uuid
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
-from tests.dataset.servers import direct, free_ports
-from tests.deploy.processes import QUICK_JVM, SPARK_HOME, Process, spark_defaults, user_environment
+from tests.support.processes import QUICK_JVM, SPARK_HOME, Process, spark_defaults, user_environment
+from tests.support.servers import direct, free_ports
 
 
 class Cluster:

@@ -15,7 +15,7 @@ import sentencepiece
 
 import sparkseq as ss
 from tests.deploy.corpus import all_rows, example_pairs, write_pairs
-from tests.deploy.processes import JOBS, Process, spark_defaults, user_environment
+from tests.support.processes import JOBS, Process, spark_defaults, user_environment
 
 AIRFLOW = os.environ.get("SPARKSEQ_AIRFLOW")
 pytestmark = [

@@ -7,7 +7,7 @@ import pytest
 import sparkseq as ss
 from tests.deploy.cluster import spark_events, standalone_cluster
 from tests.deploy.corpus import all_rows, joined_pairs, write_pairs
-from tests.deploy.processes import JOBS
+from tests.support.processes import JOBS
 
 pytestmark = pytest.mark.slow
 

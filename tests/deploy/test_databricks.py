@@ -15,10 +15,10 @@ import yaml
 
 import sparkseq as ss
 from tests.deploy import workspace
-from tests.deploy.connect import connect_server
 from tests.deploy.corpus import all_rows, example_pairs, write_pairs
-from tests.deploy.processes import JOBS, PATIENCE
-from tests.deploy.serverless import Refused
+from tests.support.connect import connect_server
+from tests.support.processes import JOBS, PATIENCE
+from tests.support.serverless import Refused
 
 pytestmark = pytest.mark.slow
 

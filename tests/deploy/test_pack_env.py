@@ -15,7 +15,7 @@ import sparkseq as ss
 from sparkseq.cli import main
 from sparkseq.engine.spark.session import jvm_of
 from tests.conftest import ROOT
-from tests.deploy.processes import SPARK_HOME
+from tests.support.processes import SPARK_HOME
 
 pytestmark = pytest.mark.slow
 

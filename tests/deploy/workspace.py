@@ -12,7 +12,7 @@ from types import SimpleNamespace
 from unittest import mock
 
 from tests.conftest import ROOT
-from tests.deploy.serverless import serverless
+from tests.support.serverless import serverless
 
 NOTEBOOK = ROOT / "jobs/databricks/notebook.py"
 

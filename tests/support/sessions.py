@@ -6,7 +6,7 @@ import warnings
 
 from pyspark.sql import SparkSession
 
-from tests.deploy.processes import QUICK_JVM
+from tests.support.processes import QUICK_JVM
 
 
 def start_session(folder, *, connect):

@@ -16,9 +16,9 @@ import sparkseq as ss
 from sparkseq.engine.execute import run
 from sparkseq.engine.outputs.cleanup import gc
 from tests.conftest import ROOT
-from tests.deploy.connect import connect_server
-from tests.deploy.processes import Process, user_environment
+from tests.support.connect import connect_server
 from tests.support.pipelines import contents
+from tests.support.processes import Process, user_environment
 
 pytestmark = pytest.mark.slow
 

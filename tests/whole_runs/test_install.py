@@ -10,7 +10,7 @@ import venv
 import pytest
 
 from tests.conftest import FULL, ROOT
-from tests.deploy.processes import user_environment
+from tests.support.processes import user_environment
 
 pytestmark = pytest.mark.slow
 

@@ -11,8 +11,8 @@ import sentencepiece
 
 import sparkseq as ss
 from tests.conftest import FULL, ROOT
-from tests.deploy.processes import JOBS, SPARK_HOME, Process, user_environment
 from tests.support.pipelines import assert_balances, contents, step_of, write_lines
+from tests.support.processes import JOBS, SPARK_HOME, Process, user_environment
 
 pytestmark = pytest.mark.slow
 CONFIG = ROOT / "conf/translate.yaml"

@@ -13,8 +13,8 @@ import sparkseq as ss
 from sparkseq.cli import main
 from sparkseq.plan.node import Node
 from tests.conftest import ROOT
-from tests.deploy.processes import user_environment
 from tests.support.pipelines import source
+from tests.support.processes import user_environment
 
 
 def blocks(page, language):

@@ -6,8 +6,8 @@ from contextlib import contextmanager
 
 import pytest
 
-from tests.dataset.servers import free_ports
-from tests.deploy.processes import SPARK_HOME, Process, spark_defaults, user_environment
+from tests.support.processes import SPARK_HOME, Process, spark_defaults, user_environment
+from tests.support.servers import free_ports
 
 
 @contextmanager

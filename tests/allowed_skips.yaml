@@ -1,0 +1,18 @@
+# The only skips that CI accepts. `tests` and `reason` are shell patterns for the test's id and for the
+# reason that it gives. `lanes` are those of .ci/run; an entry without them holds in all.
+
+# The corpora are not part of the repository, so a plain clone has none.
+- {tests: "*", reason: "no real corpora in *"}
+
+# These depend on how the machine was set up.
+- {tests: "tests/cli/test_whole_runs.py::test_without_java*", reason: "this environment has a Java of its own"}
+- {tests: "tests/deploy/test_databricks.py::*sandboxed*", reason: "unshare cannot make a mount namespace here"}
+- {tests: "tests/whole_runs/test_crashes.py::*", reason: "mounting a small file system needs root"}
+
+# The quick lane runs these on classic Spark.
+- {lanes: [connect], tests: "tests/storage/*", reason: "a Spark Connect client has no Hadoop"}
+
+# The oldest stack has no training libraries. The quick lane runs these.
+- {lanes: [oldest], tests: "tests/dataset/*", reason: "could not import 'torch'*"}
+- {lanes: [oldest], tests: "tests/dataset/*", reason: "could not import 'datasets'*"}
+- {lanes: [oldest], tests: "tests/formats/test_parquet.py::*", reason: "pyarrow checks pages from version 15"}
