@@ -26,9 +26,10 @@ import sentencepiece
 
 from sparkseq.arrays.ragged import Ragged, spans, text_buffers
 from sparkseq.vocab import Vocab
-from sparkseq.vocab import vocab as vocab_module
+from sparkseq.vocab import tokenizer as vocab_module
 from sparkseq.vocab.spm.codec import SentencePieceCodec
 from sparkseq.vocab.training.trainer import Trainer
+from sparkseq.vocab.vocab import as_tokenizer
 
 KYOTO_EN, KYOTO_JA, SOTU = "kyoto/kyoto.en", "kyoto/kyoto.ja", "mono/sotu.en"
 TARGETS = {
@@ -69,7 +70,7 @@ def run_once(model: Path, lines: list[str], batches: list[pa.Array]) -> dict[str
 
     vocab_module._codecs.clear()
     vocab = Vocab.load(model)
-    codec = vocab._codec
+    codec = as_tokenizer(vocab).codec
     assert isinstance(codec, SentencePieceCodec)
     setup, _ = timed(lambda: codec.fast)
     kernel, parts = timed(lambda: [vocab.encode(batch) for batch in batches])

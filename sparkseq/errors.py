@@ -4,8 +4,12 @@ from __future__ import annotations
 
 import difflib
 import importlib
+import re
 from collections.abc import Iterable
 from types import ModuleType
+
+_CAUSE = re.compile(r"^\s*(?:Caused by: |: )?((?:[\w$]+\.)*\w*(?:Error|Exception)): (\S.*)", re.MULTILINE)
+_REASON_CHARS = 600
 
 
 class SparkseqError(Exception):
@@ -32,6 +36,17 @@ def suggest(word: object, known: Iterable[str]) -> str:
     if close:
         return f"Did you mean {by_lower[close[0]]!r}?"
     return f"Choose from: {', '.join(names)}." if names else "There are none to choose from."
+
+
+def short_reason(error: BaseException) -> str:
+    """The innermost cause that a Java or Python stack trace names."""
+    text = str(error)
+    causes = _CAUSE.findall(text)
+    from_python = [cause for cause in causes if "." not in cause[0] or cause[0].startswith("pyarrow")]
+    if causes and not text.lstrip().startswith("["):
+        kind, message = (from_python or causes)[-1]
+        return f"{kind.rpartition('.')[2]}: {message}"[:_REASON_CHARS]
+    return (text.strip().splitlines() or [type(error).__name__])[0][:_REASON_CHARS]
 
 
 def require(module: str, *, extra: str, purpose: str) -> ModuleType:

@@ -13,6 +13,8 @@ from sparkseq.engine.spark.sql import F, arrow_call
 from sparkseq.errors import ConfigError
 from sparkseq.kernels.sequences.enumerate import enumerate_lists
 from sparkseq.vocab import Vocab
+from sparkseq.vocab.tokenizer import Tokenizer
+from sparkseq.vocab.vocab import as_tokenizer
 
 if TYPE_CHECKING:
     from pyspark.sql import Column
@@ -33,10 +35,10 @@ def tokenize(
     """Text to `array<int>`, or to `array<string>` with `output="pieces"`. A null stays a null."""
     if output not in ("ids", "pieces"):
         raise ConfigError(f"output must be 'ids' or 'pieces', but is {output!r}.")
-    loaded = _loaded(vocab)
-    loaded._frame(add_bos, add_eos)
+    loaded = as_tokenizer(vocab)
+    loaded.bos_and_eos(add_bos, add_eos)
     encode, kind = (
-        (Vocab.encode, "array<int>") if output == "ids" else (Vocab._encode_pieces, "array<string>")
+        (Tokenizer.encode, "array<int>") if output == "ids" else (Tokenizer.encode_pieces, "array<string>")
     )
     return arrow_call(
         "tokenize", kind, lambda texts: encode(loaded, texts, add_bos=add_bos, add_eos=add_eos), col
@@ -45,7 +47,7 @@ def tokenize(
 
 def detokenize(col: Column | str, vocab: Vocab | str | os.PathLike[str]) -> Column:
     """An array of ids to text. Control tokens such as eos leave no text."""
-    return arrow_call("detokenize", "string", _loaded(vocab).decode, col)
+    return arrow_call("detokenize", "string", as_tokenizer(vocab).decode, col)
 
 
 def sequence_enumerate(col: Column | str, win_size: int, pad_value: int = 0) -> Column:
@@ -88,7 +90,3 @@ def sequence_enumerate(col: Column | str, win_size: int, pad_value: int = 0) -> 
 
 def _holds(kind: pa.DataType, value: int) -> bool:
     return -(1 << kind.bit_width - 1) <= value < 1 << kind.bit_width - 1
-
-
-def _loaded(vocab: Vocab | str | os.PathLike[str]) -> Vocab:
-    return vocab if isinstance(vocab, Vocab) else Vocab.load(vocab)

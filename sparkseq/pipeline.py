@@ -12,14 +12,15 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from sparkseq.engine.execute.run import Run
+from sparkseq.engine.execute.workspace import RunSettings
 from sparkseq.engine.outputs import results
 from sparkseq.engine.outputs.iterator import RowIterator
 from sparkseq.engine.outputs.preview import PREVIEW_ROWS, Preview, preview
 from sparkseq.engine.outputs.summary import summarize
 from sparkseq.engine.outputs.write import write_dataset
 from sparkseq.engine.spark.failures import explained
-from sparkseq.engine.spark.paths import locate
-from sparkseq.engine.walk import compile_tree
+from sparkseq.engine.spark.paths import locate_for_spark
+from sparkseq.engine.walk import Walk
 from sparkseq.errors import ConfigError, suggest
 from sparkseq.ops.columns.compute import Compute
 from sparkseq.ops.columns.explode import Explode
@@ -61,12 +62,12 @@ from sparkseq.plan.options import at_least, build, default_of
 from sparkseq.plan.output import Output, TableMode
 from sparkseq.plan.tree import Tree
 from sparkseq.plan.yaml_text import to_yaml
+from sparkseq.vocab.vocab import Vocab, as_vocab
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame, SparkSession
 
     from sparkseq.dataset import Dataset
-    from sparkseq.vocab import Vocab
 
 WorkDir = str | os.PathLike[str] | None
 
@@ -168,13 +169,13 @@ class Pipeline:
         self, path: str | os.PathLike[str], *, spark: SparkSession | None = None, **output: Any
     ) -> Dataset:
         """Runs the pipeline, unless `path` holds its result. Takes the keys of a config's `output`."""
-        from sparkseq.dataset import load
+        from sparkseq.dataset.read.store import Store
+        from sparkseq.dataset.reader import Dataset
 
         with explained("write"):
             options = build(Output, {"path": path, **output})
         self._write(options, spark)
-        root = locate(os.fspath(path), spark)
-        return load(root.path, filesystem=root.filesystem)
+        return Dataset([Store(locate_for_spark(os.fspath(path), spark))])
 
     def write_table(
         self, name: str, mode: TableMode = "error", *, spark: SparkSession | None = None, **output: Any
@@ -187,7 +188,7 @@ class Pipeline:
     def to_dataframe(self, spark: SparkSession | None = None, *, work_dir: WorkDir = None) -> DataFrame:
         """Runs the pipeline. The DataFrame reads scratch files, which last until Python exits."""
         run = self._new_run(spark, work_dir)
-        atexit.register(run.clean_up)
+        atexit.register(run.workspace.clean_up)
         with explained():
             return results.to_dataframe(run, Tree(self._node))
 
@@ -207,12 +208,12 @@ class Pipeline:
         uses = ((node, node.schema.vocabs.get(name)) for node in Tree(self._node).steps)
         maker = next(node for node, use in uses if use and use.maker == self._node.schema.vocabs[name].maker)
         with self._new_run(spark, work_dir) as run:
-            return compile_tree(run, Tree(maker)).vocabs[name]
+            return as_vocab(Walk(run, Tree(maker)).compile().vocabs[name])
 
     def preview(self, n: int = 10, *, spark: SparkSession | None = None, work_dir: WorkDir = None) -> Preview:
         """The first rows, text beside pieces, from a run on the start of each input."""
         at_least(1, n=n)
-        with self._new_run(spark, work_dir, max(PREVIEW_ROWS, n)) as run:
+        with self._new_run(spark, work_dir, preview_rows=max(PREVIEW_ROWS, n)) as run:
             return preview(run, Tree(self._node), n)
 
     def explain(self) -> str:
@@ -245,16 +246,21 @@ class Pipeline:
     def _as_ref(self) -> Ref:
         return Ref(self._node)
 
-    def _new_run(self, spark: SparkSession | None, work_dir: WorkDir, preview_rows: int | None = None) -> Run:
+    def _session(self, spark: SparkSession | None) -> SparkSession | None:
         given = (node.op.df for node in Tree(self._node).steps if isinstance(node.op, FromDataframe))
-        return Run(spark or next((df.sparkSession for df in given), None), work_dir, preview_rows)
+        return spark or next((df.sparkSession for df in given), None)
+
+    def _new_run(self, spark: SparkSession | None, work_dir: WorkDir, **settings: Any) -> Run:
+        scratch = os.fspath(work_dir) if work_dir else os.environ.get("SPARKSEQ_WORK_DIR")
+        return Run.of(RunSettings(self._session(spark), scratch, **settings))
 
     def _write(self, output: Output, spark: SparkSession | None = None) -> dict[str, Any]:
         """Runs the pipeline, and returns the JSON-ready summary."""
         started, tree = time.monotonic(), Tree(self._node)
-        with self._new_run(spark, output.work_dir) as run:
-            if output.path:
-                root = locate(output.path, run.given_spark)
+        with explained():
+            root = locate_for_spark(output.path, self._session(spark)) if output.path else None
+        with self._new_run(spark, output.work_dir, dataset=root) as run:
+            if root:
                 summary = summarize(root, *write_dataset(run, tree, output, root))
             else:
                 summary = results.write_table(run, tree, output)

@@ -9,11 +9,11 @@ import sys
 from collections.abc import Sequence
 from typing import NoReturn
 
-from sparkseq import __version__
 from sparkseq.cli import init
 from sparkseq.cli.commands import configs, datasets, pack_env, show, vocab
 from sparkseq.cli.failures import BROKEN_PIPE, report_failure
 from sparkseq.errors import ConfigError, suggest
+from sparkseq.version import __version__
 
 COMMANDS = (
     init.INIT,

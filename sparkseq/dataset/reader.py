@@ -17,14 +17,14 @@ from sparkseq.dataset.read.combine import combined_manifest
 from sparkseq.dataset.read.shard_reader import Shard, ShardReader, scan
 from sparkseq.dataset.read.store import REMEDY, DamagedFile, Store
 from sparkseq.errors import ConfigError, DataError, require, suggest
-from sparkseq.storage.paths import has_wildcard, is_file, join, matching_folders, resolve
-from sparkseq.storage.uris import without_secrets
+from sparkseq.storage.glob import Glob, split_pattern
+from sparkseq.storage.location import Location
+from sparkseq.storage.paths import Path, locate_to_read, without_secrets
 
 if TYPE_CHECKING:
     from sparkseq.dataset.batching.torch_batches import TorchBatches
     from sparkseq.vocab import Vocab
 
-Path = str | os.PathLike[str]
 
 _ROWS_AT_ONCE = 256
 _FINDINGS_SHOWN = 20
@@ -35,26 +35,33 @@ def load(path: Path | Sequence[Path], filesystem: Any = None) -> Dataset:
 
     `filesystem` is a pyarrow or fsspec file system, for stores that need options.
     """
-    stores = []
-    for one in path if isinstance(path, list | tuple) else [path]:
-        found, root = resolve(one, filesystem)  # type: ignore[arg-type]
-        is_glob = has_wildcard(root) and not is_file(found, join(root, MANIFEST_NAME))
-        roots = matching_folders(found, root) if is_glob else [root]
-        if not roots:
-            raise DataError(f"no folder matches {without_secrets(one)}. Check the path.")  # type: ignore[arg-type]
-        stores += [Store(found, root) for root in roots]
+    paths = path if isinstance(path, list | tuple) else [path]
+    stores = [Store(folder) for one in paths for folder in _folders(one, filesystem)]  # type: ignore[arg-type]
     if not stores:
         raise ConfigError("load needs at least one path, but the list is empty.")
     _refuse_repeats(stores)
     return Dataset(stores)
 
 
+def _folders(path: Path, filesystem: Any) -> list[Location]:
+    base = locate_to_read(path, filesystem)
+    _, levels = split_pattern(base.path)
+    if not levels or (base / MANIFEST_NAME).is_file():
+        return [base]
+    for _ in levels:
+        base = base.parent
+    # A wildcard stays within one level, since a dataset's own folders are no datasets.
+    matches = Glob().find(base, [level.replace("**", "*") for level in levels])
+    if folders := [match.location for match in matches if match.location.is_folder()]:
+        return folders
+    raise DataError(f"no folder matches {without_secrets(path)}. Check the path.")
+
+
 def _refuse_repeats(stores: Sequence[Store]) -> None:
     seen: dict[str, list[Store]] = {}
     for store in stores:
-        is_local = store.filesystem.type_name == "local"
-        namesakes = seen.setdefault(os.path.realpath(store.root) if is_local else store.root, [])
-        if any(store.filesystem.equals(other.filesystem) for other in namesakes):
+        namesakes = seen.setdefault(os.path.realpath(store.root) if store.folder.is_local else store.root, [])
+        if any(store.folder.filesystem.equals(other.folder.filesystem) for other in namesakes):
             raise ConfigError(
                 f"the dataset {without_secrets(store.root)} is named twice, which would repeat its rows. "
                 "Give each one once; a glob may match one that is also listed."
@@ -80,14 +87,15 @@ class Dataset:
 
     def vocab(self, name: str = "shared") -> Vocab:
         """A vocabulary by name. The default also finds the only one, whatever it is called."""
-        from sparkseq.vocab import Vocab
+        from sparkseq.vocab.tokenizer import Tokenizer
+        from sparkseq.vocab.vocab import as_vocab
 
         entries = self._manifest.get("vocabs", {})
         if name == "shared" and len(entries) == 1:
             (name,) = entries
         if name not in entries:
             raise ConfigError(f"{self._roots} has no vocabulary {name!r}. {suggest(name, entries)}")
-        return Vocab._from_entry(entries[name], self._stores[0].read(entries[name]))
+        return as_vocab(Tokenizer.from_entry(entries[name], self._stores[0].read(entries[name])))
 
     def rows(self, split: str = TRAIN) -> Iterator[dict[str, Any]]:
         """Dicts of plain Python values, in stored order."""
@@ -218,11 +226,12 @@ class Dataset:
         return f"<Dataset {self._roots} ({splits}) with {', '.join(self._manifest['columns'])}>"
 
     def _repr_html_(self) -> str | None:
-        report = self._stores[0].report() if len(self._stores) == 1 else None
+        report = (self._stores[0].folder / "report.html").read() if len(self._stores) == 1 else None
         if report is None:
             return None
         frame = 'sandbox="" title="sparkseq report" style="width:100%;height:640px;border:0"'
-        return f'<iframe {frame} srcdoc="{html.escape(report)}"></iframe>'
+        page = html.escape(report.decode(errors="replace"))
+        return f'<iframe {frame} srcdoc="{page}"></iframe>'
 
     def _shards(self, split: str) -> list[Shard]:
         if not isinstance(split, str) or split not in self._manifest["splits"]:
@@ -239,7 +248,7 @@ class Dataset:
 
 def _miscounted(store: Store) -> list[str]:
     return [
-        f"{join(store.root, MANIFEST_NAME)} gives {name} {split['rows']:,} rows, but lists {listed:,}"
+        f"{(store.folder / MANIFEST_NAME).path} gives {name} {split['rows']:,} rows, but lists {listed:,}"
         for name, split in store.manifest["splits"].items()
         if (listed := sum(file["rows"] for file in split["files"])) != split["rows"]
     ]

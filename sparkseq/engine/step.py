@@ -2,23 +2,28 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from sparkseq.columns import BRANCH, BRANCH_DIGITS, HIDDEN_PREFIX
+from sparkseq.columns import BRANCH, BRANCH_DIGITS, HIDDEN_PREFIX, ORIGIN
 from sparkseq.engine.execute import staging
 from sparkseq.engine.execute.frame import ADDED_BY, DROPPED_BY, MARK_PREFIX, Frame
 from sparkseq.engine.execute.ledger import Entry, Gauge
+from sparkseq.engine.execute.run import Run
+from sparkseq.engine.read.ingest import Ingested, ingest
+from sparkseq.engine.read.listing import InputFile
+from sparkseq.engine.read.scan import Scan, Scans
+from sparkseq.engine.read.tables import ingest_table
 from sparkseq.engine.spark.sql import F
-from sparkseq.kernels.base import Kernel
+from sparkseq.kernels.base import Kernel, Tally
 from sparkseq.plan.schema import Schema
 
 if TYPE_CHECKING:
     from pyspark.sql import Column, DataFrame, SparkSession
 
-    from sparkseq.engine.execute.run import Run
 
 ITEM = HIDDEN_PREFIX + "item"
 _MOST_BROADCAST = 1_000_000
@@ -32,19 +37,36 @@ class Step:
     and gives the returned frame `schema`: the result of the op's `check`, which the op may amend.
     """
 
-    def __init__(self, run: Run, entry: Entry, schema: Schema) -> None:
-        self.run = run
-        self.entry = entry
+    def __init__(self, run: Run, scans: Scans, entry: Entry, schema: Schema) -> None:
+        self._run, self._scans, self._entry = run, scans, entry
         self.schema = schema
 
     @property
     def spark(self) -> SparkSession:
-        return self.run.spark
+        return self._run.cluster.spark
 
     @property
     def previewing(self) -> bool:
         """Only the first rows were read, so an op should not insist on sizes (of a vocabulary, say)."""
-        return self.run.preview_rows is not None
+        return self._run.settings.preview_rows is not None
+
+    def list_files(self, pattern: str) -> list[InputFile]:
+        return self._scans.list_files(pattern)
+
+    def plan_scan(self, scan: Scan) -> None:
+        """Says in `prepare` what `read_files` will read, so that all sources can share one Spark job."""
+        self._scans.planned[self._entry.number] = scan
+
+    def read_files(self) -> Ingested:
+        ingested = ingest(self._run, self._entry, self._scans.finished(self._entry.number))
+        self.schema = replace(self.schema, dropped=not ingested.frame.gapless)
+        return ingested
+
+    def read_table(self, df: DataFrame, name: str) -> Frame:
+        """Numbers the rows by the struct column KEY, if there is one, and then by their content."""
+        frame = ingest_table(self._run, self._entry, df, name)
+        self.schema = replace(self.schema, ordered=self.schema.ordered and frame.schema.ordered)
+        return frame
 
     def drop(self, frame: Frame, reasons: Mapping[str, Column], splits: Sequence[str] | None = None) -> Frame:
         """Drops each row for the first reason that is true of it, in these splits (None: all)."""
@@ -53,7 +75,7 @@ class Step:
         if splits is not None:
             marked = marked.when(~frame.split.isin(*splits), code)
         for reason, condition in reasons.items():
-            marked = marked.when(condition, self.run.ledger.code_for(self.entry, reason))
+            marked = marked.when(condition, self._run.record.ledger.code_for(self._entry, reason))
         return replace(frame.with_columns({DROPPED_BY: marked}), gapless=False)
 
     def expand(self, frame: Frame, items: Column, growth: float = 1) -> Frame:
@@ -68,22 +90,26 @@ class Step:
         grown = grown.with_columns(
             {
                 BRANCH: F.concat(F.col(BRANCH), F.lpad(F.hex(number), BRANCH_DIGITS, "0")),
-                ADDED_BY: F.when(number > 0, self.entry.number).otherwise(_mark(frame, ADDED_BY)),
+                ADDED_BY: F.when(number > 0, self._entry.number).otherwise(_mark(frame, ADDED_BY)),
             }
         )
         return grown.with_df(grown.df.drop(_ITEM_NUMBER))
 
     def kernel(self, frame: Frame, kernel: Kernel) -> Frame:
         """Adds a kernel to those that the next stage runs. `frame.arrow` is its input's schema."""
-        return replace(frame, kernels=(*frame.kernels, (self.entry.number, kernel)), staged=False)
+        return replace(frame, kernels=(*frame.kernels, (self._entry.number, kernel)), staged=False)
 
     def stage(self, frame: Frame) -> Frame:
         """Computes and stores the live rows, for an op that reads them twice or needs exact extents."""
-        return staging.stage(self.run, frame, f"rows for {self.entry.op}")
+        return staging.stage(self._run, frame, f"rows for {self._entry.op}")
+
+    def renumber(self, frame: Frame, order: Sequence[Column], name: str) -> Frame:
+        """Stages the live rows with the positions 0, 1, 2... in this order."""
+        return staging.number(self._run, frame, order, name)
 
     def save(self, df: DataFrame, name: str) -> tuple[DataFrame, int]:
         """Computes and stores a helper table, and counts its rows. Build it from staged frames."""
-        return staging.save(self.run, df, name)
+        return staging.save(self._run, df, name)
 
     def broadcast_if_small(self, df: DataFrame, rows: int) -> DataFrame:
         """A saved table of hashes, to be broadcast in a join if it is small enough."""
@@ -91,28 +117,40 @@ class Step:
 
     def gauge(self, frame: Frame, value: Column, gauge: Gauge) -> Frame:
         """Has the next stage measure `value` over all rows, at no job of its own."""
-        name = f"{MARK_PREFIX}gauge_{len(self.run.ledger.gauges)}"
-        self.run.ledger.gauges[name] = (self.entry, gauge)
+        name = f"{MARK_PREFIX}gauge_{len(self._run.record.ledger.gauges)}"
+        self._run.record.ledger.gauges[name] = (self._entry, gauge)
         return frame.with_columns({name: value})
 
     def working(self, name: str) -> AbstractContextManager[None]:
         """Shows and times a piece of work, such as a collect."""
-        return self.run.working(name)
+        return self._run.record.working(name)
 
-    def remember(self, key: str, compute: Callable[[], bytes]) -> bytes:
+    def reuse(self, key: str, compute: Callable[[], bytes]) -> bytes:
         """Reuses costly bytes within this process and after a crash. `key` is a hex digest of all inputs."""
-        return self.run.remember(key, compute)
+        return self._run.workspace.reuse(key, compute)
 
     def warn(self, message: str) -> None:
-        self.run.warn(f"{self.entry.title}: {message}")
+        self._run.record.warn(message, self._entry)
 
     def limit(self, column: str, length: int) -> None:
         """Notes a cut-off in tokens, for the report's histograms."""
-        self.entry.limits[column] = length
+        self._entry.limits[column] = length
+
+    def describe_origin(self, origin: int | None) -> list[str]:
+        """The file and line, if they are known."""
+        return self._run.record.describe_origins({ORIGIN: origin})
+
+    def count(self, *, dropped: Mapping[str, int], added: int) -> None:
+        """For rows that went or came by other means than `drop` and `expand`."""
+        self._entry.tally.absorb(Tally(Counter(dropped), added))
+
+    def count_as_pairs(self) -> None:
+        """Every two rows that are not dropped become one."""
+        self._entry.makes_pairs = True
 
     def count_inputs(self, indexes: Sequence[int]) -> None:
         """Only these inputs' rows flow through the step; it merely consults the others."""
-        self.entry.inputs = [self.entry.inputs[index] for index in indexes]
+        self._entry.inputs = [self._entry.inputs[index] for index in indexes]
 
 
 def _mark(frame: Frame, name: str) -> Column:

@@ -10,6 +10,7 @@ from sparkseq.engine.execute.frame import Frame
 from sparkseq.engine.execute.ledger import Entry
 from sparkseq.engine.execute.run import Run
 from sparkseq.engine.execute.staging import stage
+from sparkseq.engine.read.scan import Scans
 from sparkseq.engine.spark.failures import explained
 from sparkseq.engine.spark.types import with_real_types
 from sparkseq.engine.step import Step
@@ -18,36 +19,44 @@ from sparkseq.plan.schema import Kind
 from sparkseq.plan.tree import Tree
 
 
-def identities(run: Run, tree: Tree) -> list[Any]:
-    """What each step's result depends on besides its options."""
-    found = []
-    for node in tree.steps:
-        with explained(tree.where(node)):
-            found.append(node.op.identity(run, *(source.schema for source in node.inputs)))
-    return found
+class Walk:
+    def __init__(self, run: Run, tree: Tree) -> None:
+        self._run, self._tree, scans = run, tree, Scans(run)
+        self._steps: dict[Node, Step] = {}
+        entries: dict[Node, Entry] = {}
+        for node in tree.steps:
+            label, sources = tree.labels[node], [entries[source] for source in node.inputs]
+            entry = run.record.ledger.open_entry(
+                label.node, label.step, node.op.op_name(), tree.where(node), sources
+            )
+            entries[node], self._steps[node] = entry, Step(run, scans, entry, node.schema)
+
+    def identities(self) -> list[Any]:
+        """What each step's result depends on besides its options."""
+        found = []
+        for node, step in self._steps.items():
+            with explained(self._tree.where(node)):
+                found.append(node.op.identity(step, *(source.schema for source in node.inputs)))
+        return found
+
+    def compile(self) -> Frame:
+        """The root's rows. Stages have run; the last expressions and kernels have not."""
+        run, tree = self._run, self._tree
+        for node, step in self._steps.items():
+            with explained(tree.where(node)):
+                node.op.prepare(step)
+        run.cluster.check()
+        frames: dict[Node, Frame] = {}
+        for node, step in self._steps.items():
+            with explained(tree.where(node)):
+                frame = _compile(run, node, step, [frames[source] for source in node.inputs])
+                is_shared = tree.uses[node] > 1
+                frames[node] = stage(run, frame, f"rows of {tree.name_of(node)}") if is_shared else frame
+        return frames[tree.root]
 
 
-def compile_tree(run: Run, tree: Tree) -> Frame:
-    """The root's rows. Stages have run; the last expressions and kernels have not."""
-    for node in tree.steps:
-        with explained(tree.where(node)):
-            node.op.prepare(run)
-    run.check_executors()
-    frames: dict[Node, Frame] = {}
-    entries: dict[Node, Entry] = {}
-    for node in tree.steps:
-        label, where = tree.labels[node], tree.where(node)
-        sources = [entries[source] for source in node.inputs]
-        entries[node] = run.ledger.open_entry(label.node, label.step, node.op.op_name(), where, sources)
-        with explained(where):
-            frame = _compile(run, node, entries[node], [frames[source] for source in node.inputs])
-            frames[node] = stage(run, frame, f"rows of {label.node}") if tree.uses[node] > 1 else frame
-    return frames[tree.root]
-
-
-def _compile(run: Run, node: Node, entry: Entry, inputs: list[Frame]) -> Frame:
-    op = node.op
-    step = Step(run, entry, node.schema_from([frame.schema for frame in inputs]))
+def _compile(run: Run, node: Node, step: Step, inputs: list[Frame]) -> Frame:
+    op, step.schema = node.op, node.schema_from([frame.schema for frame in inputs])
     for index, frame in enumerate(inputs):
         is_named = node.parent is None or index > 0
         if (frame.kernels and not op.is_kernel) or (is_named and frame.marked and not op.passes_rows_through):

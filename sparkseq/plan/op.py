@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, ClassVar
 
@@ -11,9 +12,6 @@ from sparkseq.plan.schema import Schema
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame, SparkSession
-
-    from sparkseq.engine.execute.frame import Frame
-    from sparkseq.engine.execute.run import Run
 
 NO_IDENTITY = object()
 
@@ -38,7 +36,7 @@ class BuiltinOp(Options):
     """An op of sparkseq. Its docstring and `option` fields are its page in the reference.
 
     `check` and `compile` get the previous step first, unless `starts_node`, and then the nodes
-    that the op's `Ref` options name, in the order of the fields.
+    that the op's `Ref` options name, in the order of the fields. `step` is an `engine.step.Step`.
     """
 
     # A source or a combiner.
@@ -50,6 +48,16 @@ class BuiltinOp(Options):
     # What it may do to rows; the plan records these in `Schema.dropped` and `Schema.multiplied`.
     drops_rows: ClassVar[bool] = False
     multiplies_rows: ClassVar[bool] = False
+    # For the report: what to do if much is lost for a drop reason, or as `tokens_cut`.
+    advice: ClassVar[Mapping[str, str]] = {}
+    # The report does not warn if it drops most rows: ever, or in one of several nodes that use the same one.
+    drops_on_purpose: ClassVar[bool] = False
+    shares_rows_out: ClassVar[bool] = False
+
+    @classmethod
+    def advice_for(cls, finding: str, options: Mapping[str, Any]) -> str | None:
+        """`finding` is a drop reason, `tokens_cut` or `empty SPLIT`; `options` are those that were given."""
+        return cls.advice.get(finding)
 
     @classmethod
     def op_name(cls) -> str:
@@ -65,14 +73,14 @@ class BuiltinOp(Options):
     def check_portable(self) -> None:
         """Raises ConfigError if no config file can say this step."""
 
-    def prepare(self, run: Run) -> None:
+    def prepare(self, step: Any) -> None:
         """Called on every op before any compiles, so that sources can share one Spark job."""
 
-    def compile(self, step: Any, *inputs: Any) -> Frame:
-        """The output's Frame, from an `engine.step.Step` and the inputs' Frames."""
+    def compile(self, step: Any, *inputs: Any) -> Any:
+        """The output's Frame, from those of the inputs."""
         raise NotImplementedError
 
-    def identity(self, run: Run, *inputs: Any) -> Any:
+    def identity(self, step: Any, *inputs: Any) -> Any:
         """What the result depends on besides the options, as JSON, or NO_IDENTITY. Gets the Schemas."""
         return None
 

@@ -15,6 +15,7 @@ class Tree:
         self.root = root
         self.steps = _depth_first(root)  # each once, inputs before those that use them
         self.uses = Counter(source for node in self.steps for source in node.inputs)
+        self.op_classes = {node.op.op_name(): type(node.op) for node in self.steps}
         self.chains: dict[str, list[Node]] = {}  # the steps under each node name
         self.labels: dict[Node, Label] = {}
         for node in self.steps:

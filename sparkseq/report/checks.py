@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from sparkseq.arrays.sequence_column import SequenceColumn, sequence_columns
 from sparkseq.columns import TRAIN
 from sparkseq.figures import count, percent
+from sparkseq.plan.op import BuiltinOp
 from sparkseq.report.steps import StepRecord, step_records
 
 MOST_DROPPED = 0.5
@@ -23,29 +24,13 @@ FEWEST_ROWS = 5
 FEWEST_TOKENS = 10
 FEWEST_PACKED_ROWS = 20
 
-_LOOK = "Look at the dropped rows in the report"
-_ADVICE_BY_REASON = {
-    "condition": "Check the condition: a row is also dropped where it is null.",
-    "duplicate": "Check that no input is listed twice, and that 'columns' holds all that tells rows apart.",
-    "identical": "Check that the two sides are not the same text. If they may be, set identical: false.",
-    "length_ratio": "Check that the sides are aligned, and that 'unit' and 'max_ratio' suit both of them.",
-    "no_items": "Check that 'column' names the array that holds the items.",
-    "overlap": "Check that the held-out text is no copy of the training text, raise 'ngram', or leave "
-    "labels and other shared columns out of 'columns'.",
-    "script": "Check that 'script' names each side's scripts, and that the sides are not swapped.",
-}
-_ADVICE_BY_OP = {
-    ("filter_length", "too_long"): "Check 'max' and 'unit', or keep such rows with truncate or window.",
-    ("filter_length", "too_short"): "Check 'min' and 'unit', and that no column is empty.",
-    ("pack", "too_long"): "Raise 'length', or keep their start with overflow: truncate.",
-    ("window", "too_short"): "Lower 'size', or set drop_short: false.",
-}
+Ops = Mapping[str, type[BuiltinOp]]  # by name
 
 
-def review(manifest: dict[str, Any]) -> list[str]:
+def review(manifest: dict[str, Any], ops: Ops) -> list[str]:
     steps, splits = step_records(manifest), manifest["splits"]
     columns = sequence_columns(manifest.get("columns", {}))
-    warnings = [*_emptiness(splits, steps), *_drops(steps), *_cuts(splits, steps)]
+    warnings = [*_emptiness(splits, steps, ops), *_drops(steps, ops), *_cuts(splits, steps, ops)]
     # The ends of a sequence that was cut in parts can be as short as a blank one.
     is_cut_in_parts = any(step.entry["limits"] and step.entry["added"] for step in steps)
     for column in columns:
@@ -55,7 +40,7 @@ def review(manifest: dict[str, Any]) -> list[str]:
     return [*warnings, *_packing(splits.get(TRAIN), [column for column in columns if column.packed])]
 
 
-def _emptiness(splits: dict[str, Any], steps: list[StepRecord]) -> Iterator[str]:
+def _emptiness(splits: dict[str, Any], steps: list[StepRecord], ops: Ops) -> Iterator[str]:
     empty = [name for name, split in splits.items() if not split["rows"]]
     if len(empty) == len(splits):
         emptied = [step for step in steps if step.entry["rows_in"] and not step.entry["rows_out"]]
@@ -65,22 +50,18 @@ def _emptiness(splits: dict[str, Any], steps: list[StepRecord]) -> Iterator[str]
             yield "the dataset is empty: the input has no rows. Check the sources."
         return
     for name in empty:
+        offered = (ops[step.op].advice_for(f"empty {name}", step.options) for step in steps)
+        advice = next(filter(None, offered), "Check its input, and the steps that name it in 'splits'.")
         if name == TRAIN:
             advice = "Hold out less, and check the steps that drop rows."
-        elif any(step.options.get(name) for step in steps if step.op == "split"):
-            advice = f"Raise its fraction in split, or ask for a number of rows with '{name}_rows'."
-        else:
-            advice = "Check its input, and the steps that name it in 'splits'."
         yield f"the split {name!r} is empty. {advice}"
 
 
-def _drops(steps: list[StepRecord]) -> Iterator[str]:
+def _drops(steps: list[StepRecord], ops: Ops) -> Iterator[str]:
     branches = Counter(step.continues for step in steps if step.continues)
     for step in steps:
-        rows, reasons = step.entry["rows_in"], step.entry["dropped"]
-        shares_out = step.op == "where" and branches[step.continues or ""] > 1
-        # A source has warned of its quarantined records itself.
-        if not reasons or step.op == "mix" or step.op.startswith("read_") or shares_out:
+        op, rows, reasons = ops[step.op], step.entry["rows_in"], step.entry["dropped"]
+        if not reasons or op.drops_on_purpose or (op.shares_rows_out and branches[step.continues or ""] > 1):
             continue
         if step.dropped > MOST_DROPPED * rows:
             reason = max(reasons, key=reasons.get)
@@ -89,14 +70,14 @@ def _drops(steps: list[StepRecord]) -> Iterator[str]:
             reason, why = "too_long", "as too_long"
         else:
             continue
-        advice = _ADVICE_BY_OP.get((step.op, reason)) or _ADVICE_BY_REASON.get(reason)
+        advice = op.advice_for(reason, step.options)
         yield (
             f"{step.title}: dropped {lost:,} of {count(rows, 'row')} ({percent(lost, rows)}), {why}. "
-            f"{advice or f'{_LOOK}, and loosen the step if they are good.'}"
+            f"{advice or 'Look at the dropped rows in the report, and loosen the step if they are good.'}"
         )
 
 
-def _cuts(splits: dict[str, Any], steps: list[StepRecord]) -> Iterator[str]:
+def _cuts(splits: dict[str, Any], steps: list[StepRecord], ops: Ops) -> Iterator[str]:
     stored = sum(sum(split["tokens"].values()) for split in splits.values())
     for step in steps:
         if not (cut := step.entry["tokens_cut"]):
@@ -108,11 +89,8 @@ def _cuts(splits: dict[str, Any], steps: list[StepRecord]) -> Iterator[str]:
             mean = stored / sum(split["examples"] for split in splits.values())
             kept = min(kept, max(stored, mean * examples))
         if cut >= FEWEST_TOKENS and cut > MOST_CUT * (cut + kept):
-            advice = (
-                "Lower 'size' or 'stride', or set drop_short: false."
-                if step.op == "window"
-                else f"If that text matters, raise {'total' if 'total' in step.options else 'length'!r}."
-            )
+            usual = f"If that text matters, raise {'total' if 'total' in step.options else 'length'!r}."
+            advice = ops[step.op].advice_for("tokens_cut", step.options) or usual
             yield f"{step.title}: cut off {cut:,} tokens, about {percent(cut, cut + kept)} of all. {advice}"
 
 

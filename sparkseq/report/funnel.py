@@ -41,8 +41,7 @@ def _parts(step: StepRecord) -> dict[str, int]:
     return {
         "kept": entry["rows_out"] - added,
         "added": added,
-        # The two sides of a merge were never two rows of one table.
-        "packed": 0 if step.op == "merge" else entry["merged"],
+        "packed": step.packed,
         "dropped": step.dropped,
     }
 
@@ -68,7 +67,7 @@ def _changes(step: StepRecord) -> Iterator[str]:
     entry = step.entry
     if entry["added"]:
         yield f"{count(entry['added'], 'row')} added{' by cutting long ones' if entry['limits'] else ''}"
-    if entry["merged"] and step.op != "merge":
+    if step.packed:
         yield f"{entry['rows_out'] + entry['merged']:,} examples in {count(entry['rows_out'], 'row')}"
     if entry["tokens_cut"]:
         yield f"{count(entry['tokens_cut'], 'token')} cut off"

@@ -88,8 +88,9 @@ def column_card(column: SequenceColumn, splits: dict[str, Any], steps: list[Step
         _chart(name, split, column.name, axis, cut_offs, labelled=index == 0)
         for index, (name, split) in enumerate(splits.items())
     ]
-    pads = [step.entry["limits"].get(column.name) for step in steps if step.op == "pad"]
-    padded = next(filter(None, reversed(pads)), None) if column.padded else None
+    # No step sets a limit on a column that is padded already.
+    limits = [step.entry["limits"].get(column.name) for step in steps]
+    padded = next(filter(None, reversed(limits)), None) if column.padded else None
     room = column.packed_length or padded
     shape = f"{'packed' if column.packed else 'padded'} to {room:,}" if room else None
     heading = tag("h3", tag("bdi", column.name), tag("small", shape) if shape else None)

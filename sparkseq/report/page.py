@@ -17,7 +17,7 @@ from sparkseq.report.markup import Content, Html, bar, section, table, tag
 from sparkseq.report.samples import Example, Sampler
 from sparkseq.report.steps import StepRecord, step_records
 from sparkseq.report.style import STYLE
-from sparkseq.storage.location import Folder
+from sparkseq.storage.location import Location
 
 MOST_SPLITS = 8
 MOST_CHARTED_COLUMNS = 8
@@ -33,7 +33,7 @@ _HEAD = Html(
 )
 
 
-def render_report(manifest: dict[str, Any], root: Folder) -> str:
+def render_report(manifest: dict[str, Any], root: Location) -> str:
     """The page for a manifest whose files are in `root`. The manifest itself need not be there yet."""
     steps, sampler = step_records(manifest), Sampler(manifest, root)
     splits = dict(islice(manifest["splits"].items(), MOST_SPLITS))

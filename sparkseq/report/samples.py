@@ -20,8 +20,9 @@ from sparkseq.dataset.read.shard_reader import Shard, ShardReader
 from sparkseq.dataset.read.store import Store
 from sparkseq.dataset.reader import Dataset
 from sparkseq.errors import SparkseqError
-from sparkseq.storage.location import Folder
-from sparkseq.vocab import Vocab
+from sparkseq.storage.location import Location
+from sparkseq.vocab.tokenizer import Tokenizer
+from sparkseq.vocab.vocab import as_tokenizer
 
 log = logging.getLogger("sparkseq")
 
@@ -61,12 +62,12 @@ class Example:
 
 
 class Sampler:
-    def __init__(self, manifest: dict[str, Any], root: Folder) -> None:
+    def __init__(self, manifest: dict[str, Any], root: Location) -> None:
         self._manifest = manifest
-        self._store = Store(root.filesystem, root.path, manifest)
+        self._store = Store(root, manifest)
         self._dataset = Dataset([self._store])
         self._sequences = {column.name: column for column in sequence_columns(manifest["columns"])}
-        self._vocabs: dict[str, Vocab] = {}
+        self._vocabs: dict[str, Tokenizer] = {}
 
     def stored(self, split: str) -> list[Example] | str:
         """The first examples of a split that has rows, or else why they cannot be shown."""
@@ -149,23 +150,23 @@ class Sampler:
         try:
             if (vocab := self._vocab_of(column)) is None:
                 return None
-            text, pieces = vocab.decode([ids])[0], vocab._pieces(ids)
+            text, pieces = vocab.decode([ids])[0], vocab.pieces(ids)
         except (SparkseqError, OSError):
             return None
-        kinds = dict.fromkeys(vocab._byte_ids, "byte") | {vocab.unk_id: "unknown"}
+        kinds = dict.fromkeys(vocab.byte_ids, "byte") | {vocab.unk_id: "unknown"}
         kinds |= dict.fromkeys((vocab.pad_id, vocab.bos_id, vocab.eos_id), "special")
         marked = [Piece(piece, token, kinds.get(token, "")) for piece, token in zip(pieces, ids, strict=True)]
         marked += [Piece("…", kind="special")] * is_cut
         return Value(column, text=_shortened(text + "…" * is_cut), pieces=marked)
 
-    def _vocab_of(self, column: str) -> Vocab | None:
+    def _vocab_of(self, column: str) -> Tokenizer | None:
         columns, vocabs = self._manifest["columns"], self._manifest["vocabs"]
         name = columns.get(column, {}).get("vocab")
         # A dropped row may hold ids that a later step, such as span_corrupt, has replaced.
         if column not in columns and column == "text_ids" and len(vocabs) == 1:
             (name,) = vocabs
         if name is not None and name not in self._vocabs:
-            self._vocabs[name] = self._dataset.vocab(name)
+            self._vocabs[name] = as_tokenizer(self._dataset.vocab(name))
         return self._vocabs.get(name)
 
 

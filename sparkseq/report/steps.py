@@ -21,6 +21,11 @@ class StepRecord:
         return "{node}, step {step}, {op}".format_map(self.entry)
 
     @property
+    def packed(self) -> int:
+        """The examples that joined a row. What merges without a length limit are the sides of a pair."""
+        return self.entry["merged"] if self.entry["limits"] else 0
+
+    @property
     def dropped(self) -> int:
         return sum(self.entry["dropped"].values())
 

@@ -4,26 +4,40 @@ from __future__ import annotations
 
 import contextlib
 import io
+import sys
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import pyarrow as pa
 from pyarrow import fs
 
-from sparkseq.engine.spark.failures import short_reason
-from sparkseq.engine.spark.session import jvm_of
-
-if TYPE_CHECKING:
-    from pyspark.sql import SparkSession
+from sparkseq.errors import short_reason
 
 _READ_BYTES = 8 << 20
+
+
+def active_session() -> Any:
+    """Found without importing pyspark, which a training machine lacks."""
+    if "pyspark.sql" not in sys.modules:
+        return None
+    try:
+        session = sys.modules["pyspark.sql"].SparkSession.active()
+    except Exception:  # pyspark's way to say that there is none differs between its versions
+        return None
+    return None if getattr(session, "is_stopped", False) else session
+
+
+def jvm_of(spark: Any) -> Any:
+    """The gateway to a classic session's JVM, or None on Spark Connect."""
+    return None if "connect" in type(spark).__module__ else getattr(spark, "_jvm", None)
 
 
 class HadoopHandler(fs.FileSystemHandler):
     """Paths are whole URIs as Hadoop prints them, without percent-encoding."""
 
-    def __init__(self, spark: SparkSession) -> None:
+    def __init__(self, spark: Any) -> None:
         self._hadoop = jvm_of(spark).org.apache.hadoop
+        self._gateway = spark.sparkContext._gateway
         self._conf = spark._jsparkSession.sessionState().newHadoopConf()
 
     def default_scheme(self) -> str:
@@ -73,9 +87,7 @@ class HadoopHandler(fs.FileSystemHandler):
             # FileSystem.rename never replaces a file; FileContext's does, and atomically on HDFS.
             context = self._hadoop.fs.FileContext.getFileContext(system.getUri(), self._conf)
             rename = getattr(self._hadoop.fs, "Options$Rename")
-            from pyspark import SparkContext
-
-            options = SparkContext._gateway.new_array(rename, 1)  # type: ignore[union-attr]
+            options = self._gateway.new_array(rename, 1)
             options[0] = rename.OVERWRITE
             context.rename(where, target, options)
 

@@ -1,25 +1,26 @@
-"""A folder on any file system, and the few things that are done to its small files."""
+"""A file or folder on any file system, and all that is done to it."""
 
 from __future__ import annotations
 
 import contextlib
 import errno
+import io
 import os
 import re
 import uuid
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import BinaryIO
 
+import pyarrow as pa
 from pyarrow import fs
 
-from sparkseq.storage.paths import join
-
-# Marks a folder that sparkseq made. It writes to no other, and reads none as input by accident.
-OWNER_MARK = ".sparkseq"
+# Object stores replace an object in one step, but rename by copying and deleting.
+_ATOMIC_PUT = ("s3:", "s3a:", "s3n:", "gs:")
 
 
 @dataclass(frozen=True)
-class Folder:
+class Location:
     filesystem: fs.FileSystem
     path: str  # within the file system
     uri: str  # as Spark knows it
@@ -32,73 +33,122 @@ class Folder:
     def shown(self) -> str:
         return self.path if self.is_local else self.uri
 
-    def __truediv__(self, name: str) -> Folder:
-        return replace(self, path=join(self.path, name), uri=join(self.uri, name))
+    @property
+    def name(self) -> str:
+        return self.path.rpartition("/")[2]
 
-    def info(self, name: str | None = None) -> fs.FileInfo:
-        return self.filesystem.get_file_info(self.path if name is None else join(self.path, name))
+    @property
+    def parent(self) -> Location:
+        path, uri = (text.rpartition("/") for text in (self.path, self.uri))
+        return replace(self, path=path[0] or path[1], uri=uri[0] + "/" * (not path[0]))
 
-    def entries(self, *, recursive: bool = False) -> list[fs.FileInfo]:
-        selector = fs.FileSelector(self.path, allow_not_found=True, recursive=recursive)
-        return self.filesystem.get_file_info(selector)
+    def __truediv__(self, name: str) -> Location:
+        path, uri = (f"{text.removesuffix('/')}/{name}" if text else name for text in (self.path, self.uri))
+        return replace(self, path=path, uri=uri)
+
+    def info(self) -> fs.FileInfo:
+        return self.filesystem.get_file_info(self.path)
+
+    def exists(self) -> bool:
+        return self.info().type != fs.FileType.NotFound or (self.is_local and os.path.islink(self.path))
+
+    def is_file(self) -> bool:
+        return self.info().type == fs.FileType.File
+
+    def is_folder(self) -> bool:
+        return self.info().type == fs.FileType.Directory
+
+    def entries(self) -> list[fs.FileInfo]:
+        """What a folder holds, by name. A link whose target is gone has the type NotFound."""
+        found = self.filesystem.get_file_info(fs.FileSelector(self.path, allow_not_found=True))
+        if self.is_local and os.path.isdir(self.path):  # pyarrow passes over such links
+            unseen = set(os.listdir(self.path)) - {entry.base_name for entry in found}
+            found += [(self / name).info() for name in unseen]
+        return sorted(found, key=lambda entry: entry.base_name)
 
     def sizes(self) -> dict[str, int]:
         """Every file below, by its path relative to this folder."""
+        found = self.filesystem.get_file_info(fs.FileSelector(self.path, True, recursive=True))
         start = len(self.path.rstrip("/")) + 1
-        return {entry.path[start:]: entry.size for entry in self.entries(recursive=True) if entry.is_file}
+        return {entry.path[start:]: entry.size for entry in found if entry.is_file}
 
-    def create(self) -> Folder:
+    def open(self) -> BinaryIO:
+        if self.is_local:
+            return open(self.path, "rb")
+        return io.BufferedReader(self.filesystem.open_input_file(self.path))
+
+    def read(self) -> bytes | None:
+        """The file's bytes, or None if there is no such file."""
+        with contextlib.suppress(FileNotFoundError):
+            if self.is_file():
+                with self.filesystem.open_input_stream(self.path, compression=None) as file:
+                    return file.read()
+        return None
+
+    def create_folder(self) -> Location:
         self.filesystem.create_dir(self.path)
         return self
 
-    def read(self, name: str) -> bytes | None:
-        try:
-            with self.filesystem.open_input_stream(join(self.path, name), compression=None) as file:
-                return file.read()
-        except FileNotFoundError:
-            return None
-
-    def write(self, name: str, content: bytes) -> None:
-        """Writes a new file, in a folder that exists."""
-        path = join(self.path, name)
+    def create_file(self, *, compress_by_name: bool = False) -> BinaryIO | pa.NativeFile:
+        """Opens the file for writing, and makes its folder where one is needed."""
         if self.is_local:
-            with open(path, "wb") as local:
-                local.write(content)
-                sync(local)
-        else:
-            with self.filesystem.open_output_stream(path, compression=None) as file:
-                file.write(content)
+            self.parent.create_folder()
+            if not compress_by_name:
+                return open(self.path, "wb")
+        return self.filesystem.open_output_stream(self.path, "detect" if compress_by_name else None)
 
-    def publish(self, name: str, content: bytes) -> None:
-        """Writes or replaces a file in one step: readers see the old one or the new one, whole."""
+    def write(self, content: bytes) -> None:
+        with self.create_file() as file:
+            file.write(content)
+            if self.is_local:
+                sync(file)
+
+    def publish(self, content: bytes) -> None:
+        """Writes or replaces the file in one step: readers see the old one or the new one, whole."""
         if self.path.startswith(_ATOMIC_PUT) or self.filesystem.type_name in ("s3", "gcs"):
-            self.write(name, content)
+            self.write(content)
             return
-        draft = f".{name}.{uuid.uuid4().hex}.draft"
+        with self.draft() as draft:
+            draft.write(content)
+            draft.move(self)
+
+    @contextlib.contextmanager
+    def draft(self) -> Iterator[Location]:
+        """A hidden neighbour to fill and then `move` here. Whatever happens, it is gone afterwards."""
+        draft = self.parent / f".{uuid.uuid4().hex[:12]}.partial.{self.name}"
         try:
-            self.write(draft, content)
-            self.filesystem.move(join(self.path, draft), join(self.path, name))
-        except OSError:
+            yield draft
+        finally:
             with contextlib.suppress(OSError):
-                self.remove(draft)
-            raise
+                draft.remove()
 
-    @staticmethod
-    def is_draft(name: str) -> bool:
-        return re.fullmatch(r"\..+\.[0-9a-f]{32}\.draft", name) is not None
+    def is_draft(self) -> bool:
+        # The second form is that of release 0.1.
+        return re.fullmatch(r"\.[0-9a-f]{12}\.partial\..+|\..+\.[0-9a-f]{32}\.draft", self.name) is not None
 
-    def remove(self, name: str | None = None) -> None:
+    def move(self, target: Location) -> None:
+        self.filesystem.move(self.path, target.path)
+
+    def move_if_free(self, target: Location) -> bool:
+        """Like `move`, but leaves a file that is there, and returns False."""
+        if self.is_local:
+            # Unlike a rename, a link fails if the name is taken. Some mounts have no links.
+            with contextlib.suppress(OSError):
+                os.link(self.path, target.path)
+                self.remove()
+                return True
+        if is_free := not target.exists():
+            self.move(target)
+        return is_free
+
+    def remove(self) -> None:
         """Removes a file or a whole folder, if it is there."""
-        found = self.info(name)
+        kind = self.info().type
         with contextlib.suppress(FileNotFoundError):
-            if found.type == fs.FileType.Directory:
-                self.filesystem.delete_dir(found.path)
-            elif found.type == fs.FileType.File:
-                self.filesystem.delete_file(found.path)
-
-
-# Object stores replace an object in one step, but rename by copying and deleting.
-_ATOMIC_PUT = ("s3:", "s3a:", "s3n:", "gs:")
+            if kind == fs.FileType.Directory:
+                self.filesystem.delete_dir(self.path)
+            elif kind == fs.FileType.File:
+                self.filesystem.delete_file(self.path)
 
 
 def sync(file: BinaryIO) -> None:

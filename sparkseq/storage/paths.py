@@ -1,8 +1,8 @@
-"""Paths and URIs as `pyarrow.fs` sees them."""
+"""What a path or URI means, and which file system reaches it."""
 
 from __future__ import annotations
 
-import fnmatch
+import logging
 import os
 import re
 from typing import Any
@@ -12,73 +12,98 @@ import pyarrow as pa
 from pyarrow import fs
 
 from sparkseq.errors import ConfigError
-from sparkseq.storage.uris import URI, without_secrets
+from sparkseq.storage.hadoop import HadoopHandler, active_session, jvm_of
+from sparkseq.storage.location import Location
 
-_WILDCARD = re.compile(r"[*?\[]")
-# Hadoop's names for the stores that pyarrow knows by another.
-_SCHEMES = {"s3a": "s3", "s3n": "s3"}
+log = logging.getLogger("sparkseq")
+
+Path = str | os.PathLike[str]
+VOLUMES = "/Volumes/"
+_MOUNTS = (VOLUMES, "/dbfs/", "/Workspace/")  # Databricks shows these as local folders on every machine
+_SCHEME = re.compile(r"([A-Za-z][A-Za-z0-9+.-]+):/")
+# The second form is for a password with a bare slash, as S3 keys have. Digits before a slash are a port.
+_LOGIN = re.compile(r"(?<=://)(?:[^/]*:[^/]*@|[^/]*:(?!\d+/)[^@?]*@)")
 
 
-def resolve(path: str | os.PathLike[str], filesystem: Any = None) -> tuple[fs.FileSystem, str]:
-    """The file system that holds `path`, and the path within it."""
+def locate(path: Path, spark: Any = None, filesystem: Any = None) -> Location:
+    """Given a classic Spark session, a path means what it means to Spark, and Hadoop reaches it.
+
+    Otherwise pyarrow reaches it, or the active session's Hadoop if pyarrow lacks the scheme. A relative
+    path is always local. `filesystem`, of pyarrow or fsspec, overrules all this.
+    """
     if not isinstance(path, str | os.PathLike) or not os.fspath(path):
         raise ConfigError(f"expected a path or a URI, but got {path!r}.")
     text = os.fspath(path)
-    text = text.rstrip("/") or text
-    uri = URI.match(text)
     if filesystem is not None:
-        filesystem = _as_arrow(filesystem)
-        # pyarrow's own file systems take paths without a scheme.
-        if uri and filesystem.type_name in ("s3", "gcs"):
-            return filesystem, text.partition("://")[2]
-        if uri and filesystem.type_name == "local" and uri[1] == "file":
-            return filesystem, resolve(text)[1]
-        return filesystem, text
-    if not uri:
-        return fs.LocalFileSystem(), os.path.abspath(os.path.expanduser(text)).replace(os.sep, "/")
-    if uri[1] == "file":
-        local = re.sub(r"^file:(//(localhost)?(?=/))?", "", text)
-        return resolve(local if os.path.exists(local) else unquote(local))
+        return _within(_as_arrow(filesystem), text.rstrip("/") or text)
+    if not is_remote(text):
+        could_be_remote = jvm_of(spark) is not None and text.startswith("/") and not text.startswith(_MOUNTS)
+        if could_be_remote and HadoopHandler(spark).default_scheme() != "file":
+            return _through_hadoop(text, spark)
+        return local(_local_path(text))
+    if jvm_of(spark) is not None:
+        return _through_hadoop(text, spark)
     try:
-        filesystem, root = fs.FileSystem.from_uri(_SCHEMES.get(uri[1], uri[1]) + text[len(uri[1]) :])
+        found, inside = fs.FileSystem.from_uri(re.sub(r"^s3[an]:", "s3:", text))
     except (pa.ArrowException, OSError, ImportError) as error:
+        if jvm_of(active_session()) is not None:
+            return _through_hadoop(text, active_session())
         shown = without_secrets(text)
-        reason = str(error).replace(text[len(uri[1]) :], shown[len(uri[1]) :])
+        reason = str(error).replace(text.partition(":")[2], shown.partition(":")[2])
         raise ConfigError(
-            f"cannot open {shown}: {reason}. Pass a pyarrow or fsspec file system as filesystem=."
+            f"cannot open {shown}: {reason}. Start a Spark session that knows the scheme, "
+            "or give ss.load a pyarrow or fsspec file system as filesystem=."
         ) from None
-    return filesystem, root.rstrip("/")
+    return Location(found, inside.rstrip("/"), without_secrets(text).rstrip("/"))
 
 
-def join(root: str, *names: str) -> str:
-    return "/".join([root.rstrip("/"), *names]) if root else "/".join(names)
+def locate_to_read(path: Path, filesystem: Any = None) -> Location:
+    """Finds what a run wrote to an absolute path on a default file system such as HDFS, too."""
+    plain = locate(path, filesystem=filesystem)
+    for_spark = locate(path, active_session()) if plain.is_local and filesystem is None else plain
+    if for_spark.is_local or for_spark is plain or not for_spark.exists():
+        return plain
+    if not plain.exists():
+        return for_spark
+    log.warning("%s is read from the local disk. For the one that Spark sees, give %s.", path, for_spark.uri)
+    return plain
 
 
-def is_file(filesystem: fs.FileSystem, path: str) -> bool:
-    return filesystem.get_file_info(path).type == fs.FileType.File
+def local(path: str) -> Location:
+    inside = os.path.abspath(os.path.expanduser(path)).replace(os.sep, "/")
+    on_databricks = inside.startswith(VOLUMES) and "DATABRICKS_RUNTIME_VERSION" in os.environ
+    return Location(fs.LocalFileSystem(), inside, inside if on_databricks else f"file:{inside}")
 
 
-def has_wildcard(path: str) -> bool:
-    return _WILDCARD.search(path) is not None
+def is_remote(path: str) -> bool:
+    return _SCHEME.match(path) is not None and not path.startswith(("file:", "dbfs:" + VOLUMES))
 
 
-def matching_folders(filesystem: fs.FileSystem, pattern: str) -> list[str]:
-    """The folders that a glob names, sorted. A wildcard stays within one level."""
-    fixed, slash, _ = _WILDCARD.split(pattern)[0].rpartition("/")
-    folders = [fixed or slash]
-    for level in pattern[len(fixed + slash) :].split("/"):
-        folders = [
-            join(folder, name)
-            for folder in folders
-            for name in fnmatch.filter(_subfolders(filesystem, folder), level)
-            if level.startswith(".") or not name.startswith(".")
-        ]
-    return folders
+def without_secrets(path: Path) -> str:
+    """The path without the password or the options that a URI may hold."""
+    text = os.fspath(path)
+    return _LOGIN.sub("", text).partition("?")[0] if _SCHEME.match(text) else text
 
 
-def _subfolders(filesystem: fs.FileSystem, folder: str) -> list[str]:
-    listing = filesystem.get_file_info(fs.FileSelector(folder, allow_not_found=True))
-    return sorted(entry.base_name for entry in listing if entry.type == fs.FileType.Directory)
+def _local_path(text: str) -> str:
+    if not text.startswith("file:/"):
+        return re.sub(f"^dbfs:(?={VOLUMES})", "", text)
+    inside = re.sub(r"^file:(//(localhost)?(?=/))?", "", without_secrets(text) if "@" in text else text)
+    return inside if os.path.exists(inside) else unquote(inside)
+
+
+def _through_hadoop(text: str, spark: Any) -> Location:
+    handler = HadoopHandler(spark)
+    uri = handler.normalize_path(text)
+    return Location(fs.PyFileSystem(handler), uri, uri)
+
+
+def _within(filesystem: fs.FileSystem, text: str) -> Location:
+    if filesystem.type_name == "local" and text.startswith("file:/"):
+        return local(_local_path(text))
+    # pyarrow's own file systems take paths without a scheme.
+    is_bare = filesystem.type_name in ("s3", "gcs") and _SCHEME.match(text)
+    return Location(filesystem, text.partition("://")[2] if is_bare else text, text)
 
 
 def _as_arrow(filesystem: Any) -> fs.FileSystem:

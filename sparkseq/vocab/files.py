@@ -6,17 +6,13 @@ import importlib
 import json
 import os
 import re
-import uuid
-from collections.abc import Iterable
-from pathlib import Path
 from typing import Any, NamedTuple
 
-import pyarrow as pa
-from pyarrow import fs
-
 from sparkseq.errors import ConfigError, DataError, SparkseqError, require, suggest
-from sparkseq.storage.uris import without_secrets
+from sparkseq.storage.location import Location
+from sparkseq.storage.paths import locate_to_read
 from sparkseq.vocab.spm.model_file import ModelFile
+from sparkseq.vocab.tokenizer import Tokenizer
 
 HUB_PREFIX = "hf:"
 NOTE_SUFFIX = ".ids.json"  # beside a saved file: the special ids that the file itself cannot hold
@@ -34,97 +30,71 @@ class Found(NamedTuple):
     special_pieces: dict[str, str] | None = None  # from the files that transformers saves
 
 
-class Place:
-    """A local path or a URI."""
-
-    def __init__(self, location: str) -> None:
-        self.shown = without_secrets(location)
-        if not re.match(r"[A-Za-z][A-Za-z0-9+.-]+://|file:/", location):
-            self._filesystem, self._path = (
-                fs.LocalFileSystem(),
-                Path(location).expanduser().absolute().as_posix(),
-            )
-            return
-        try:
-            self._filesystem, self._path = fs.FileSystem.from_uri(re.sub(r"^s3[an]:", "s3:", location))
-        except (pa.ArrowException, OSError) as error:
-            reason = str(error).replace(location.partition(":")[2], self.shown.partition(":")[2])
-            raise ConfigError(f"cannot open {self.shown}: {reason}") from None
-
-    def is_folder(self) -> bool:
-        return self._filesystem.get_file_info(self._path).type == fs.FileType.Directory
-
-    def read(self, tail: str = "") -> bytes | None:
-        """The file at this path plus `tail`, if there is one."""
-        return self._read(self._path.rstrip("/") + tail)
-
-    def read_beside(self, name: str) -> bytes | None:
-        return self._read(f"{self._path.rpartition('/')[0]}/{name}")
-
-    def _read(self, path: str) -> bytes | None:
-        if self._filesystem.get_file_info(path).type != fs.FileType.File:
-            return None
-        with self._filesystem.open_input_stream(path, compression=None) as stream:
-            return stream.read()
-
-    def write(self, content: bytes, tail: str = "") -> None:
-        path = target = self._path + tail
-        if isinstance(self._filesystem, fs.LocalFileSystem):
-            os.makedirs(os.path.dirname(path), exist_ok=True)
-            path += f".{uuid.uuid4().hex}.tmp"  # a failed write must not cost the file that was there
-        with self._filesystem.open_output_stream(path, compression=None) as stream:
-            stream.write(content)
-        if path != target:
-            os.replace(path, target)
-
-    def remove(self, tail: str) -> None:
-        if self.read(tail) is not None:
-            self._filesystem.delete_file(self._path + tail)
+def load(path: str, name: str | None = None, *, name_is_required: bool = False) -> Tokenizer:
+    """Unless it is required, `name` matters only for a dataset with several vocabularies."""
+    location = locate_to_read(_download(path) if path.startswith(HUB_PREFIX) else path)
+    return read(location, name, name_is_required=name_is_required)
 
 
-def find(location: str, name: str | None, insist: bool) -> Found:
-    if location.startswith(HUB_PREFIX):
-        location = _download(location)
-    place = Place(location)
+def read(place: Location, name: str | None = None, *, name_is_required: bool = False) -> Tokenizer:
     try:
-        manifest = place.read("/manifest.json") if place.is_folder() else None
+        is_folder = place.is_folder()
+        manifest = _json(place / "manifest.json") if is_folder else None
         if manifest is not None:
-            return _in_dataset(place, _parse(manifest, f"{place.shown}/manifest.json"), name, insist)
-        found = _in_model_folder(place) if place.is_folder() else _in_file(place)
+            found = _in_dataset(place, manifest, name, name_is_required)
+        else:
+            found = _in_file(_choose_file(place) if is_folder else place, with_settings=is_folder)
     except OSError as error:
         raise SparkseqError(f"cannot read the vocabulary {place.shown}: {error}") from None
-    if insist:
+    if name_is_required and manifest is None:
         raise ConfigError(
             f"name={name!r} picks a vocabulary of a written dataset, and {place.shown} is not one."
         )
-    return found
+    try:
+        vocab = (
+            Tokenizer(found.model) if found.entry is None else Tokenizer.from_entry(found.entry, found.model)
+        )
+    except DataError as error:
+        raise DataError(f"{place.shown}: {error}") from None
+    named = {role: vocab.codec.find(piece) for role, piece in (found.special_pieces or {}).items()}
+    return vocab.changed(**named)
 
 
-def is_json(model: bytes) -> bool:
-    # A SentencePiece file starts with a line feed and a length, which can be that of a brace.
-    return re.match(rb'(\xef\xbb\xbf)?\s*\{\s*"', model[:1000]) is not None
+def save(vocab: Tokenizer, file: Location) -> None:
+    """The model goes last, so that whoever finds it finds its note too."""
+    try:
+        if file.is_folder():
+            raise ConfigError(f"{file.shown} is a folder. Give a file name that ends in {vocab.suffix}.")
+        if vocab.facts == vocab.facts_in_file():
+            _note_of(file).remove()
+        else:
+            _note_of(file).publish(json.dumps(vocab.entry(), indent=2).encode())
+        file.publish(vocab.model)
+    except OSError as error:
+        raise SparkseqError(f"cannot save the vocabulary to {file.shown}: {error}") from None
 
 
-def _in_file(place: Place) -> Found:
-    model = place.read()
-    if model is None:
+def _note_of(file: Location) -> Location:
+    return file.parent / (file.name + NOTE_SUFFIX)
+
+
+def _in_file(file: Location, *, with_settings: bool) -> Found:
+    if (model := file.read()) is None:
         raise ConfigError(
-            f"there is no vocabulary at {place.shown}. Give a SentencePiece .model file, "
+            f"there is no vocabulary at {file.shown}. Give a SentencePiece .model file, "
             "a tokenizer.json, a written dataset or hf:ORG/NAME."
         )
-    note = place.read(NOTE_SUFFIX)
-    if note is not None:
-        return Found(model, entry=_parse(note, place.shown + NOTE_SUFFIX))
-    if not place.shown.endswith(_TOKENIZER):
-        return Found(model)
-    return Found(model, special_pieces=_special_pieces(place, map(place.read_beside, _TOKENIZER_CONFIGS)))
+    if (note := _json(_note_of(file))) is not None:
+        return Found(model, entry=note)
+    has_settings = with_settings or file.name.endswith(_TOKENIZER)
+    return Found(model, special_pieces=_special_pieces(file.parent) if has_settings else None)
 
 
-def _in_dataset(place: Place, manifest: dict[str, Any], name: str | None, insist: bool) -> Found:
+def _in_dataset(place: Location, manifest: dict[str, Any], name: str | None, name_is_required: bool) -> Found:
     entries = manifest.get("vocabs") or {}
     if not entries:
         raise ConfigError(f"the dataset {place.shown} has no vocabulary: it was written without tokenize.")
-    if len(entries) == 1 and not insist:
+    if len(entries) == 1 and not name_is_required:
         name = next(iter(entries))
     if name is None and "shared" not in entries:
         raise ConfigError(
@@ -133,32 +103,26 @@ def _in_dataset(place: Place, manifest: dict[str, Any], name: str | None, insist
     name = name or "shared"
     if name not in entries:
         raise ConfigError(f"the dataset {place.shown} has no vocabulary {name!r}. {suggest(name, entries)}")
-    model = place.read("/" + entries[name]["path"])
+    model = (place / entries[name]["path"]).read()
     if model is None:
         raise DataError(f"the dataset {place.shown} has lost {entries[name]['path']}. Write it again.")
     return Found(model, entry=entries[name])
 
 
-def _in_model_folder(place: Place) -> Found:
+def _choose_file(folder: Location) -> Location:
     """The file whose ids the model in this folder expects. The SentencePiece one is faster, if it will do."""
-    name, model = next(((n, model) for n in _SPM_NAMES if (model := place.read("/" + n))), ("", None))
-    tokenizer = place.read("/" + _TOKENIZER)
-    if tokenizer is not None and (
-        model is None
-        or place.read(f"/{_TOKENIZER}{NOTE_SUFFIX}") is not None
-        or not _agree(model, _parse(tokenizer, f"{place.shown}/{_TOKENIZER}"))
-    ):
-        name, model = _TOKENIZER, tokenizer
-    if model is None:
+    tokenizer = folder / _TOKENIZER
+    for file in (folder / name for name in _SPM_NAMES):
+        if model := file.read():
+            parsed = _json(tokenizer)
+            will_do = parsed is None or (not _note_of(tokenizer).is_file() and _agree(model, parsed))
+            return file if will_do else tokenizer
+    if not tokenizer.is_file():
         raise ConfigError(
-            f"{place.shown} holds no manifest.json, {_TOKENIZER} or {_SPM_NAMES[0]}. "
+            f"{folder.shown} holds no manifest.json, {_TOKENIZER} or {_SPM_NAMES[0]}. "
             "Give a finished dataset, or the path of the vocabulary file itself."
         )
-    note = place.read(f"/{name}{NOTE_SUFFIX}")
-    if note is not None:
-        return Found(model, entry=_parse(note, f"{place.shown}/{name}{NOTE_SUFFIX}"))
-    configs = (place.read("/" + config) for config in _TOKENIZER_CONFIGS)
-    return Found(model, special_pieces=_special_pieces(place, configs))
+    return tokenizer
 
 
 def _agree(model: bytes, tokenizer: dict[str, Any]) -> bool:
@@ -180,22 +144,24 @@ def _agree(model: bytes, tokenizer: dict[str, Any]) -> bool:
     )
 
 
-def _special_pieces(place: Place, configs: Iterable[bytes | None]) -> dict[str, str]:
+def _special_pieces(folder: Location) -> dict[str, str]:
     pieces = {}
-    for config in filter(None, configs):
-        for key, token in _parse(config, f"a tokenizer setting beside {place.shown}").items():
+    for name in _TOKENIZER_CONFIGS:
+        for key, token in (_json(folder / name) or {}).items():
             if key in ("pad_token", "eos_token", "bos_token", "unk_token") and token:
                 pieces[key.replace("_token", "_id")] = token["content"] if isinstance(token, dict) else token
     return pieces
 
 
-def _parse(content: bytes, where: str) -> dict[str, Any]:
+def _json(file: Location) -> dict[str, Any] | None:
+    if (content := file.read()) is None:
+        return None
     try:
         parsed = json.loads(content)
     except ValueError as error:
-        raise DataError(f"{where} is not valid JSON ({error}). Restore it from a good copy.") from None
+        raise DataError(f"{file.shown} is not valid JSON ({error}). Restore it from a good copy.") from None
     if not isinstance(parsed, dict):
-        raise DataError(f"{where} is not a JSON object. Restore it from a good copy.")
+        raise DataError(f"{file.shown} is not a JSON object. Restore it from a good copy.")
     return parsed
 
 

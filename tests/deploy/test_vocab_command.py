@@ -8,6 +8,7 @@ import sentencepiece
 
 import sparkseq as ss
 from sparkseq.cli import main
+from sparkseq.vocab.vocab import as_tokenizer
 from tests.deploy.corpus import example_pairs, write_pairs
 
 pytestmark = pytest.mark.slow
@@ -38,7 +39,10 @@ def test_a_vocabulary_is_written_kept_and_replaced_only_when_asked(spark, capsys
 
     assert vocab("--name", "en", "--keep")[0] == "written"
     english = ss.from_yaml("job.yaml").vocab("en", spark)
-    assert ss.Vocab.load("new/v.model")._entry() == english._entry() and len(english) == 510
+    assert (
+        as_tokenizer(ss.Vocab.load("new/v.model")).entry() == as_tokenizer(english).entry()
+        and len(english) == 510
+    )
 
     status, said = vocab("--name", "de")
     assert status == 2 and "--keep" in said and "--overwrite" in said

@@ -7,7 +7,7 @@ from xml.etree.ElementTree import TreeBuilder
 from pyarrow import fs
 
 from sparkseq.report import render_report
-from sparkseq.storage.location import Folder
+from sparkseq.storage.location import Location
 
 
 class _Parser(HTMLParser):
@@ -42,7 +42,7 @@ def manifest_of(root):
 
 
 def render(root, manifest):
-    return render_report(manifest, Folder(fs.LocalFileSystem(), str(root), root.as_uri()))
+    return render_report(manifest, Location(fs.LocalFileSystem(), str(root), root.as_uri()))
 
 
 def find(element, selector):

@@ -7,7 +7,7 @@ import pytest
 
 import sparkseq as ss
 from sparkseq.engine.outputs.cleanup import gc
-from sparkseq.engine.spark.session import jvm_of
+from sparkseq.storage.hadoop import jvm_of
 from tests.engine.outputs.test_write import settings
 from tests.support.pipelines import contents, made_up_pairs, write_lines
 

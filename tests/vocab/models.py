@@ -7,6 +7,7 @@ import pytest
 import sentencepiece
 
 from sparkseq.vocab.training.trainer import Trainer
+from sparkseq.vocab.vocab import as_tokenizer
 
 EXAMPLES = Path(__file__).resolve().parents[2] / "examples" / "data"
 ENGLISH, GERMAN = ((EXAMPLES / f"corpus.{side}").read_text("utf-8").splitlines() for side in ("en", "de"))
@@ -51,4 +52,4 @@ def pretrained(name):
 
 
 def library(vocab):
-    return sentencepiece.SentencePieceProcessor(model_proto=vocab._model, num_threads=1)
+    return sentencepiece.SentencePieceProcessor(model_proto=as_tokenizer(vocab).model, num_threads=1)

@@ -12,6 +12,7 @@ import pytest
 from sparkseq import Vocab
 from sparkseq.arrays.ragged import Ragged
 from sparkseq.vocab.training.trainer import Trainer
+from sparkseq.vocab.vocab import as_tokenizer
 from tests.conftest import FULL
 from tests.vocab.models import PRETRAINED, SYMBOLS, library, pretrained
 
@@ -46,7 +47,7 @@ def test_every_row_gets_the_librarys_ids(corpora, name):
             rows = lines[start : start + 30_000]
             expected = Ragged.from_lists(processor.encode(rows))
             # Straight to the fast path, which would otherwise pass small or hard files on to the library.
-            ids, _ = vocab._codec.fast.encode(pa.array(rows, pa.large_string()))
+            ids, _ = as_tokenizer(vocab).codec.fast.encode(pa.array(rows, pa.large_string()))
             assert np.array_equal(ids.offsets, expected.offsets), (path, start)
             assert np.array_equal(ids.values, expected.values), (path, start)
 

@@ -18,6 +18,7 @@ from sparkseq.vocab.spm.fast.encoder import FastEncoder
 from sparkseq.vocab.spm.fast.int_table import IntTable
 from sparkseq.vocab.spm.fast.viterbi import library_arithmetic
 from sparkseq.vocab.spm.model_file import NORMAL, UNKNOWN, UNUSED, USER_DEFINED
+from sparkseq.vocab.vocab import as_tokenizer
 from tests.vocab.models import LINES, SYMBOLS, library, pretrained, trained
 
 MODELS = {
@@ -54,7 +55,7 @@ fragments = st.sampled_from(FRAGMENTS) | st.sampled_from(WORDS) | st.just(" ") |
 @functools.cache
 def encoders(name):
     vocab = MODELS[name]()
-    return FastEncoder.build(vocab._model, library(vocab)), library(vocab)
+    return FastEncoder.build(as_tokenizer(vocab).model, library(vocab)), library(vocab)
 
 
 @pytest.fixture
@@ -118,7 +119,7 @@ def test_near_ties_fall_as_the_total_before_them_decides(seed, gap, never_the_li
     sure, doubtful = ["g", "hg", "ghgh", "gz"], ["aaa", "abc", "cdef", "abcdef", "<x>", "g" + "ab" * 40]
     words = [[draw.choice(doubtful if draw.random() < 0.1 else sure) for _ in range(3000)] for _ in range(3)]
     processor = library(vocab)
-    fast = FastEncoder.build(vocab._model, processor)
+    fast = FastEncoder.build(as_tokenizer(vocab).model, processor)
     texts = [gap.join(row) for row in words]
     assert_exact(fast, processor, texts)
     word_by_word = [[token for ids in processor.encode(row) for token in ids] for row in words]
@@ -130,9 +131,9 @@ def test_the_installed_librarys_arithmetic_is_a_known_one():
 
 
 def test_models_that_cannot_be_cut_are_left_to_the_library():
-    with_unused = Vocab(model_file.append_pieces(trained("bpe")._model, [("zq", 0.0, UNUSED)]))
+    with_unused = Vocab(model_file.append_pieces(as_tokenizer(trained("bpe")).model, [("zq", 0.0, UNUSED)]))
     for vocab in (trained("word"), with_unused):
-        assert vocab._codec.fast is None
+        assert as_tokenizer(vocab).codec.fast is None
         assert vocab.encode(LINES * 40) == library(vocab).encode(LINES) * 40
 
 
@@ -140,7 +141,7 @@ def test_a_full_cache_and_colliding_hashes_change_nothing(monkeypatch):
     monkeypatch.setattr(cache, "MOST_UNITS", 300)
     monkeypatch.setattr(cache, "_FACTORS", cache._FACTORS << np.uint64(58))
     vocab = trained()
-    fast = FastEncoder.build(vocab._model, library(vocab))
+    fast = FastEncoder.build(as_tokenizer(vocab).model, library(vocab))
     for start in range(0, len(LINES), 20):
         assert_exact(fast, library(vocab), LINES[start : start + 20])
         assert len(fast._known_words._units) <= 300
@@ -156,7 +157,7 @@ def test_int_table_agrees_with_a_dict_as_it_grows():
 
 def test_the_cache_rests_on_text_that_does_not_repeat_and_comes_back(monkeypatch):
     monkeypatch.setattr(spm_codec, "LEAST_FAST_BYTES", 1000)
-    codec = spm_codec.SentencePieceCodec(trained("bpe", split_by_whitespace=False)._model)
+    codec = spm_codec.SentencePieceCodec(as_tokenizer(trained("bpe", split_by_whitespace=False)).model)
     codec._resting_bytes = 0
     calls, encode = [], codec.fast.encode
     monkeypatch.setattr(codec.fast, "encode", lambda texts: calls.append(len(texts)) or encode(texts))

@@ -14,6 +14,7 @@ from hypothesis import strategies as st
 from sparkseq import ConfigError, DataError, SparkseqError
 from sparkseq.vocab.training import sample
 from sparkseq.vocab.training.trainer import Trainer, cut_up
+from sparkseq.vocab.vocab import as_tokenizer
 from tests.vocab.models import LINES, trained
 
 TEXTS = [line.encode() for line in LINES]
@@ -45,8 +46,8 @@ def test_options_reach_the_trainer():
         user_defined_symbols=["a,b", '"'],
         params={"unk_id": 0, "pad_id": -1, "control_symbols": ["<c>"], "input_sentence_size": 400},
     ).train(TEXTS)
-    assert (vocab.unk_id, vocab.pad_id, vocab._byte_ids) == (0, None, range(0))
-    assert vocab._pieces([2, 4, 5]) == ["<c>", "a,b", '"']
+    assert (vocab.unk_id, vocab.pad_id, as_tokenizer(vocab).byte_ids) == (0, None, range(0))
+    assert as_tokenizer(vocab).pieces([2, 4, 5]) == ["<c>", "a,b", '"']
     assert vocab.encode("ä")[-1] == vocab.encode("z")[-1] == 0  # past the 400 sentences, and too rare
 
 
@@ -81,7 +82,7 @@ def test_lines_that_the_library_would_skip_are_learned_from():
     long = [" ".join(draw.choices(words, k=18_000)).encode() for _ in range(2)]
     assert min(map(len, long)) > 100_000
     vocab = Trainer(vocab_size=800).train([*long, *["▅Ж".encode()] * 300])
-    assert vocab._pieces(vocab.encode("theЖ")) == ["▁the", "Ж"]
+    assert as_tokenizer(vocab).pieces(vocab.encode("theЖ")) == ["▁the", "Ж"]
 
 
 @given(st.text("a 語😀", max_size=80), st.integers(10, 20))

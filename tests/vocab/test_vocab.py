@@ -8,6 +8,8 @@ import pytest
 import sentencepiece
 
 from sparkseq import ConfigError, DataError, Vocab
+from sparkseq.vocab.tokenizer import Tokenizer
+from sparkseq.vocab.vocab import as_tokenizer, as_vocab
 from tests.vocab.models import ENGLISH, LINES, library, pretrained, trained
 
 LOOKALIKES = "a </s> b <s><pad> <unk> <extra_id_0> <0x41>"
@@ -23,7 +25,7 @@ def test_each_model_type_saves_as_a_plain_file_with_the_same_ids(model_type, tmp
     assert (vocab.pad_id, vocab.eos_id, vocab.unk_id, vocab.bos_id) == (0, 1, 2, 3)
     assert len(vocab) == len(plain) and vocab.extra_ids == 3
     assert Vocab.load(tmp_path / "new" / "v.model") == vocab
-    controls = {0, 1, 3, *map(vocab._sentinel, range(3))}
+    controls = {0, 1, 3, *map(as_tokenizer(vocab).sentinel, range(3))}
     assert controls.isdisjoint(vocab.encode(LOOKALIKES))
 
 
@@ -71,16 +73,19 @@ def test_what_cannot_be_encoded_or_decoded_is_explained():
 def test_sentinels_count_downward_from_the_top_and_are_spelled_out():
     base = trained()
     vocab = base._with(extra_ids=100)
-    assert (len(vocab), vocab._sentinel(0), vocab._sentinel(99)) == (900, 899, 800)
+    assert (len(vocab), as_tokenizer(vocab).sentinel(0), as_tokenizer(vocab).sentinel(99)) == (900, 899, 800)
     assert vocab.encode(LINES) == base.encode(LINES)
     ids = [*vocab.encode("The train"), 899, *vocab.encode("is late"), 898, 1]
     assert vocab.decode(ids) == "The train<extra_id_0> is late<extra_id_1>"
-    assert vocab._pieces([800, vocab._byte_ids[0x41]]) == ["<extra_id_99>", "<0x41>"]
-    assert vocab._with(extra_ids=50) == vocab
+    assert as_tokenizer(vocab).pieces([800, as_tokenizer(vocab).byte_ids[0x41]]) == [
+        "<extra_id_99>",
+        "<0x41>",
+    ]
+    assert as_vocab(as_tokenizer(vocab).changed(extra_ids=50)) == vocab
     with pytest.raises(ConfigError, match="would renumber"):
-        vocab._with(extra_ids=101)
+        as_vocab(as_tokenizer(vocab).changed(extra_ids=101))
     with pytest.raises(ConfigError, match="no <extra_id_100>"):
-        vocab._sentinel(100)
+        as_tokenizer(vocab).sentinel(100)
 
 
 def test_chosen_special_ids_survive_saving_and_pickling(tmp_path):
@@ -92,10 +97,16 @@ def test_chosen_special_ids_survive_saving_and_pickling(tmp_path):
         Vocab.load(path),
         Vocab.load(path.as_uri()),
         pickle.loads(pickle.dumps(vocab)),
-        Vocab._from_entry(json.loads(json.dumps(vocab._entry())), vocab._model),
+        as_vocab(
+            Tokenizer.from_entry(
+                json.loads(json.dumps(as_tokenizer(vocab).entry())), as_tokenizer(vocab).model
+            )
+        ),
     ]
-    assert {*copies} == {vocab} and vocab != base._with(extra_ids=2)
-    assert all(copy._codec is vocab._codec and copy.pad_id == 700 for copy in copies)
+    assert {*copies} == {vocab} and vocab != as_vocab(as_tokenizer(base).changed(extra_ids=2))
+    assert all(
+        as_tokenizer(copy).codec is as_tokenizer(vocab).codec and copy.pad_id == 700 for copy in copies
+    )
     assert vocab.decode([700]) == base.decode([700]) != ""
     base.save(path)
     assert Vocab.load(path) == base
@@ -108,11 +119,11 @@ def test_chosen_special_ids_survive_saving_and_pickling(tmp_path):
 def test_loading_from_a_dataset(tmp_path):
     def write(**vocabs):
         for name, vocab in vocabs.items():
-            (tmp_path / name).write_bytes(vocab._model)
-        entries = {name: {**vocab._entry(), "path": name} for name, vocab in vocabs.items()}
+            (tmp_path / name).write_bytes(as_tokenizer(vocab).model)
+        entries = {name: {**as_tokenizer(vocab).entry(), "path": name} for name, vocab in vocabs.items()}
         (tmp_path / "manifest.json").write_text(json.dumps({"vocabs": entries}))
 
-    english, german = trained()._with(eos_id=5), trained("bpe")
+    english, german = as_vocab(as_tokenizer(trained()).changed(eos_id=5)), trained("bpe")
     write(en=english)
     assert Vocab.load(tmp_path) == english
     with pytest.raises(ConfigError, match="no vocabulary 'de'"):
@@ -123,7 +134,7 @@ def test_loading_from_a_dataset(tmp_path):
         Vocab.load(tmp_path)
     with pytest.raises(ConfigError, match="is not one"):
         Vocab.load(tmp_path / "de", name="de")
-    (tmp_path / "de").write_bytes(english._model)
+    (tmp_path / "de").write_bytes(as_tokenizer(english).model)
     with pytest.raises(DataError, match="checksum"):
         Vocab.load(tmp_path, name="de")
     (tmp_path / "de").unlink()
@@ -141,7 +152,7 @@ def test_what_is_no_vocabulary_is_explained(tmp_path):
         Vocab.load(tmp_path)
     with pytest.raises(ConfigError, match="hf:ORG/NAME"):
         Vocab.load("hf:")
-    for content in (b"", b"<unk>\t0\n", trained()._model[:5000]):
+    for content in (b"", b"<unk>\t0\n", as_tokenizer(trained()).model[:5000]):
         (tmp_path / "bad.model").write_bytes(content)
         with pytest.raises(DataError, match=r"bad\.model: this is neither"):
             Vocab.load(tmp_path / "bad.model")
@@ -162,8 +173,10 @@ def test_a_tokenizer_json_keeps_all_text_and_takes_special_ids_from_its_settings
     vocab = Vocab.load(tmp_path / "tokenizer.json")
     assert (len(vocab), vocab.eos_id, vocab.unk_id, vocab.pad_id) == (6, 2, 0, None)
     assert vocab.encode(["a </s> b END added", None], add_eos=True) == [[3, 0, 4, 0, 5, 2], None]
-    assert vocab._encode_pieces(pa.array(["a c"]), add_eos=True).to_pylist() == [["a", "<unk>", "END"]]
-    vocab = vocab._with(extra_ids=2)
+    assert as_tokenizer(vocab).encode_pieces(pa.array(["a c"]), add_eos=True).to_pylist() == [
+        ["a", "<unk>", "END"]
+    ]
+    vocab = as_vocab(as_tokenizer(vocab).changed(extra_ids=2))
     assert vocab.decode([3, 7, 4, 6, 2]) == "a <extra_id_0> b <extra_id_1>"
     vocab.save(tmp_path / "other" / "v.json")
     assert Vocab.load(tmp_path / "other" / "v.json") == vocab
@@ -183,7 +196,7 @@ def test_a_hub_name_gives_the_ids_that_its_model_expects(name, repository, suffi
     tokenizer = pytest.importorskip("tokenizers").Tokenizer.from_file(pretrained(name))
     expected = [row.ids for row in tokenizer.encode_batch(ENGLISH, add_special_tokens=False)]
     vocab = Vocab.load(f"hf:{repository}")
-    assert (vocab._suffix, (vocab.pad_id, vocab.eos_id, vocab.bos_id)) == (suffix, special_ids)
+    assert (as_tokenizer(vocab).suffix, (vocab.pad_id, vocab.eos_id, vocab.bos_id)) == (suffix, special_ids)
     for loaded in (vocab, Vocab.load(shutil.copy(pretrained(name), tmp_path))):
         assert loaded.encode(ENGLISH) == expected
         assert loaded.decode(loaded.encode(ENGLISH[0], add_eos=True)) == ENGLISH[0]
@@ -194,10 +207,10 @@ def test_a_folder_with_both_files_gives_the_ids_of_its_tokenizer_json(tmp_path):
     tokenizers = pytest.importorskip("tokenizers")
     vocab = trained()
     vocab.save(tmp_path / "spiece.model")
-    pieces = [(piece, 0.0) for piece in vocab._pieces(range(len(vocab)))]
+    pieces = [(piece, 0.0) for piece in as_tokenizer(vocab).pieces(range(len(vocab)))]
     for extra, suffix in (([], ".model"), ([("<mask>", 0.0)], ".json")):
         tokenizers.Tokenizer(tokenizers.models.Unigram(extra + pieces)).save(str(tmp_path / "tokenizer.json"))
-        assert Vocab.load(tmp_path)._suffix == suffix
+        assert as_tokenizer(Vocab.load(tmp_path)).suffix == suffix
 
 
 @pytest.mark.slow

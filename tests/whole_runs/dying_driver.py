@@ -7,7 +7,7 @@ import sys
 import threading
 
 from sparkseq.cli import main
-from sparkseq.storage.location import Folder
+from sparkseq.storage.location import Location
 
 moment, *arguments = sys.argv[1:]
 
@@ -27,14 +27,14 @@ class InMidStage(logging.Handler):
             threading.Timer(0.25, die).start()
 
 
-def publish(self, name, content, original=Folder.publish):
-    if moment == f"before {name}":
+def publish(self, content, original=Location.publish):
+    if moment == f"before {self.name}":
         die()
-    original(self, name, content)
-    if moment == f"after {name}":
+    original(self, content)
+    if moment == f"after {self.name}":
         die()
 
 
-Folder.publish = publish
+Location.publish = publish
 logging.getLogger("sparkseq").addHandler(InMidStage())
 sys.exit(main(arguments))

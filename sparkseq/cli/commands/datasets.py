@@ -31,10 +31,17 @@ def add_dataset_arguments(parser: argparse.ArgumentParser) -> None:
 
 @contextmanager
 def opened_dataset(args: argparse.Namespace) -> Iterator[Dataset]:
-    from sparkseq.engine.spark.paths import open_dataset
+    from sparkseq.dataset import load
+    from sparkseq.engine.spark.failures import explained
+    from sparkseq.engine.spark.paths import locate_for_spark
+    from sparkseq.storage.hadoop import active_session
 
     with progress(verbose=args.verbose), spark_if_needed(args):
-        yield open_dataset(args.dataset)
+        with explained():
+            needs_no_spark = args.dataset.startswith(("s3:/", "gs:/")) and active_session() is None
+            folder = None if needs_no_spark else locate_for_spark(args.dataset)
+            dataset = load(folder.path, folder.filesystem) if folder else load(args.dataset)
+        yield dataset
 
 
 def _verify(args: argparse.Namespace) -> None:

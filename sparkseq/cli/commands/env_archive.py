@@ -17,12 +17,12 @@ import platform
 import re
 import sys
 import tarfile
-import uuid
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-import sparkseq
 from sparkseq.errors import ConfigError, SparkseqError
+from sparkseq.storage.paths import local
+from sparkseq.version import __version__
 
 log = logging.getLogger("sparkseq")
 
@@ -61,7 +61,7 @@ def pack(path: str, include: Sequence[str] = ()) -> dict[str, str | None]:
     """Writes the archive whole or not at all. Returns each package's version, if it has one."""
     _check_target(path)
     contents = _Contents()
-    contents.add_source("sparkseq", sparkseq.__version__)
+    contents.add_source("sparkseq", __version__)
     for name in _LIBRARIES:
         if not contents.add_installed(name):
             raise SparkseqError(f"executors need {name}, which is not installed. Run: pip install {name}")
@@ -72,19 +72,18 @@ def pack(path: str, include: Sequence[str] = ()) -> dict[str, str | None]:
     contents.add_installed("tokenizers", with_dependencies=False)
 
     log.info("packing %s files", f"{len(contents.files):,}")
-    os.makedirs(os.path.dirname(path), exist_ok=True)
-    draft = Path(f"{path}.{uuid.uuid4().hex}.draft")
-    try:
-        with tarfile.open(draft, "w:gz", compresslevel=1, dereference=True) as archive:
+    with local(path).draft() as draft:
+        with (
+            draft.create_file() as sink,
+            tarfile.open(fileobj=sink, mode="w:gz", compresslevel=1, dereference=True) as archive,
+        ):
             script = _launcher()
             entry = tarfile.TarInfo(LAUNCHER)
             entry.size, entry.mode = len(script), 0o755
             archive.addfile(entry, io.BytesIO(script))
             for name, file in sorted(contents.files.items()):
                 archive.add(file, f"{_PACKAGES}/{name}", filter=_for_anyone)
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
+        draft.move(local(path))
     return contents.versions
 
 

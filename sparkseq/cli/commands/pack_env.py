@@ -30,15 +30,15 @@ def _add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def _pack(args: argparse.Namespace) -> None:
-    from sparkseq.cli.commands import env_archive as environment
+    from sparkseq.cli.commands import env_archive
     from sparkseq.engine.spark.failures import explained
 
     path = os.path.abspath(os.path.expanduser(args.to))
     with progress(), explained():
-        packages = environment.pack(path, args.include)
+        packages = env_archive.pack(path, args.include)
     flags = [
         ("--archives", f"{path}#{_UNPACKED_AS}"),
-        ("--conf", f"spark.pyspark.python=./{_UNPACKED_AS}/{environment.LAUNCHER}"),
+        ("--conf", f"spark.pyspark.python=./{_UNPACKED_AS}/{env_archive.LAUNCHER}"),
         ("--conf", f"spark.pyspark.driver.python={sys.executable}"),
     ]
     size = os.path.getsize(path)
@@ -48,7 +48,7 @@ def _pack(args: argparse.Namespace) -> None:
         return
     names = ", ".join(f"{name} {version}" if version else name for name, version in packages.items())
     say(f"Packed {one_line(path)} ({file_size(size)}): {one_line(names)}.")
-    say(f"Workers need only {environment.required_python()}. Submit with:\n")
+    say(f"Workers need only {env_archive.required_python()}. Submit with:\n")
     lines = ["spark-submit --master URL", *map(shlex.join, flags), "jobs/run_pipeline.py CONFIG"]
     say("  " + " \\\n    ".join(map(one_line, lines)))
 

@@ -3,9 +3,6 @@
 from __future__ import annotations
 
 import argparse
-import os
-import tempfile
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 from sparkseq.cli.command import (
@@ -21,8 +18,8 @@ from sparkseq.errors import ConfigError, DataError, suggest
 
 if TYPE_CHECKING:
     from sparkseq.config.job import Job
-    from sparkseq.storage.location import Folder
-    from sparkseq.vocab import Vocab
+    from sparkseq.storage.location import Location
+    from sparkseq.vocab.tokenizer import Tokenizer
 
 
 def _add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -39,27 +36,27 @@ def _add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def _run(args: argparse.Namespace) -> None:
     from sparkseq.engine.spark.failures import explained
-    from sparkseq.engine.spark.paths import locate
+    from sparkseq.engine.spark.paths import locate_for_spark
+    from sparkseq.vocab.files import save
+    from sparkseq.vocab.vocab import as_tokenizer
 
     with opened_job(args) as job:
         name = _chosen_name(job, args.name)
-        parent, file = os.path.split(args.to)
         with spark_if_needed(args), explained():
-            folder, status = locate(parent or "."), "kept"
-            vocab = _vocab_to_keep(folder, file, args)
+            file, status = locate_for_spark(args.to), "kept"
+            vocab = _vocab_to_keep(file, args)
             if vocab is None:
                 work_dir = args.work_dir or (job.output.work_dir if job.output else None)
-                trained = job.pipeline.vocab(name, work_dir=work_dir)
+                trained = as_tokenizer(job.pipeline.vocab(name, work_dir=work_dir))
                 # Another run may have finished meanwhile, and data may already depend on its file.
-                vocab = _vocab_to_keep(folder, file, args)
+                vocab = _vocab_to_keep(file, args)
                 if vocab is None:
-                    _publish(trained, folder, file)
+                    save(trained, file)
                     vocab, status = trained, "written"
-            path = (folder / file).shown
     if args.json:
-        say_json({"path": path, "status": status, **vocab._entry()})
+        say_json({"path": file.shown, "status": status, **vocab.entry()})
     else:
-        say(f"{'Wrote' if status == 'written' else 'Kept'} {one_line(path)}: {len(vocab):,} pieces.")
+        say(f"{'Wrote' if status == 'written' else 'Kept'} {one_line(file.shown)}: {len(vocab):,} pieces.")
 
 
 def _chosen_name(job: Job, name: str | None) -> str:
@@ -73,49 +70,27 @@ def _chosen_name(job: Job, name: str | None) -> str:
     return name or names[0]
 
 
-def _vocab_to_keep(folder: Folder, file: str, args: argparse.Namespace) -> Vocab | None:
+def _vocab_to_keep(file: Location, args: argparse.Namespace) -> Tokenizer | None:
     """None if the file may be written."""
-    from pyarrow import fs
+    from sparkseq.vocab.files import read
 
-    from sparkseq.vocab import Vocab
-    from sparkseq.vocab.files import NOTE_SUFFIX
-
-    if not file or folder.info(file).type == fs.FileType.Directory:
+    if args.to.endswith("/") or file.is_folder():
         raise ConfigError(f"{args.to} is a folder. Give --to a file name that ends in .model.")
-    model = folder.read(file)
-    if model is None:
+    if not file.is_file():
         return None
-    with tempfile.TemporaryDirectory() as copy:
-        Path(copy, "model").write_bytes(model)
-        if note := folder.read(file + NOTE_SUFFIX):
-            Path(copy, "model" + NOTE_SUFFIX).write_bytes(note)
-        try:
-            vocab = Vocab.load(Path(copy, "model"))
-        except (ConfigError, DataError):
-            raise ConfigError(
-                f"{args.to} exists and cannot be read as a vocabulary, so it is left alone. "
-                "Remove it, or name another file."
-            ) from None
+    try:
+        vocab = read(file)
+    except (ConfigError, DataError):
+        raise ConfigError(
+            f"{args.to} exists and cannot be read as a vocabulary, so it is left alone. "
+            "Remove it, or name another file."
+        ) from None
     if not args.keep and not args.overwrite:
         raise ConfigError(
             f"{args.to} already holds a vocabulary. Pass --keep to leave it, or --overwrite to replace it; "
             "data tokenized with the old one will not fit the new one."
         )
     return vocab if args.keep else None
-
-
-def _publish(vocab: Vocab, folder: Folder, file: str) -> None:
-    """The model goes last, so that whoever finds it finds its note too."""
-    from sparkseq.vocab.files import NOTE_SUFFIX
-
-    with tempfile.TemporaryDirectory() as draft:
-        vocab.save(Path(draft, "model"))
-        note = Path(draft, "model" + NOTE_SUFFIX)
-        if note.exists():
-            folder.create().publish(file + NOTE_SUFFIX, note.read_bytes())
-        else:
-            folder.create().remove(file + NOTE_SUFFIX)
-    folder.publish(file, vocab._model)
 
 
 VOCAB = Command(

@@ -13,8 +13,8 @@ from sparkseq.cli.init.files import Corpus, Side
 from sparkseq.cli.init.readers import Reader
 from sparkseq.cli.init.sizes import MODEL_TYPE, Lengths, Sizes
 from sparkseq.cli.init.survey import Survey
-from sparkseq.engine.read.listing import capture_names
 from sparkseq.figures import count, file_size
+from sparkseq.storage.glob import capture_names
 
 _FIELDS_NAMED = 20
 _PACKED_LENGTHS = (128, 2048)

@@ -100,7 +100,7 @@ def concatenate(batches: Sequence[pa.RecordBatch]) -> pa.RecordBatch:
 
 def _each(read: Callable[[Any], _Result], items: Sequence[Any], store: Store) -> list[_Result]:
     """Reads the items side by side where each read waits on a network."""
-    if len(items) == 1 or store.filesystem.type_name == "local":
+    if len(items) == 1 or store.folder.is_local:
         return [read(item) for item in items]
     with ThreadPoolExecutor(BUNDLE_SHARDS) as threads:
         return list(threads.map(read, items))

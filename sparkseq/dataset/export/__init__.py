@@ -35,4 +35,5 @@ def export(
             records = write_jsonl(manifest, shards, target)
         else:
             records = write_oip(manifest, shards, target, id_column, batch_size)
+        target.publish()
     return {"format": format, "files": target.paths, "records": records}

@@ -4,83 +4,57 @@ from __future__ import annotations
 
 import os
 import posixpath
-import uuid
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 
 import pyarrow as pa
-from pyarrow import fs
 
 from sparkseq.errors import ConfigError
-from sparkseq.storage.paths import resolve
-from sparkseq.storage.uris import without_secrets
+from sparkseq.storage.location import Location
+from sparkseq.storage.paths import Path, locate, without_secrets
 
 
-class Target:
-    def __init__(self, to: str | os.PathLike[str]) -> None:
-        self._filesystem, self.path = resolve(to)
-        self._is_local = self._filesystem.type_name == "local"
-        if os.fspath(to).endswith("/") or self._type(self.path) == fs.FileType.Directory:
+class Target(ExitStack):
+    def __init__(self, to: Path) -> None:
+        super().__init__()
+        location = locate(to)
+        if os.fspath(to).endswith("/") or location.is_folder():
             raise ConfigError(f"{without_secrets(to)} is a folder. Give the name of a file within it.")
-        self._drafts: dict[str, tuple[str, pa.NativeFile]] = {}
-
-    @property
-    def paths(self) -> list[str]:
-        return list(self._drafts)
+        self.path, self._folder = location.path, location.parent
+        self.paths: list[str] = []
+        self._drafts: list[tuple[Location, pa.NativeFile, Location]] = []
 
     def create(self, path: str) -> pa.NativeFile:
-        """A file that gets this path once all went well. A suffix such as .gz compresses it."""
-        self._refuse_existing(path)
-        folder, name = posixpath.split(path)
-        draft = posixpath.join(folder, f".{uuid.uuid4().hex[:12]}.partial.{name}")
+        """A file beside `self.path`, named so once all went well. A suffix such as .gz compresses it."""
+        final = self._folder / posixpath.basename(path)
+        if final.exists():
+            raise _taken(final)
+        draft = self.enter_context(final.draft())
         try:
-            if self._is_local:
-                self._filesystem.create_dir(folder)
-            self._drafts[path] = draft, self._filesystem.open_output_stream(draft)
+            file = draft.create_file(compress_by_name=True)
         except OSError as error:
             raise ConfigError(f"cannot write {path}: {error}. Choose another place.") from None
-        return self._drafts[path][1]
+        self.callback(_close_quietly, file)
+        self.paths.append(path)
+        self._drafts.append((draft, file, final))
+        return file
 
-    def __enter__(self) -> Target:
-        return self
-
-    def __exit__(self, failure: type[BaseException] | None, *_: object) -> None:
-        try:
-            if failure is None:
-                self._publish_all()
-        finally:
-            for draft, file in self._drafts.values():
-                with suppress(OSError):
-                    file.close()
-                with suppress(OSError):
-                    self._filesystem.delete_file(draft)
-
-    def _publish_all(self) -> None:
-        for _, file in self._drafts.values():
+    def publish(self) -> None:
+        for _, file, _ in self._drafts:
             file.close()
-        published = []
-        try:
-            for path, (draft, _) in self._drafts.items():
-                self._publish(draft, path)
-                published.append(path)
-        except BaseException:
-            for path in published:
-                self._filesystem.delete_file(path)
-            raise
+        with ExitStack() as undo:
+            for draft, _, final in self._drafts:
+                if not draft.move_if_free(final):
+                    raise _taken(final)
+                undo.callback(final.remove)
+            undo.pop_all()
 
-    def _publish(self, draft: str, path: str) -> None:
-        if self._is_local:
-            # Unlike a rename, a link fails if the name is taken. Some mounts have no links.
-            with suppress(OSError):
-                os.link(draft, path)
-                return
-        self._refuse_existing(path)
-        self._filesystem.move(draft, path)
 
-    def _refuse_existing(self, path: str) -> None:
-        if self._type(path) != fs.FileType.NotFound or (self._is_local and os.path.islink(path)):
-            raise ConfigError(
-                f"{path} exists, and an export replaces nothing. Remove it or choose another name."
-            )
+def _close_quietly(file: pa.NativeFile) -> None:
+    with suppress(OSError):
+        file.close()
 
-    def _type(self, path: str) -> fs.FileType:
-        return self._filesystem.get_file_info(path).type
+
+def _taken(file: Location) -> ConfigError:
+    return ConfigError(
+        f"{file.path} exists, and an export replaces nothing. Remove it or choose another name."
+    )

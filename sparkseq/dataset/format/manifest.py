@@ -5,15 +5,13 @@ from __future__ import annotations
 import json
 from collections import Counter
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from sparkseq.arrays.sequence_column import sequence_columns
 from sparkseq.errors import DataError
-
-if TYPE_CHECKING:
-    from pyarrow.fs import FileSystem
+from sparkseq.storage.location import Location
 
 FORMAT_VERSION = 1
 MANIFEST_NAME = "manifest.json"
@@ -51,17 +49,13 @@ def summarize_split(summaries: Iterable[dict[str, Any]], columns: dict[str, dict
     }
 
 
-def read_manifest(filesystem: FileSystem, root: str) -> dict[str, Any]:
-    from sparkseq.storage.paths import is_file, join
-
-    path = join(root, MANIFEST_NAME)
-    if not is_file(filesystem, path):
+def read_manifest(folder: Location) -> dict[str, Any]:
+    root, path = folder.path, (folder / MANIFEST_NAME).path
+    if (content := (folder / MANIFEST_NAME).read()) is None:
         raise DataError(
             f"{root} is not a sparkseq dataset: it has no {MANIFEST_NAME}. "
             "Check the path; a run writes that file last, so the run may not have finished."
         )
-    with filesystem.open_input_stream(path) as file:
-        content = file.read()
     try:
         manifest = json.loads(content)
     except ValueError as error:

@@ -13,12 +13,11 @@ from itertools import groupby
 from typing import Any
 
 import pyarrow as pa
-from pyarrow import fs
 
 from sparkseq.dataset.format.manifest import read_manifest
 from sparkseq.dataset.format.sources import Sources
 from sparkseq.errors import DataError
-from sparkseq.storage.paths import is_file, join
+from sparkseq.storage.location import Location
 
 _CHUNK_BYTES = 8 << 20
 REMEDY = "Restore the dataset from a copy, or write it again."
@@ -36,27 +35,26 @@ class DamagedFile(DataError):
 
 
 class Store:
-    def __init__(self, filesystem: fs.FileSystem, root: str, manifest: dict[str, Any] | None = None) -> None:
+    def __init__(self, folder: Location, manifest: dict[str, Any] | None = None) -> None:
         """`manifest` is one that is not published yet."""
-        self._filesystem = filesystem
+        self._folder = folder
         self._process = os.getpid()
-        self.root = root
-        self.manifest = manifest or read_manifest(filesystem, root)
+        self.root = folder.path
+        self.manifest = manifest or read_manifest(folder)
 
     @property
-    def filesystem(self) -> fs.FileSystem:
+    def folder(self) -> Location:
         # A forked loader must not share its parent's connections.
-        if self._process != os.getpid() and self._filesystem.type_name in ("s3", "gcs", "abfs"):
-            self._filesystem = pickle.loads(pickle.dumps(self._filesystem))
-            self._process = os.getpid()
-        return self._filesystem
+        if self._process != os.getpid() and self._folder.filesystem.type_name in ("s3", "gcs", "abfs"):
+            self._folder, self._process = pickle.loads(pickle.dumps(self._folder)), os.getpid()
+        return self._folder
 
     @cached_property
     def sources(self) -> Sources:
         return Sources.from_parquet(self.read(self.manifest["sources"]))
 
     def path(self, entry: dict[str, Any]) -> str:
-        return join(self.root, entry["path"])
+        return (self._folder / entry["path"]).path
 
     def read(self, entry: dict[str, Any]) -> bytes:
         return b"".join(self.chunks(entry))
@@ -89,20 +87,13 @@ class Store:
                     start = end
         return found
 
-    def report(self) -> str | None:
-        path = join(self.root, "report.html")
-        if not is_file(self.filesystem, path):
-            return None
-        with self.filesystem.open_input_stream(path) as file:
-            return file.read().decode(errors="replace")
-
     @contextmanager
     def _open(self, entry: dict[str, Any]) -> Iterator[pa.NativeFile]:
         path = self.path(entry)
         try:
-            file = self.filesystem.open_input_file(path)
+            file = self.folder.filesystem.open_input_file(path)
         except OSError:
-            if is_file(self.filesystem, path):
+            if (self.folder / entry["path"]).is_file():
                 raise
             raise DamagedFile(f"{path} is missing, although the manifest lists it") from None
         with file:

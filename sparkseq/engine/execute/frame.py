@@ -19,7 +19,7 @@ from sparkseq.plan.schema import Schema
 if TYPE_CHECKING:
     from pyspark.sql import Column, DataFrame
 
-    from sparkseq.vocab import Vocab
+    from sparkseq.vocab.tokenizer import Tokenizer
 
 # Counts travel with the data, in mark columns, until the next stage tallies and removes them.
 # So a dropped row stays in the DataFrame for a while, and a retried task counts nothing twice.
@@ -71,7 +71,7 @@ class Frame:
     # choose the shards.
     extents: Mapping[str, Extent] = field(default_factory=dict)
     parts: tuple[Part, ...] = ()
-    vocabs: Mapping[str, Vocab] = field(default_factory=dict)
+    vocabs: Mapping[str, Tokenizer] = field(default_factory=dict)
     kernels: tuple[tuple[int, Kernel], ...] = ()  # with their steps; still to run on `df`
     staged: bool = False  # `df` is a plain read of stored rows, all of them live
     gapless: bool = False  # every position in `parts` has a row

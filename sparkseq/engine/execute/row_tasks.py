@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 from collections.abc import Callable, Generator, Iterable, Iterator
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import Any, Protocol
 
 import numpy as np
 import pyarrow as pa
@@ -13,16 +13,15 @@ import pyarrow as pa
 from sparkseq.arrays.sizes import even_batches
 from sparkseq.engine.execute.frame import Frame
 from sparkseq.engine.execute.ledger import Counts
+from sparkseq.engine.execute.record import RunRecord
+from sparkseq.engine.execute.run import Run
 from sparkseq.engine.execute.scratch import conform
 from sparkseq.engine.execute.sharding import RANK_BITS, SORT_KEY, PlannedShard, ShardPlan
 from sparkseq.engine.execute.tasks import TaskFiles, run_tasks
 from sparkseq.engine.spark.failures import placed
 from sparkseq.errors import ConfigError, DataError, SparkseqError
 from sparkseq.kernels.base import Kernel
-from sparkseq.storage.location import Folder
-
-if TYPE_CHECKING:
-    from sparkseq.engine.execute.run import Run
+from sparkseq.storage.location import Location
 
 _PERMUTE_BYTES = 32 << 20
 
@@ -42,25 +41,25 @@ def store_rows(
     frame: Frame,
     plan: ShardPlan | None,
     open_writer: OpenWriter,
-    folder: Folder,
+    folder: Location,
     *,
     prefix: str | None = None,
 ) -> list[tuple[PlannedShard, Any]]:
     """Returns what each writer's `close` gave, by split and then in row order."""
     work = _RowWork(
-        run.ledger.blank_counts(),
+        run.record.ledger.blank_counts(),
         frame.kernel_input,
         frame.kernels,
         plan.shards if plan else None,
         (plan and plan.seed) or 0,
         open_writer,
     )
-    results = run_tasks(run, plan.arrange(frame) if plan else frame.df, work, folder, prefix=prefix)
+    results = run_tasks(run.cluster, plan.arrange(frame) if plan else frame.df, work, folder, prefix=prefix)
     failures = [result.failure for result in results if result.failure]
     if failures:
-        raise min(failures, key=lambda failure: failure.order).explain(run)
-    for warning in run.ledger.absorb(result.counts for result in results):
-        run.warn(warning)
+        raise min(failures, key=lambda failure: failure.order).explain(run.record)
+    for warning in run.record.ledger.absorb(result.counts for result in results):
+        run.record.warn(warning)
     written = [pair for result in results for pair in result.written]
     return sorted(written, key=lambda pair: (pair[0].split or "", pair[0].index))
 
@@ -72,11 +71,11 @@ class _Failure(Exception):
         super().__init__(step, kind, message, example)
         self.order = (step or 0, example["order"] if example else [])
 
-    def explain(self, run: Run) -> SparkseqError:
+    def explain(self, record: RunRecord) -> SparkseqError:
         step, kind, message, example = self.args
-        origins = run.describe_origins(example["origins"]) if example else []
+        origins = record.describe_origins(example["origins"]) if example else []
         error = kind(f"{' and '.join(origins[:2])}: {message}" if origins else message)
-        return error if step is None else placed(error, run.ledger.entries[step].where)
+        return error if step is None else placed(error, record.ledger.entries[step].where)
 
     @staticmethod
     def of(error: SparkseqError, step: int | None) -> _Failure:

@@ -17,6 +17,7 @@ from sparkseq.arrays.sizes import row_bytes
 from sparkseq.columns import BRANCH, KEY, POSITION, SPLIT, SPLIT_NAME, SPLIT_NAME_RULE, TRAIN
 from sparkseq.engine.execute.frame import Extent, Frame, Part, add_extents
 from sparkseq.engine.execute.row_tasks import store_rows
+from sparkseq.engine.execute.run import Run
 from sparkseq.engine.execute.scratch import ScratchWriter
 from sparkseq.engine.execute.sharding import PlannedShard, ShardPlan
 from sparkseq.engine.execute.tasks import TaskFiles
@@ -24,12 +25,11 @@ from sparkseq.engine.read.blocks import TASK
 from sparkseq.engine.spark.paths import literal
 from sparkseq.engine.spark.sql import F, lookup
 from sparkseq.engine.spark.types import spark_schema
-from sparkseq.storage.location import Folder
+from sparkseq.storage.location import Location
 
 if TYPE_CHECKING:
     from pyspark.sql import Column, DataFrame
 
-    from sparkseq.engine.execute.run import Run
 
 _MOST_SPLITS = 100
 
@@ -96,17 +96,19 @@ def needs_order(frame: Frame) -> bool:
 
 def store(
     run: Run, frame: Frame, plan: ShardPlan | None, name: str, *, numbered: bool = False
-) -> tuple[Folder, list[tuple[PlannedShard, Stored]]]:
-    folder = run.scratch_folder()
-    with run.working(f"staging {name}"):
+) -> tuple[Location, list[tuple[PlannedShard, Stored]]]:
+    folder = run.workspace.stage_folder()
+    with run.record.working(f"staging {name}"):
         return folder, store_rows(run, frame, plan, functools.partial(_Writer, frame.arrow, numbered), folder)
 
 
-def read(run: Run, folder: Folder, schema: pa.Schema, any_files: bool) -> DataFrame:
+def read(run: Run, folder: Location, schema: pa.Schema, any_files: bool) -> DataFrame:
     struct = spark_schema(schema)
     if not any_files:
-        return run.spark.range(0).select(*(F.lit(None).cast(f.dataType).alias(f.name) for f in struct.fields))
-    return run.spark.read.schema(struct).parquet(literal(folder.uri), recursiveFileLookup=True)
+        return run.cluster.spark.range(0).select(
+            *(F.lit(None).cast(f.dataType).alias(f.name) for f in struct.fields)
+        )
+    return run.cluster.spark.read.schema(struct).parquet(literal(folder.uri), recursiveFileLookup=True)
 
 
 class _Writer:

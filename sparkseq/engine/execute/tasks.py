@@ -6,7 +6,6 @@ can neither double a count nor leave a stray file in the result.
 
 from __future__ import annotations
 
-import contextlib
 import io
 import os
 import pickle
@@ -21,14 +20,13 @@ from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 
+from sparkseq.engine.spark.cluster import Cluster
 from sparkseq.engine.spark.sql import F
 from sparkseq.errors import SparkseqError
-from sparkseq.storage.location import Folder, sync
+from sparkseq.storage.location import Location, sync
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame
-
-    from sparkseq.engine.execute.run import Run
 
 Work = Callable[[Iterator[pa.RecordBatch], "TaskFiles"], Any]
 
@@ -43,7 +41,7 @@ _SPARKS_ARCHIVES = ("pyspark.zip", "py4j-", "spark-core_")
 class TaskFiles:
     """Creates one task attempt's files, under names that no other attempt has."""
 
-    def __init__(self, folder: str | None, prefix: str, durable: bool) -> None:
+    def __init__(self, folder: Location | None, prefix: str, durable: bool) -> None:
         from pyspark import TaskContext
 
         context = TaskContext.get()
@@ -52,16 +50,13 @@ class TaskFiles:
         self.unsent: list[tuple[str, bytes]] = []
         self._folder, self._prefix, self._durable = folder, prefix, durable
         self._token = uuid.uuid4().hex[:8]
-        if folder is not None and not os.path.isdir(folder):
-            raise SparkseqError(f"an executor cannot see {folder}. Use storage that all machines share.")
+        if folder is not None and not folder.is_folder():
+            raise SparkseqError(f"an executor cannot see {folder.path}. Use storage that all machines share.")
 
     def create(self, name: str) -> Any:
         name = f"{name.removesuffix('.parquet')}-{self._token}.parquet"
-        if self._folder is None:
-            return _File(self._prefix + name, io.BytesIO(), lambda file: self._finish(name, file))
-        path = os.path.join(self._folder, name)
-        os.makedirs(os.path.dirname(path), exist_ok=True)
-        return _File(self._prefix + name, open(path, "wb"), lambda file: self._finish(name, file))
+        sink = io.BytesIO() if self._folder is None else (self._folder / name).create_file()
+        return _File(self._prefix + name, sink, lambda file: self._finish(name, file))
 
     def _finish(self, name: str, file: Any) -> None:
         self.sizes[name] = file.tell()
@@ -92,18 +87,20 @@ class _Note:
     result: Any
 
 
-def run_tasks(run: Run, df: DataFrame, work: Work, folder: Folder, *, prefix: str | None = None) -> list[Any]:
+def run_tasks(
+    cluster: Cluster, df: DataFrame, work: Work, folder: Location, *, prefix: str | None = None
+) -> list[Any]:
     """Runs `work` on each partition, and returns what each returned, in order.
 
     `work` is a generator that yields whenever it has closed a file, and returns its result.
     `prefix` goes before the files' names, and says that they are to last.
     """
-    direct, earlier = run.executors_reach(folder.create()), folder.sizes()
-    local_path, durable = folder.path if direct else None, prefix is not None
+    direct, earlier = cluster.reaches(folder.create_folder()), folder.sizes()
+    reached, durable = folder if direct else None, prefix is not None
 
     def in_task(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         named = (pa.RecordBatch.from_arrays(batch.columns, names) for batch in batches)
-        return _serve(work, named, TaskFiles(local_path, prefix or "", durable))
+        return _serve(work, named, TaskFiles(reached, prefix or "", durable))
 
     # mapInArrow takes a dot in a column's name for a field.
     names = df.columns
@@ -145,7 +142,7 @@ def _forget_sparks_archives() -> None:
             sys.path_importer_cache.pop(path, None)
 
 
-def _relay(sent: DataFrame, folder: Folder) -> list[bytes]:
+def _relay(sent: DataFrame, folder: Location) -> list[bytes]:
     """Has Spark store the files, moves them to their names, and returns the notes."""
     relay = folder / _RELAY_FOLDER
     lines = sent.select(F.hex("name").alias("name"), F.col("content").cast("string"))
@@ -157,19 +154,19 @@ def _relay(sent: DataFrame, folder: Folder) -> list[bytes]:
     }
     files = [name for name in stored if name.endswith(".parquet")]
     for parent in {posixpath.dirname(name) for name in files} - {""}:
-        (folder / parent).create()
+        (folder / parent).create_folder()
 
     def move(name: str) -> None:
-        folder.filesystem.move((relay / stored[name]).path, (folder / name).path)
+        (relay / stored[name]).move(folder / name)
 
     with ThreadPoolExecutor(_THREADS) as pool:
         list(pool.map(move, files))
-        notes = list(pool.map(relay.read, (stored[name] for name in stored.keys() - files)))
+        notes = list(pool.map(Location.read, (relay / stored[name] for name in stored.keys() - files)))
     relay.remove()
     return [note for note in notes if note is not None]
 
 
-def _keep_only(folder: Folder, expected: dict[str, int]) -> None:
+def _keep_only(folder: Location, expected: dict[str, int]) -> None:
     found = folder.sizes()
     for name, size in expected.items():
         if found.get(name) != size:
@@ -178,5 +175,4 @@ def _keep_only(folder: Folder, expected: dict[str, int]) -> None:
                 f"{found.get(name, 0):,}. Use storage that all machines share, and that nothing else cleans."
             )
     for name in found.keys() - expected:
-        with contextlib.suppress(FileNotFoundError):
-            folder.remove(name)
+        (folder / name).remove()

@@ -7,24 +7,24 @@ from typing import Any
 from sparkseq.dataset.format.attempts import current_manifest
 from sparkseq.dataset.format.card import data_card
 from sparkseq.report import render_report
-from sparkseq.storage.location import Folder
+from sparkseq.storage.location import Location
 
 CARD_NAME = "README.md"
 REPORT_NAME = "report.html"
 _MOST_TRIES = 10
 
 
-def write_pages(root: Folder, manifest: dict[str, Any]) -> None:
-    root.publish(REPORT_NAME, render_report(manifest, root).encode(errors="backslashreplace"))
-    root.publish(CARD_NAME, data_card(manifest).encode())
+def write_card_and_report(root: Location, manifest: dict[str, Any]) -> None:
+    (root / REPORT_NAME).publish(render_report(manifest, root).encode(errors="backslashreplace"))
+    (root / CARD_NAME).publish(data_card(manifest).encode())
 
 
-def refresh_pages(root: Folder) -> None:
+def refresh_card_and_report(root: Location) -> None:
     """Mends pages that a crashed or overlapping attempt left describing its own files."""
     # Another attempt may commit while these are written, so whoever writes them looks once more.
     for _ in range(_MOST_TRIES):
         manifest = current_manifest(root)
-        pages = (root.read(name) or b"" for name in (CARD_NAME, REPORT_NAME))
+        pages = ((root / name).read() or b"" for name in (CARD_NAME, REPORT_NAME))
         if manifest is None or all(manifest["attempt"].encode() in page for page in pages):
             return
-        write_pages(root, manifest)
+        write_card_and_report(root, manifest)

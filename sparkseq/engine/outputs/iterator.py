@@ -71,7 +71,7 @@ class RowIterator:
     def _start(self) -> Callable[[], Iterator[pa.RecordBatch]]:
         if self._batches is None:
             run = self._new_run()
-            self._clean_up = weakref.finalize(self, run.clean_up)
+            self._clean_up = weakref.finalize(self, run.workspace.clean_up)
             with explained():
                 frame, self._batches = in_source_order(run, self._tree)
             self._names = self._names or list(frame.schema.columns)

@@ -54,13 +54,14 @@ def preview(run: Run, tree: Tree, count: int) -> Preview:
     rows = list(itertools.islice((row for batch in batches() for row in batch.to_pylist()), count))
     shown = [
         (
-            " and ".join(run.describe_origins({name: row.get(name) for name in ORIGINS})) or f"row {number}",
+            " and ".join(run.record.describe_origins({name: row.get(name) for name in ORIGINS}))
+            or f"row {number}",
             [(label, _cut(text)) for label, text in _labelled(frame, row)],
         )
         for number, row in enumerate(rows, 1)
     ]
     title = (
-        f"Preview on a sample: at most the first {run.preview_rows:,} rows of each input. "
+        f"Preview on a sample: at most the first {run.settings.preview_rows:,} rows of each input. "
         "A full run's vocabulary, splits and packing will differ."
     )
     visible = [{name: row[name] for name in frame.schema.columns} for row in rows]
@@ -74,7 +75,7 @@ def _labelled(frame: Frame, row: dict[str, Any]) -> Iterator[tuple[str, str]]:
             vocab = frame.vocabs[tokens.vocab]
             ids = [token for token in value[:_SHOWN_CHARS] if 0 <= token < len(vocab)]
             yield f"{name} as text", vocab.decode(ids)
-            yield f"{name} as pieces", " ".join(vocab._pieces(ids))
+            yield f"{name} as pieces", " ".join(vocab.pieces(ids))
         else:
             yield name, str(value)
 

@@ -15,7 +15,7 @@ from sparkseq.engine.execute.run import Run
 from sparkseq.engine.execute.sharding import ShardPlan
 from sparkseq.engine.outputs.summary import outcome
 from sparkseq.engine.spark.sql import F, column, row_hash
-from sparkseq.engine.walk import compile_tree
+from sparkseq.engine.walk import Walk
 from sparkseq.errors import ConfigError
 from sparkseq.plan.output import Output
 from sparkseq.plan.tree import Tree
@@ -33,7 +33,7 @@ def to_dataframe(run: Run, tree: Tree) -> DataFrame:
 def write_table(run: Run, tree: Tree, output: Output) -> dict[str, Any]:
     """Returns the summary."""
     name, mode = output.table or "", output.mode or ("overwrite" if output.overwrite else "error")
-    if mode in ("error", "ignore") and run.spark.catalog.tableExists(name):
+    if mode in ("error", "ignore") and run.cluster.spark.catalog.tableExists(name):
         if mode == "ignore":
             return {
                 "table": name,
@@ -44,16 +44,16 @@ def write_table(run: Run, tree: Tree, output: Output) -> dict[str, Any]:
     order = [F.col(POSITION), F.col(BRANCH)]
     if output.shuffle:
         order.insert(0, F.when(frame.split == TRAIN, row_hash(f"order/{output.seed}")))
-    with run.working(f"writing table {name}"):
+    with run.record.working(f"writing table {name}"):
         frame.df.orderBy(*order).select(*map(column, frame.schema.columns)).write.saveAsTable(name, mode=mode)
     counts = {
         "splits": _count_splits(frame),
-        "vocabs": {vocab_name: vocab._entry() for vocab_name, vocab in frame.vocabs.items()},
-        "ledger": run.ledger_json(with_text=False),
-        "warnings": run.warnings,
+        "vocabs": {vocab_name: vocab.entry() for vocab_name, vocab in frame.vocabs.items()},
+        "ledger": run.record.ledger_json(with_text=False),
+        "warnings": run.record.warnings,
     }
-    for warning in review({**counts, "pipeline": tree.to_config()}):
-        run.warn(warning)
+    for warning in review({**counts, "pipeline": tree.to_config()}, tree.op_classes):
+        run.record.warn(warning)
     return {"table": name, **outcome(counts, True)}
 
 
@@ -69,16 +69,16 @@ def _count_splits(frame: Frame) -> dict[str, dict[str, Any]]:
 
 def in_source_order(run: Run, tree: Tree) -> tuple[Frame, Callable[[], Iterator[pa.RecordBatch]]]:
     """Computes the rows once. Each call of the function reads them again, a few MB at a time."""
-    frame = compile_tree(run, tree)
+    frame = Walk(run, tree).compile()
     if staging.needs_order(frame):
         frame = staging.stage(run, frame, "the packed rows")
     folder, stored = staging.store(run, frame, ShardPlan(frame.total), "the result")
-    if not run.preview_rows:
-        run.ledger.check(sum(part.rows for _, part in stored))
+    if not run.settings.preview_rows:
+        run.record.ledger.check(sum(part.rows for _, part in stored))
 
     def batches() -> Iterator[pa.RecordBatch]:
         for name in (name for _, part in stored for name in part.names):
-            with folder.filesystem.open_input_file((folder / name).path) as source:
+            with (folder / name).open() as source:
                 file = pq.ParquetFile(source, pre_buffer=False)
                 for group in range(file.num_row_groups):
                     yield from file.read_row_group(group, use_threads=False).to_batches(1024)
@@ -87,6 +87,6 @@ def in_source_order(run: Run, tree: Tree) -> tuple[Frame, Callable[[], Iterator[
 
 
 def _finished(run: Run, tree: Tree) -> Frame:
-    frame = staging.stage(run, compile_tree(run, tree), "the result")
-    run.ledger.check(frame.total.rows)
+    frame = staging.stage(run, Walk(run, tree).compile(), "the result")
+    run.record.ledger.check(frame.total.rows)
     return frame

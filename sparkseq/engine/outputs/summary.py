@@ -5,10 +5,10 @@ from __future__ import annotations
 from typing import Any
 
 from sparkseq.engine.outputs.card_and_report import REPORT_NAME
-from sparkseq.storage.location import Folder
+from sparkseq.storage.location import Location
 
 
-def summarize(root: Folder, manifest: dict[str, Any], written: bool) -> dict[str, Any]:
+def summarize(root: Location, manifest: dict[str, Any], written: bool) -> dict[str, Any]:
     return {
         "path": root.shown,
         **outcome(manifest, written),

@@ -14,7 +14,7 @@ from typing import Any
 
 import pyarrow as pa
 
-import sparkseq
+from collections.abc import Callable
 from sparkseq.columns import SPLIT, TRAIN, is_hidden
 from sparkseq.dataset.format import attempts
 from sparkseq.dataset.format.manifest import FORMAT_VERSION, MANIFEST_NAME, summarize_split
@@ -24,8 +24,8 @@ from sparkseq.engine.execute.row_tasks import store_rows
 from sparkseq.engine.execute.run import Run
 from sparkseq.engine.execute.sharding import PlannedShard, ShardPlan
 from sparkseq.engine.execute.tasks import TaskFiles
-from sparkseq.engine.outputs.card_and_report import refresh_pages, write_pages
-from sparkseq.engine.walk import compile_tree, identities
+from sparkseq.engine.outputs.card_and_report import refresh_card_and_report, write_card_and_report
+from sparkseq.engine.walk import Walk
 from sparkseq.errors import ConfigError, DataError
 from sparkseq.plan.node import digest_of, name_object
 from sparkseq.plan.op import NO_IDENTITY
@@ -33,13 +33,15 @@ from sparkseq.plan.output import Output
 from sparkseq.plan.schema import Kind
 from sparkseq.plan.tree import Tree
 from sparkseq.report import review
-from sparkseq.storage.location import Folder
+from sparkseq.storage.location import Location
+from sparkseq.version import __version__
 
 
-def write_dataset(run: Run, tree: Tree, output: Output, root: Folder) -> tuple[dict[str, Any], bool]:
+def write_dataset(run: Run, tree: Tree, output: Output, root: Location) -> tuple[dict[str, Any], bool]:
     """Returns the manifest, and whether this call wrote it."""
     attempts.check_writable(root)
-    inputs = identities(run, tree)
+    walk = Walk(run, tree)
+    inputs = walk.identities()
     unknown = [
         tree.where(node) for node, found in zip(tree.steps, inputs, strict=True) if found is NO_IDENTITY
     ]
@@ -53,7 +55,7 @@ def write_dataset(run: Run, tree: Tree, output: Output, root: Folder) -> tuple[d
         existing = None
     if existing and existing["fingerprint"] == fingerprint:
         if attempts.is_whole(root, existing):
-            refresh_pages(root)
+            refresh_card_and_report(root)
             return existing, False
     elif existing and not output.overwrite:
         reason = _difference(existing, _pipeline(tree), unknown)
@@ -61,7 +63,9 @@ def write_dataset(run: Run, tree: Tree, output: Output, root: Folder) -> tuple[d
             f"{root.shown} already holds a dataset, and {reason}. "
             "To replace it, set overwrite: true (or pass --overwrite); otherwise name another path."
         )
-    return _attempt(run, tree, output, root, fingerprint), True
+    return _attempt(
+        run, root, lambda data: _store(run, walk.compile(), tree, output, data, fingerprint)
+    ), True
 
 
 def _difference(existing: dict[str, Any], pipeline: dict[str, Any], unknown: list[str]) -> str:
@@ -72,47 +76,44 @@ def _difference(existing: dict[str, Any], pipeline: dict[str, Any], unknown: lis
     return "an input file, a supplied vocabulary or an output option has changed since"
 
 
-def _attempt(run: Run, tree: Tree, output: Output, root: Folder, fingerprint: str) -> dict[str, Any]:
-    run.spark  # noqa: B018 - without Java or pyspark, fail before the folder is touched
+def _attempt(run: Run, root: Location, store: Callable[[Location], dict[str, Any]]) -> dict[str, Any]:
+    run.cluster.spark  # noqa: B018 - without Java or pyspark, fail before the folder is touched
     attempts.claim(root)
-    elsewhere = run.work_folder().uri if run.work_dir else None
-    with attempts.lease(root, run.attempt, elsewhere):
-        run.work = run.work or (root / attempts.SCRATCH / run.attempt).create()
-        run.memory = root / attempts.SCRATCH / attempts.MEMORY
-        run.data = data = (root / attempts.DATA / run.attempt).create()
+    elsewhere = run.workspace.scratch().uri if run.settings.work_dir else None
+    with attempts.lease(root, run.settings.attempt, elsewhere):
+        data = (root / run.settings.data_path).create_folder()
         committing = False
         try:
-            manifest = _store(run, tree, output, data, fingerprint)
-            with run.working("committing"):
-                for warning in review(manifest):
-                    run.warn(warning)
+            manifest = store(data)
+            with run.record.working("committing"):
                 content = json.dumps(manifest, indent=1).encode()
                 committing = True
-                write_pages(root, manifest)
-                root.publish(MANIFEST_NAME, content)
-                refresh_pages(root)
+                write_card_and_report(root, manifest)
+                (root / MANIFEST_NAME).publish(content)
+                refresh_card_and_report(root)
             return json.loads(content)
         except BaseException:
             with contextlib.suppress(Exception):
                 current = attempts.current_manifest(root) if committing else None
-                if current is None or current["attempt"] != f"{attempts.DATA}/{run.attempt}":
+                if current is None or current["attempt"] != run.settings.data_path:
                     data.remove()
                     if current:
-                        refresh_pages(root)
+                        refresh_card_and_report(root)
             raise
         finally:
-            run.clean_up()
+            run.workspace.clean_up()
 
 
-def _store(run: Run, tree: Tree, output: Output, data: Folder, fingerprint: str) -> dict[str, Any]:
-    frame = compile_tree(run, tree)
-    prefix, columns = f"{attempts.DATA}/{run.attempt}/", _describe_columns(frame)
+def _store(
+    run: Run, frame: Frame, tree: Tree, output: Output, data: Location, fingerprint: str
+) -> dict[str, Any]:
+    prefix, columns = f"{run.settings.data_path}/", _describe_columns(frame)
     schema = pa.schema([field for field in frame.arrow if field.name != SPLIT])
     plan = ShardPlan(
         frame.extents, seed=output.seed if output.shuffle else None, shard_bytes=output.shard_bytes
     )
-    kernels = dict.fromkeys(run.ledger.entries[step].op for step, _ in frame.kernels)
-    with run.working(", ".join(["shuffle" if output.shuffle else "sort", *kernels, "write"])):
+    kernels = dict.fromkeys(run.record.ledger.entries[step].op for step, _ in frame.kernels)
+    with run.record.working(", ".join(["shuffle" if output.shuffle else "sort", *kernels, "write"])):
         opener = functools.partial(_open_shard, schema, columns)
         written = store_rows(run, frame, plan, opener, data, prefix=prefix)
     names = sorted({*(frame.schema.splits or [TRAIN]), *(shard.split or TRAIN for shard, _ in written)})
@@ -120,15 +121,13 @@ def _store(run: Run, tree: Tree, output: Output, data: Folder, fingerprint: str)
         name: summarize_split([summary for shard, summary in written if shard.split == name], columns)
         for name in sorted(names, key=lambda name: {TRAIN: 0, "validation": 1}.get(name, 2))
     }
-    run.ledger.check(sum(split["rows"] for split in splits.values()))
+    run.record.ledger.check(sum(split["rows"] for split in splits.values()))
 
     def keep(name: str, content: bytes) -> dict[str, Any]:
-        data.write(name, content)
+        (data / name).write(content)
         return {"path": prefix + name, "bytes": len(content), "sha256": hashlib.sha256(content).hexdigest()}
 
-    if frame.vocabs:
-        (data / "vocabs").create()
-    return {
+    manifest = {
         "format_version": FORMAT_VERSION,
         "fingerprint": fingerprint,
         "attempt": prefix.rstrip("/"),
@@ -143,17 +142,23 @@ def _store(run: Run, tree: Tree, output: Output, data: Folder, fingerprint: str)
         "splits": splits,
         "vocabs": {
             name: {
-                **vocab._entry(),
-                **keep(f"vocabs/{_file_name(name, number)}{vocab._suffix}", vocab._model),
+                **vocab.entry(),
+                **keep(f"vocabs/{_file_name(name, number)}{vocab.suffix}", vocab.model),
             }
             for number, (name, vocab) in enumerate(frame.vocabs.items())
         },
-        "sources": keep("sources.parquet", run.sources.to_parquet()),
-        "quarantine": {"rows": sum(file["rows"] for file in run.quarantined), "files": run.quarantined},
-        "ledger": run.ledger_json(with_text=output.report_examples),
-        "warnings": run.warnings,
-        "timings": run.timings,
+        "sources": keep("sources.parquet", run.record.sources.to_parquet()),
+        "quarantine": {
+            "rows": sum(file["rows"] for file in run.record.quarantined),
+            "files": run.record.quarantined,
+        },
+        "ledger": run.record.ledger_json(with_text=output.report_examples),
+        "warnings": run.record.warnings,
+        "timings": run.record.timings,
     }
+    for warning in review(manifest, tree.op_classes):
+        run.record.warn(warning)
+    return manifest
 
 
 def _open_shard(
@@ -175,7 +180,7 @@ def _describe_columns(frame: Frame) -> dict[str, dict[str, Any]]:
             if tokens.vocab is not None:
                 vocab = frame.vocabs[tokens.vocab]
                 tokens = replace(
-                    tokens, unk_id=vocab.unk_id, byte_ids=(vocab._byte_ids.start, vocab._byte_ids.stop)
+                    tokens, unk_id=vocab.unk_id, byte_ids=(vocab.byte_ids.start, vocab.byte_ids.stop)
                 )
             entry |= tokens.entry()
         columns[field.name] = entry
@@ -196,4 +201,4 @@ def _versions() -> dict[str, str]:
     names = [
         name for name in ("pyspark", "pyarrow", "numpy", "sentencepiece", "tokenizers") if name in sys.modules
     ]
-    return {"sparkseq": sparkseq.__version__, **{name: sys.modules[name].__version__ for name in names}}
+    return {"sparkseq": __version__, **{name: sys.modules[name].__version__ for name in names}}

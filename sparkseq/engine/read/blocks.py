@@ -19,6 +19,7 @@ from sparkseq.columns import HIDDEN_PREFIX, POSITION
 from sparkseq.engine.execute.scratch import ScratchWriter
 from sparkseq.engine.execute.tasks import TaskFiles
 from sparkseq.formats.base import BOOKKEEPING, DETAIL, LINE, PROBLEM, Block, Parser, UnreadableError
+from sparkseq.storage.paths import local
 
 TASK = HIDDEN_PREFIX + "task"
 SLOT = HIDDEN_PREFIX + "slot"  # the block's number within its task
@@ -123,19 +124,19 @@ class BlockParser:
 
 
 def open_piece(piece: Piece) -> BinaryIO:
-    size = os.path.getsize(piece.path)
+    file = local(piece.path).open()
+    size = os.fstat(file.fileno()).st_size
     if size != piece.size:
+        file.close()
         raise UnreadableError(
             f"it has {size:,} bytes on an executor but had {piece.size:,} when the driver listed it. "
             "Wait until it is completely written, and keep it on storage that all machines share."
         )
-    if piece.stop is None:
-        return open(piece.path, "rb")
-    return as_stream(_whole_lines(piece.path, piece.start, piece.stop))
+    return file if piece.stop is None else as_stream(_whole_lines(file, piece.start, piece.stop))
 
 
-def _whole_lines(path: str, start: int, stop: int) -> Iterator[bytes]:
-    with open(path, "rb") as file:
+def _whole_lines(file: BinaryIO, start: int, stop: int) -> Iterator[bytes]:
+    with file:
         end = _next_line_start(file, stop)
         file.seek(_next_line_start(file, start))
         while chunk := file.read(min(_BUFFER_BYTES, end - file.tell())):

@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -16,12 +16,14 @@ from sparkseq.columns import BRANCH, ORIGIN, POSITION, TRAIN
 from sparkseq.dataset.format.shard_writer import CheckedFile
 from sparkseq.engine.execute import staging
 from sparkseq.engine.execute.frame import Extent, Frame, Part
+from sparkseq.engine.execute.ledger import Entry
 from sparkseq.engine.execute.row_tasks import store_rows
+from sparkseq.engine.execute.run import Run
 from sparkseq.engine.execute.sharding import PlannedShard
 from sparkseq.engine.execute.tasks import TaskFiles
 from sparkseq.engine.read.blocks import SLOT, TASK, BlockReport
 from sparkseq.engine.read.listing import InputFile
-from sparkseq.engine.read.scan import Scan, run_scan
+from sparkseq.engine.read.scan import Scan
 from sparkseq.engine.spark.sql import F, column, lookup
 from sparkseq.errors import DataError
 from sparkseq.formats.base import DETAIL, LINE, PROBLEM, RAW
@@ -29,8 +31,6 @@ from sparkseq.kernels.base import Tally
 
 if TYPE_CHECKING:
     from pyspark.sql import Column, DataFrame
-
-    from sparkseq.engine.step import Step
 
 _QUARANTINE = pa.schema(
     [(ORIGIN, pa.int64()), ("reason", pa.string()), ("detail", pa.string()), ("raw", pa.binary())]
@@ -51,10 +51,10 @@ class BlockFacts:
 class Ingested:
     frame: Frame  # the parser's columns and the captures, without the bad records
     blocks: list[BlockFacts]  # in source order
+    scan: Scan
 
 
-def ingest(step: Step, scan: Scan) -> Ingested:
-    run_scan(step.run, scan)
+def ingest(run: Run, entry: Entry, scan: Scan) -> Ingested:
     assert scan.folder is not None
     reports = sorted(scan.reports, key=lambda report: (report.file, report.start))
     # A preview stops where the first file was cut, as later rows would be out of place.
@@ -65,7 +65,7 @@ def ingest(step: Step, scan: Scan) -> Ingested:
     for number, group in itertools.groupby(used, lambda report: report.file):
         file, own = scan.files[number], list(group)
         before = [0, *itertools.accumulate(report.block.lines for report in own)]
-        first_origin = step.run.sources.add(file.path, before[-1], scan.parser.unit)
+        first_origin = run.record.sources.add(file.path, before[-1], scan.parser.unit)
         for report, lines_before in zip(own, before, strict=False):
             _raise_if_bad(report, file, lines_before, scan.parser.unit, scan.quarantine)
             blocks.append(BlockFacts(file, lines_before, report.block.facts))
@@ -76,20 +76,19 @@ def ingest(step: Step, scan: Scan) -> Ingested:
             Part(file.name, rows, "line" if rows == before[-1] and scan.parser.unit == "line" else "row")
         )
     for warning in list(dict.fromkeys(warnings))[:_MOST_WARNINGS]:
-        step.warn(warning)
+        run.record.warn(warning, entry)
 
     positions = [0, *itertools.accumulate(report.rows for report in used)]
-    step.entry.rows_read = rows = positions.pop()
+    entry.rows_read = rows = positions.pop()
     schema = scan.block_parser().schema
-    df = staging.read(step.run, scan.folder, schema, rows > 0)
+    df = staging.read(run, scan.folder, schema, rows > 0)
     df = df.withColumn(POSITION, F.col(POSITION) + _of_block(reports, [*positions, *[rows] * len(unused)]))
     df = df.withColumns({BRANCH: F.lit(""), ORIGIN: F.col(LINE) + _of_block(reports, origins)})
     if unused:
         df = df.where(F.col(POSITION) < rows)
     problems = sum((report.problems for report in used), Counter[str]())
     if problems:
-        _quarantine(step, df, problems)
-        step.schema = replace(step.schema, dropped=True)
+        _quarantine(run, entry, df, problems)
         df = df.where(F.col(PROBLEM).isNull())
     names = [*scan.parser.schema.names, *scan.captures, POSITION, BRANCH, ORIGIN]
     frame = Frame(
@@ -100,7 +99,7 @@ def ingest(step: Step, scan: Scan) -> Ingested:
         gapless=not problems,
         partial=cut < len(reports) or len(parts) < len(scan.files),
     )
-    return Ingested(frame, blocks)
+    return Ingested(frame, blocks, scan)
 
 
 def _of_block(reports: Sequence[BlockReport], values: Sequence[int]) -> Column:
@@ -129,18 +128,20 @@ def _raise_if_bad(
         )
 
 
-def _quarantine(step: Step, df: DataFrame, problems: Counter[str]) -> None:
+def _quarantine(run: Run, entry: Entry, df: DataFrame, problems: Counter[str]) -> None:
     renamed = [F.col(PROBLEM).alias("reason"), F.col(DETAIL).alias("detail"), F.col(RAW).alias("raw")]
     bad = df.where(F.col(PROBLEM).isNotNull()).select(POSITION, BRANCH, ORIGIN, *renamed)
-    folder, prefix = step.run.quarantine_folder(str(step.entry.number))
-    with step.working("setting bad records aside"):
+    folder, prefix = run.workspace.quarantine_folder(str(entry.number))
+    with run.record.working("setting bad records aside"):
         in_order = Frame(bad.repartitionByRange(POSITION).sortWithinPartitions(POSITION))
-        written = store_rows(step.run, in_order, None, _QuarantineWriter, folder, prefix=prefix)
-    for _, (entry, tally) in written:
-        step.run.quarantined.append(entry)
-        step.entry.tally.absorb(tally)
+        written = store_rows(run, in_order, None, _QuarantineWriter, folder, prefix=prefix)
+    for _, (file, tally) in written:
+        run.record.quarantined.append(file)
+        entry.tally.absorb(tally)
     reasons = ", ".join(f"{reason} {rows:,}" for reason, rows in sorted(problems.items()))
-    step.warn(f"{problems.total():,} of {step.entry.rows_read:,} records were quarantined ({reasons})")
+    run.record.warn(
+        f"{problems.total():,} of {entry.rows_read:,} records were quarantined ({reasons})", entry
+    )
 
 
 class _QuarantineWriter:

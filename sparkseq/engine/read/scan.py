@@ -14,25 +14,23 @@ import re
 import zlib
 from collections.abc import Callable, Generator, Iterator
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, BinaryIO
+from typing import Any, BinaryIO
 from urllib.parse import unquote
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from sparkseq.engine.execute.run import Run
 from sparkseq.engine.execute.tasks import TaskFiles, run_tasks
 from sparkseq.engine.read.blocks import BlockParser, BlockReport, Piece, as_stream, open_piece
-from sparkseq.engine.read.listing import InputFile
+from sparkseq.engine.read.listing import InputFile, list_files
 from sparkseq.engine.spark.paths import literal
 from sparkseq.engine.spark.session import setting
 from sparkseq.engine.spark.sql import F
 from sparkseq.errors import DataError, SparkseqError
 from sparkseq.formats.base import HEAD_BYTES, Block, Parser
 from sparkseq.formats.compression import plain_chunks
-from sparkseq.storage.location import Folder
-
-if TYPE_CHECKING:
-    from sparkseq.engine.execute.run import Run
+from sparkseq.storage.location import Location
 
 _BLOCK_BYTES = 32 << 20
 _COST_OF_OPENING = 16 << 10  # in bytes that could be parsed meanwhile
@@ -50,7 +48,7 @@ class Scan:
     parser: Parser
     captures: tuple[str, ...]
     quarantine: bool
-    folder: Folder | None = None
+    folder: Location | None = None
     reports: list[BlockReport] = field(default_factory=list)
 
     def block_parser(self, folder: str = "", most_rows: int | None = None) -> BlockParser:
@@ -63,35 +61,56 @@ class Scan:
         )
 
 
-def run_scan(run: Run, scan: Scan) -> None:
-    if scan.folder is not None:
-        return
-    with run.working("reading the files"):
-        if _is_direct(run, scan):
-            _scan_directly(run, [s for s in run.scans.values() if s.folder is None and _is_direct(run, s)])
-        else:
-            _scan_through_spark(run, scan)
+class Scans:
+    """The file sources of one run."""
+
+    def __init__(self, run: Run) -> None:
+        self._run = run
+        self._listings: dict[str, list[InputFile]] = {}
+        self.planned: dict[int, Scan] = {}  # by the number of the step
+
+    def list_files(self, pattern: str) -> list[InputFile]:
+        """Listed once, so that the fingerprint describes the files that are read."""
+        if pattern not in self._listings:
+            self._listings[pattern] = files = list_files(pattern, self._run.settings.spark)
+            if files:
+                self._run.cluster.expect_input(files[0].location, sum(file.size for file in files))
+        return self._listings[pattern]
+
+    def finished(self, step: int) -> Scan:
+        run, scan = self._run, self.planned[step]
+        if scan.folder is None:
+            with run.record.working("reading the files"):
+                if _is_direct(run, scan):
+                    _scan_directly(
+                        run, [s for s in self.planned.values() if not s.folder and _is_direct(run, s)]
+                    )
+                else:
+                    _scan_through_spark(run, scan)
+        return scan
 
 
 def _is_direct(run: Run, scan: Scan) -> bool:
-    return all(run.executors_reach(file.place) for file in scan.files)
+    return all(run.cluster.reaches(file.location) for file in scan.files)
 
 
 def _file_numbers(run: Run, scan: Scan) -> range:
-    return range(min(len(scan.files), _PREVIEW_FILES) if run.preview_rows else len(scan.files))
+    return range(min(len(scan.files), _PREVIEW_FILES) if run.settings.preview_rows else len(scan.files))
 
 
 def _block_bytes(run: Run) -> int:
     """Smaller if Spark is set to cut files smaller."""
     match = re.fullmatch(
-        r"(\d+)([km]?)b?", (setting(run.spark, "spark.sql.files.maxPartitionBytes") or "").lower()
+        r"(\d+)([km]?)b?", (setting(run.cluster.spark, "spark.sql.files.maxPartitionBytes") or "").lower()
     )
     return min(int(match[1]) << {"": 0, "k": 10, "m": 20}[match[2]], _BLOCK_BYTES) if match else _BLOCK_BYTES
 
 
 def _scan_directly(run: Run, scans: list[Scan]) -> None:
-    folder, block_bytes = run.scratch_folder(), _block_bytes(run)
-    parsers = [scan.block_parser(f"{number}/", run.preview_rows) for number, scan in enumerate(scans)]
+    folder, block_bytes = run.workspace.stage_folder(), _block_bytes(run)
+    parsers = [
+        scan.block_parser(f"{number}/", run.settings.preview_rows) for number, scan in enumerate(scans)
+    ]
     tasks = [(n, task) for n, scan in enumerate(scans) for task in _plan_tasks(run, scan, block_bytes)]
     # Largest first, so that one big gzip file is not the last to start. Paths compress well.
     tasks.sort(key=lambda task: -sum((piece.stop or piece.size) - piece.start for piece in task[1]))
@@ -105,7 +124,11 @@ def _scan_directly(run: Run, scans: list[Scan]) -> None:
             reports.append((number, (yield from parsers[number].stage(blocks, files, task))))
         return reports
 
-    results = run_tasks(run, run.spark.range(0, len(tasks), 1, len(tasks)), work, folder) if tasks else []
+    results = (
+        run_tasks(run.cluster, run.cluster.spark.range(0, len(tasks), 1, len(tasks)), work, folder)
+        if tasks
+        else []
+    )
     for number, reports in itertools.chain.from_iterable(results):
         scans[number].reports += reports
     for number, scan in enumerate(scans):
@@ -117,7 +140,11 @@ def _plan_tasks(run: Run, scan: Scan, block_bytes: int) -> Iterator[list[Piece]]
     room = block_bytes
     for number in _file_numbers(run, scan):
         file = scan.files[number]
-        if file.size > block_bytes and not run.preview_rows and scan.parser.can_split(file.path, _head(file)):
+        if (
+            file.size > block_bytes
+            and not run.settings.preview_rows
+            and scan.parser.can_split(file.path, _head(file))
+        ):
             for start in range(0, file.size, block_bytes):
                 yield [scan.piece(number, start, min(start + block_bytes, file.size))]
             continue
@@ -131,12 +158,12 @@ def _plan_tasks(run: Run, scan: Scan, block_bytes: int) -> Iterator[list[Piece]]
 
 
 def _head(file: InputFile, *, decompressed: bool = False) -> bytes:
-    with file.open() as stream:
+    with file.location.open() as stream:
         return (as_stream(plain_chunks(stream)) if decompressed else stream).read(HEAD_BYTES)
 
 
 def _scan_through_spark(run: Run, scan: Scan) -> None:
-    scan.folder, block_bytes = run.scratch_folder(), _block_bytes(run)
+    scan.folder, block_bytes = run.workspace.stage_folder(), _block_bytes(run)
     by_line: dict[bool, list[int]] = {False: [], True: []}
     for number in _file_numbers(run, scan):
         file = scan.files[number]
@@ -148,10 +175,10 @@ def _scan_through_spark(run: Run, scan: Scan) -> None:
     for lines, numbers in by_line.items():
         if not numbers:
             continue
-        uris = [literal(scan.files[number].place.uri) for number in numbers]
+        uris = [literal(scan.files[number].location.uri) for number in numbers]
         if len(set(uris)) < len(uris):
             raise DataError("'path' names a file twice. To repeat rows on this scheme, use concat or mix.")
-        reader = run.spark.read.options(ignoreCorruptFiles=False, ignoreMissingFiles=False)
+        reader = run.cluster.spark.read.options(ignoreCorruptFiles=False, ignoreMissingFiles=False)
         if lines:
             start = F.col("_metadata.file_block_start").alias("start")
             df = reader.text(uris, lineSep="\n").select(path, start, F.col("value").cast("binary"))
@@ -159,12 +186,12 @@ def _scan_through_spark(run: Run, scan: Scan) -> None:
             whole = reader.format("binaryFile").load(uris)
             df = whole.select(path, F.lit(0).cast("bigint").alias("start"), F.col("content").alias("value"))
         work = _Relayed(
-            scan.block_parser("", run.preview_rows),
-            {_without_scheme(scan.files[number].place.uri): scan.piece(number) for number in numbers},
+            scan.block_parser("", run.settings.preview_rows),
+            {_without_scheme(scan.files[number].location.uri): scan.piece(number) for number in numbers},
             b"\n" if lines else b"",
             first_task=max((report.task for report in scan.reports), default=-1) + 1,
         )
-        for reports in run_tasks(run, df, work, scan.folder / ("lines" if lines else "files")):
+        for reports in run_tasks(run.cluster, df, work, scan.folder / ("lines" if lines else "files")):
             scan.reports += reports
     for number in set(_file_numbers(run, scan)) - {report.file for report in scan.reports}:
         raise DataError(
@@ -207,7 +234,7 @@ class _Relayed:
                 raise SparkseqError(f"Spark read {path}, which was not among the files that were listed.")
             chunks = (chunk for _, chunk in runs)
             stream = as_stream(chunks) if self.separator else io.BytesIO(b"".join(chunks))
-            yield Piece(piece.file, piece.path, piece.size, piece.captures, start), _giving(stream)
+            yield Piece(piece.file, piece.path, piece.size, piece.captures, start), lambda own=stream: own  # type: ignore[misc]
 
     def _runs(self, batches: Iterator[pa.RecordBatch]) -> Iterator[tuple[tuple[str, int], bytes]]:
         """The bytes of each run of rows from one block."""
@@ -218,7 +245,3 @@ class _Relayed:
             for first, stop in itertools.pairwise(edges):
                 content = self.separator.join(batch["value"][first:stop].to_pylist()) + self.separator
                 yield (path[first].as_py(), start[first].as_py()), content
-
-
-def _giving(stream: BinaryIO) -> Callable[[], BinaryIO]:
-    return lambda: stream

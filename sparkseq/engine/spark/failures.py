@@ -6,7 +6,7 @@ import contextlib
 import re
 from collections.abc import Iterator
 
-from sparkseq.errors import ConfigError, DataError, SparkseqError
+from sparkseq.errors import ConfigError, DataError, SparkseqError, short_reason
 
 _BAD_EXPRESSION = {"AnalysisException", "ParseException"}
 _BAD_VALUE = {
@@ -16,8 +16,6 @@ _BAD_VALUE = {
     "NumberFormatException",
     "SparkRuntimeException",
 }
-_CAUSE = re.compile(r"^\s*(?:Caused by: |: )?((?:[\w$]+\.)*\w*(?:Error|Exception)): (\S.*)", re.MULTILINE)
-_REASON_CHARS = 600
 
 
 def placed(error: SparkseqError, where: str) -> SparkseqError:
@@ -42,17 +40,6 @@ def explained(where: str | None = None) -> Iterator[None]:
         if translated is None:
             raise
         raise (placed(translated, where) if where else translated) from error
-
-
-def short_reason(error: BaseException) -> str:
-    """The innermost cause that a Java or Python stack trace names."""
-    text = str(error)
-    causes = _CAUSE.findall(text)
-    from_python = [cause for cause in causes if "." not in cause[0] or cause[0].startswith("pyarrow")]
-    if causes and not text.lstrip().startswith("["):
-        kind, message = (from_python or causes)[-1]
-        return f"{kind.rpartition('.')[2]}: {message}"[:_REASON_CHARS]
-    return (text.strip().splitlines() or [type(error).__name__])[0][:_REASON_CHARS]
 
 
 def _translate(error: Exception) -> SparkseqError | None:

@@ -12,10 +12,10 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from sparkseq.engine.spark.failures import short_reason
-from sparkseq.engine.spark.paths import VOLUMES
-from sparkseq.engine.spark.session import jvm_of, setting
-from sparkseq.errors import ConfigError, SparkseqError
+from sparkseq.engine.spark.session import setting
+from sparkseq.errors import ConfigError, SparkseqError, short_reason
+from sparkseq.storage.hadoop import jvm_of
+from sparkseq.storage.paths import VOLUMES
 
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession

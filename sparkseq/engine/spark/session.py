@@ -16,6 +16,7 @@ from typing import TYPE_CHECKING, Any
 
 from sparkseq.engine.spark.java import java_environment
 from sparkseq.errors import SparkseqError, require
+from sparkseq.storage.hadoop import active_session
 
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession
@@ -43,16 +44,6 @@ class _Request:
 
 
 _requests: list[_Request] = []  # the command line's, while it runs
-
-
-def active_session() -> SparkSession | None:
-    if "pyspark.sql" not in sys.modules:
-        return None
-    try:
-        session = sys.modules["pyspark.sql"].SparkSession.active()
-    except Exception:  # pyspark's way to say that there is none differs between its versions
-        return None
-    return None if getattr(session, "is_stopped", False) else session
 
 
 def get_session(input_bytes: int | None = None) -> SparkSession:
@@ -84,11 +75,6 @@ def deferred_session(
         _requests.remove(request)
         if request.started is not None:
             _stop(request.started)
-
-
-def jvm_of(spark: SparkSession) -> Any:
-    """The gateway to a classic session's JVM, or None on Spark Connect."""
-    return None if "connect" in type(spark).__module__ else getattr(spark, "_jvm", None)
 
 
 def setting(spark: SparkSession, key: str) -> str | None:

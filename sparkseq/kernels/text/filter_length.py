@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import itertools
 import operator
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -13,21 +13,18 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from sparkseq.kernels.base import Kernel, Tally
-from sparkseq.kernels.reasons import drop_for_reasons
 from sparkseq.kernels.text.characters import Characters
 
 Unit = Literal["chars", "words", "tokens"]
 
 
 @dataclass(frozen=True)
-class LengthKernel(Kernel):
+class LengthRules:
     columns: tuple[str, ...]
     unit: Unit
     shortest: Mapping[str, int]
     longest: Mapping[str, int]
     max_ratio: float | None
-    splits: tuple[str, ...]
 
     def reasons(self, lengths: Mapping[str, Any]) -> dict[str, Any]:
         """A condition for each drop reason, from lengths that are numpy arrays or Spark columns."""
@@ -39,10 +36,8 @@ class LengthKernel(Kernel):
         }
         return {reason: functools.reduce(operator.or_, found) for reason, found in faults.items() if found}
 
-    def run(self, batches: Iterator[pa.RecordBatch], tally: Tally) -> Iterator[pa.RecordBatch]:
-        for batch in batches:
-            lengths = {name: self._measure(batch[name]) for name in self.columns}
-            yield drop_for_reasons(batch, self.reasons(lengths), self.splits, tally)
+    def __call__(self, batch: pa.RecordBatch) -> dict[str, np.ndarray]:
+        return self.reasons({name: self._measure(batch[name]) for name in self.columns})
 
     def _measure(self, values: pa.Array) -> np.ndarray:
         if self.unit == "words":

@@ -11,8 +11,6 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from sparkseq.kernels.base import Kernel, Tally
-from sparkseq.kernels.reasons import drop_for_reasons
 from sparkseq.kernels.text.characters import SIGNIFICANT, SPACES, Characters, run_starts
 
 SHORTEST_REPEAT, LONGEST_REPEAT = 3, 50
@@ -32,7 +30,7 @@ _NUMBER = re.compile(r"\d+")
 
 
 @dataclass(frozen=True)
-class PairsKernel(Kernel):
+class PairRules:
     columns: tuple[str, ...]
     identical: bool
     markup: bool
@@ -40,11 +38,9 @@ class PairsKernel(Kernel):
     repeats: int | None
     scripts: Mapping[str, tuple[str, ...]]
     numbers: bool
-    splits: tuple[str, ...]
 
-    def run(self, batches: Iterator[pa.RecordBatch], tally: Tally) -> Iterator[pa.RecordBatch]:
-        for batch in batches:
-            yield drop_for_reasons(batch, dict(self._reasons(batch)), self.splits, tally)
+    def __call__(self, batch: pa.RecordBatch) -> dict[str, np.ndarray]:
+        return dict(self._reasons(batch))
 
     def _reasons(self, batch: pa.RecordBatch) -> Iterator[tuple[str, np.ndarray]]:
         texts = [batch[name].fill_null("") for name in self.columns]

@@ -11,12 +11,12 @@ from sparkseq.arrays.rows import RowError, with_columns, with_field
 from sparkseq.columns import stem
 from sparkseq.errors import DataError
 from sparkseq.kernels.base import Kernel, Tally
-from sparkseq.vocab import Vocab
+from sparkseq.vocab.tokenizer import Tokenizer
 
 
 @dataclass(frozen=True)
 class DetokenizeKernel(Kernel):
-    vocabs: Mapping[str, Vocab]  # by id column
+    vocabs: Mapping[str, Tokenizer]  # by id column
     keep_ids: bool = False
 
     def schema(self, incoming: pa.Schema) -> pa.Schema:
@@ -32,13 +32,13 @@ class DetokenizeKernel(Kernel):
             yield with_columns(batch, self.schema(batch.schema), made)
 
 
-def _decode(batch: pa.RecordBatch, name: str, vocab: Vocab) -> pa.Array:
+def _decode(batch: pa.RecordBatch, name: str, vocab: Tokenizer) -> pa.Array:
     try:
         return vocab.decode(batch[name])
     except DataError:
         for row, ids in enumerate(batch[name].to_pylist()):
             try:
-                vocab._checked(ids or [])
+                vocab.checked(ids or [])
             except DataError as error:
                 raise RowError(f"in column {name!r}, {error}", batch, row) from None
         raise

@@ -9,12 +9,12 @@ import pyarrow as pa
 
 from sparkseq.arrays.rows import with_columns, with_field
 from sparkseq.kernels.base import Kernel, Tally
-from sparkseq.vocab import Vocab
+from sparkseq.vocab.tokenizer import Tokenizer
 
 
 @dataclass(frozen=True)
 class TokenizeKernel(Kernel):
-    vocabs: Mapping[str, Vocab]  # by text column
+    vocabs: Mapping[str, Tokenizer]  # by text column
     add_bos: bool = False
     add_eos: bool = True
     output: str = "ids"
@@ -22,7 +22,7 @@ class TokenizeKernel(Kernel):
 
     def __post_init__(self) -> None:
         for vocab in self.vocabs.values():
-            vocab._frame(self.add_bos, self.add_eos)  # a missing id fails here, on the driver
+            vocab.bos_and_eos(self.add_bos, self.add_eos)  # a missing id fails here, on the driver
 
     def schema(self, incoming: pa.Schema) -> pa.Schema:
         kind = pa.list_(pa.int32() if self.output == "ids" else pa.string())
@@ -33,7 +33,7 @@ class TokenizeKernel(Kernel):
         return incoming
 
     def run(self, batches: Iterator[pa.RecordBatch], tally: Tally) -> Iterator[pa.RecordBatch]:
-        encode = Vocab.encode if self.output == "ids" else Vocab._encode_pieces
+        encode = Tokenizer.encode if self.output == "ids" else Tokenizer.encode_pieces
         for batch in batches:
             made = {
                 f"{name}_{self.output}": encode(

@@ -9,13 +9,10 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 from sparkseq.columns import BRANCH, BRANCH_DIGITS, ORIGIN, POSITION, SPLIT, is_hidden
-from sparkseq.engine.execute import staging
 from sparkseq.engine.execute.frame import Frame
-from sparkseq.engine.execute.run import Run
 from sparkseq.engine.spark.sql import F, content_hash
 from sparkseq.engine.step import Step
 from sparkseq.errors import ConfigError
-from sparkseq.ops.shared.tables import ingest_table
 from sparkseq.plan.op import NO_IDENTITY, BuiltinOp, Op
 from sparkseq.plan.options import build, given_options, option
 from sparkseq.plan.schema import Kind, Schema
@@ -84,7 +81,7 @@ class Then(BuiltinOp):
         if import_op(self.op) is not type(self._instance):
             raise ConfigError(f"{self.op} is now another class than the one in the pipeline")
 
-    def identity(self, run: Run, *inputs: Schema) -> Any:
+    def identity(self, step: Step, *inputs: Schema) -> Any:
         try:
             json.dumps(self.options)  # of a function or a model among the options there is no telling
             own = [cls for cls in type(self._instance).__mro__ if issubclass(cls, Op) and cls is not Op]
@@ -99,7 +96,7 @@ class Then(BuiltinOp):
     def compile(self, step: Step, *inputs: Frame) -> Frame:
         if not inputs:
             df = self._checked(self._instance.read(step.spark))
-            return ingest_table(step, df, type(self._instance).__name__)
+            return step.read_table(df, type(self._instance).__name__)
         before = step.stage(inputs[0])
         df = self._checked(self._instance.apply(before.df))
         if SPLIT in before.df.columns and SPLIT not in df.columns:
@@ -109,8 +106,7 @@ class Then(BuiltinOp):
         kept = {name: tokens for name, tokens in step.schema.tokens.items() if name in df.columns}
         step.schema = replace(step.schema, tokens=kept)
         after, survivors = _restore_order(step, before, df)
-        step.entry.tally.dropped["removed"] += before.total.rows - survivors
-        step.entry.tally.added += after.total.rows - survivors
+        step.count(dropped={"removed": before.total.rows - survivors}, added=after.total.rows - survivors)
         step.schema = replace(step.schema, dropped=step.schema.dropped or survivors < before.total.rows)
         return after
 
@@ -131,7 +127,7 @@ def _restore_order(step: Step, before: Frame, df: DataFrame) -> tuple[Frame, int
     if POSITION not in df.columns or BRANCH not in df.columns:
         step.warn("the op did not keep the hidden _ss_ columns, so its rows lose their order and origin")
         step.schema = replace(step.schema, ordered=False)
-        after = staging.number(step.run, after, content, "the op's result")
+        after = step.renumber(after, content, "the op's result")
         return after, min(after.total.rows, before.total.rows)
     after = step.stage(after.with_df(after.df.where(_has_place())))
     survivors = after.df.select(POSITION, BRANCH).distinct().count()

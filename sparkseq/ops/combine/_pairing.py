@@ -182,7 +182,7 @@ def _check_keys(step: Step, encoder: Frame, decoder: Frame, key: Sequence[str]) 
             fault = f"key {shown} is repeated: the {side} side has it {row[side]:,} times"
         else:
             fault = f"key {shown} is missing from the {side} side"
-        place = "".join(f"{origin}: " for origin in step.run.describe_origins({ORIGIN: row.origin}))
+        place = "".join(f"{origin}: " for origin in step.describe_origin(row.origin))
         raise DataError(
             f"{place}{fault}. Each key must be on each side exactly once; filter after merge, not before."
         )

@@ -7,7 +7,6 @@ from typing import ClassVar, Literal
 
 from sparkseq.arrays.sequence_column import SequenceColumn
 from sparkseq.columns import BRANCH, ORIGIN, PARTNER, POSITION, SPLIT, stem
-from sparkseq.engine.execute import staging
 from sparkseq.engine.execute.frame import Frame, union
 from sparkseq.engine.spark.sql import F
 from sparkseq.engine.step import Step
@@ -89,7 +88,7 @@ class Merge(BuiltinOp):
             ]
             paired = union(frames).with_columns({PARTNER: F.col(ORIGIN)})
         else:
-            step.entry.makes_pairs = True
+            step.count_as_pairs()
             encoder, decoder = (self._side(step, side, entries) for side, entries in self._sides(inputs))
             paired = (
                 pair_by_key(step, encoder, decoder, self.key)
@@ -115,7 +114,7 @@ class Merge(BuiltinOp):
                     (F.col(POSITION) + before).alias("at"), F.lit(records).cast("bigint").alias("of")
                 )
                 frame = frame.with_columns({RECORD: record})
-                frame = staging.number(step.run, frame, [F.col(POSITION), F.col(BRANCH)], name)
+                frame = step.renumber(frame, [F.col(POSITION), F.col(BRANCH)], name)
             frames.append(frame.select(self._renaming(side, ref, frame.schema)))
             if frame.partial:  # in a preview, later rows would be out of place
                 break

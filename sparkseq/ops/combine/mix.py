@@ -38,6 +38,7 @@ class Mix(BuiltinOp):
     starts_node: ClassVar[bool] = True  # unless it has only `by`
     drops_rows: ClassVar[bool] = True
     multiplies_rows: ClassVar[bool] = True
+    drops_on_purpose: ClassVar[bool] = True
 
     nodes: tuple[Ref, ...] = option("The nodes to mix. With this, `mix` is a node's first step.", ())
     by: str | None = option("Mixes this column's values, at most 10,000, and not the nodes.", None)

@@ -25,6 +25,10 @@ class Dedup(BuiltinOp):
     """Keeps the first copy of each row, in source order. A held-out copy beats a training one."""
 
     drops_rows: ClassVar[bool] = True
+    advice: ClassVar = {
+        "duplicate": "Check that no input is listed twice, and that 'columns' holds all that tells rows "
+        "apart."
+    }
 
     columns: tuple[str, ...] | None = option(
         "Rows are copies if all these agree. Default: the text columns.", None

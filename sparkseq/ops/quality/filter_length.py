@@ -14,8 +14,9 @@ from sparkseq.engine.execute.ledger import Gauge
 from sparkseq.engine.spark.sql import F, column
 from sparkseq.engine.step import Step
 from sparkseq.errors import ConfigError
+from sparkseq.kernels.filter import FilterKernel
 from sparkseq.kernels.text.characters import SPACES
-from sparkseq.kernels.text.filter_length import LengthKernel, Unit
+from sparkseq.kernels.text.filter_length import LengthRules, Unit
 from sparkseq.ops.shared.sequences import check_lengths, for_each, refuse_packed, refuse_padded
 from sparkseq.ops.shared.splits import splits_option
 from sparkseq.plan.op import BuiltinOp
@@ -44,6 +45,11 @@ class FilterLength(BuiltinOp):
     # It joins the kernels before it, and is a column expression otherwise: neither costs a stage.
     is_kernel: ClassVar[bool] = True
     drops_rows: ClassVar[bool] = True
+    advice: ClassVar = {
+        "length_ratio": "Check that the sides are aligned, and that 'unit' and 'max_ratio' suit both.",
+        "too_long": "Check 'max' and 'unit', or keep such rows with truncate or window.",
+        "too_short": "Check 'min' and 'unit', and that no column is empty.",
+    }
 
     unit: Unit = option(
         "`chars` are code points. `tokens` comes after tokenize, and counts bos and eos.", "chars"
@@ -62,23 +68,23 @@ class FilterLength(BuiltinOp):
 
     def check(self, schema: Schema) -> Schema:
         schema.droppable_splits(self.splits)
-        self._kernel(schema)
+        self._rules(schema)
         return schema
 
     def physical_steps(self) -> tuple[str, ...]:
         return ("Arrow kernel if one comes before it, else column expressions",)
 
     def compile(self, step: Step, frame: Frame) -> Frame:
-        kernel = self._kernel(frame.schema)
+        rules = self._rules(frame.schema)
         if self.unit == "tokens":
-            for name, length in kernel.longest.items():
+            for name, length in rules.longest.items():
                 step.limit(name, length)
         if self.unit == "words" and (self.min != 1 or self.max is not None or self.max_ratio):
-            frame = _watch_for_unspaced(step, frame, kernel.columns)
+            frame = _watch_for_unspaced(step, frame, rules.columns)
         if frame.kernels:
-            return step.kernel(frame, kernel)
-        lengths = {name: self._measure(column(name)) for name in kernel.columns}
-        return step.drop(frame, kernel.reasons(lengths), self.splits)
+            return step.kernel(frame, FilterKernel(rules, self.splits))
+        lengths = {name: self._measure(column(name)) for name in rules.columns}
+        return step.drop(frame, rules.reasons(lengths), self.splits)
 
     def _measure(self, value: Column) -> Column:
         if self.unit == "words":
@@ -87,7 +93,7 @@ class FilterLength(BuiltinOp):
             length = F.length(value) if self.unit == "chars" else F.size(value)
         return F.greatest(length, F.lit(0))  # a null's length is null or -1, by the ANSI setting
 
-    def _kernel(self, schema: Schema) -> LengthKernel:
+    def _rules(self, schema: Schema) -> LengthRules:
         columns = self._columns(schema)
         if self.max_ratio and len(columns) == 1:
             raise ConfigError(f"'max_ratio' compares two columns, but there is only {columns[0]!r}")
@@ -97,7 +103,7 @@ class FilterLength(BuiltinOp):
         for name, bound in longest.items():
             if bound < shortest[name]:
                 raise ConfigError(f"'min' is {shortest[name]} but 'max' is {bound}, so no row could pass")
-        return LengthKernel(columns, self.unit, shortest, longest, self.max_ratio, self.splits)
+        return LengthRules(columns, self.unit, shortest, longest, self.max_ratio)
 
     def _columns(self, schema: Schema) -> tuple[str, ...]:
         if self.unit != "tokens":

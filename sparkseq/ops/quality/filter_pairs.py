@@ -7,7 +7,8 @@ from typing import ClassVar, Literal
 from sparkseq.engine.execute.frame import Frame
 from sparkseq.engine.step import Step
 from sparkseq.errors import ConfigError, suggest
-from sparkseq.kernels.text.filter_pairs import PairsKernel, is_script
+from sparkseq.kernels.filter import FilterKernel
+from sparkseq.kernels.text.filter_pairs import PairRules, is_script
 from sparkseq.ops.shared.splits import splits_option
 from sparkseq.plan.op import BuiltinOp
 from sparkseq.plan.options import at_least, option
@@ -24,6 +25,10 @@ class FilterPairs(BuiltinOp):
 
     is_kernel: ClassVar[bool] = True
     drops_rows: ClassVar[bool] = True
+    advice: ClassVar = {
+        "identical": "Check that the two sides are not the same text. If they may be, set identical: false.",
+        "script": "Check that 'script' names each side's scripts, and that the sides are not swapped.",
+    }
 
     identical: bool = option("The sides are equal but for case, punctuation and spacing.", True)
     markup: bool = option("A side holds an HTML or XML tag. `<unk>` and `<2de>` do not count.", True)
@@ -70,10 +75,10 @@ class FilterPairs(BuiltinOp):
         return schema
 
     def compile(self, step: Step, frame: Frame) -> Frame:
-        return step.kernel(frame, self._kernel())
+        return step.kernel(frame, FilterKernel(self._rules(), self.splits))
 
-    def _kernel(self) -> PairsKernel:
-        return PairsKernel(
+    def _rules(self) -> PairRules:
+        return PairRules(
             columns=self.columns,
             identical=self.identical,
             markup=self.markup,
@@ -81,7 +86,6 @@ class FilterPairs(BuiltinOp):
             repeats=self.repeats,
             scripts=self._scripts(),
             numbers=self.numbers,
-            splits=self.splits,
         )
 
     def _scripts(self) -> Mapping[str, tuple[str, ...]]:

@@ -28,6 +28,7 @@ class Pack(BuiltinOp):
     is_kernel: ClassVar[bool] = True
     drops_rows: ClassVar[bool] = True
     multiplies_rows: ClassVar[bool] = True
+    advice: ClassVar = {"too_long": "Raise 'length', or keep their start with overflow: truncate."}
 
     length: Lengths = option("The most tokens in a row: one number, or one for each column.")
     strategy: Literal["best_fit", "concat"] = option(

@@ -65,7 +65,7 @@ class SpanCorrupt(BuiltinOp):
             )
         kernel = SpanCorruptKernel(
             column.name,
-            sentinels=tuple(map(vocab._sentinel, range(vocab.extra_ids))),
+            sentinels=tuple(map(vocab.sentinel, range(vocab.extra_ids))),
             eos_id=vocab.eos_id,
             bos_id=vocab.bos_id if column.bos else None,
             density=self.density,

@@ -23,6 +23,10 @@ class Window(BuiltinOp):
 
     is_kernel: ClassVar[bool] = True
     multiplies_rows: ClassVar[bool] = True
+    advice: ClassVar = {
+        "too_short": "Lower 'size', or set drop_short: false.",
+        "tokens_cut": "Lower 'size' or 'stride', or set drop_short: false.",
+    }
 
     size: int = option("The most tokens that a window holds.")
     stride: int | None = option("How far each window starts after the one before; by default `size`.", None)

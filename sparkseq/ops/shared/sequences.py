@@ -14,7 +14,7 @@ from sparkseq.errors import ConfigError, suggest
 from sparkseq.kernels.sequences.truncate import Cut
 from sparkseq.plan.options import at_least
 from sparkseq.plan.schema import Kind, Schema
-from sparkseq.vocab import Vocab
+from sparkseq.vocab.tokenizer import Tokenizer
 
 Lengths: TypeAlias = int | Mapping[str, int]
 Sides: TypeAlias = Literal["right", "left"] | Mapping[str, Literal["right", "left"]]
@@ -109,7 +109,7 @@ def refuse_cutting(schema: Schema, columns: Sequence[str]) -> None:
     refuse_windows(schema, columns)
 
 
-def vocab_of(frame: Frame, column: SequenceColumn) -> Vocab | None:
+def vocab_of(frame: Frame, column: SequenceColumn) -> Tokenizer | None:
     return None if column.vocab is None else frame.vocabs[column.vocab]
 
 

@@ -10,9 +10,8 @@ from typing import Any, ClassVar, Literal
 
 from sparkseq.columns import SPLIT
 from sparkseq.engine.execute.frame import Frame
-from sparkseq.engine.execute.run import Run
-from sparkseq.engine.read.ingest import Ingested, ingest
-from sparkseq.engine.read.listing import InputFile, capture_names, explain_no_match
+from sparkseq.engine.read.ingest import Ingested
+from sparkseq.engine.read.listing import InputFile, explain_no_match
 from sparkseq.engine.read.scan import Scan
 from sparkseq.engine.step import Step
 from sparkseq.errors import ConfigError, DataError
@@ -20,11 +19,13 @@ from sparkseq.formats.base import Parser
 from sparkseq.plan.op import BuiltinOp
 from sparkseq.plan.options import at_least, option
 from sparkseq.plan.schema import Kind, Schema
+from sparkseq.storage.glob import capture_names
 
 
 @dataclass(frozen=True, kw_only=True)
 class FileSource(BuiltinOp, ABC):
     starts_node: ClassVar[bool] = True
+    drops_on_purpose: ClassVar[bool] = True  # it warns of quarantined records itself
     empty_parts_are_usual: ClassVar[bool] = False
 
     path: tuple[str, ...] = option(
@@ -54,7 +55,7 @@ class FileSource(BuiltinOp, ABC):
 
     @abstractmethod
     def parser(self, files: list[InputFile]) -> Parser:
-        """`files` may be empty under `allow_empty`; `file.open()` reads one on the driver."""
+        """`files` may be empty under `allow_empty`; `file.location.open()` reads one on the driver."""
 
     def typed(self, step: Step, ingested: Ingested) -> Frame:
         """Turns the staged columns into the final ones, given the facts that the blocks reported."""
@@ -68,44 +69,44 @@ class FileSource(BuiltinOp, ABC):
             schema = schema.with_column(name, Kind.TEXT)
         return schema
 
-    def identity(self, run: Run) -> Any:
-        return [[file.path, file.size, file.modified] for file in self._files(run)]
+    def identity(self, step: Step) -> Any:
+        return [[file.path, file.size, file.modified] for file in self._files(step)]
 
     def physical_steps(self) -> tuple[str, ...]:
         return ("list the files", "parse them in blocks, and stage the rows with their line numbers")
 
-    def prepare(self, run: Run) -> None:
-        files = self._files(run)
+    def prepare(self, step: Step) -> None:
+        files = self._files(step)
         quarantine = self.on_error == "quarantine"
-        run.scans[id(self)] = Scan(files, self.parser(files), capture_names(self.path[0]), quarantine)
+        step.plan_scan(Scan(files, self.parser(files), capture_names(self.path[0]), quarantine))
 
     def compile(self, step: Step) -> Frame:
-        scan = step.run.scans[id(self)]
-        _check_partition_folders(step, scan)
-        for path, times in Counter(file.path for file in scan.files).most_common(1):
+        files = self._files(step)
+        _check_partition_folders(step, files)
+        for path, times in Counter(file.path for file in files).most_common(1):
             if times > 1:
                 step.warn(f"'path' names {path} {times} times, so its rows are repeated")
-        ingested = ingest(step, scan)
+        ingested = step.read_files()
         empty = [part.name for part in ingested.frame.parts if not part.rows]
         if empty and not self.allow_empty and not (self.empty_parts_are_usual and ingested.frame.span):
             raise DataError(f"{empty[0]} holds no rows. If that is expected, set allow_empty: true.")
         return self.typed(step, ingested)
 
-    def _files(self, run: Run) -> list[InputFile]:
+    def _files(self, step: Step) -> list[InputFile]:
         files = []
         for pattern in self.path:
-            found = run.list_files(pattern)
+            found = step.list_files(pattern)
             if not found and not self.allow_empty:
                 raise DataError(explain_no_match(pattern))
             files += found
         return files
 
 
-def _check_partition_folders(step: Step, scan: Scan) -> None:
+def _check_partition_folders(step: Step, files: list[InputFile]) -> None:
     """Folders such as `lang=de/` hold a column that is in none of the files."""
-    found = {pair for file in scan.files for pair in re.findall(r"/(\w+)=([^/]*)(?=/)", file.path)}
+    found = {pair for file in files for pair in re.findall(r"/(\w+)=([^/]*)(?=/)", file.path)}
     for name, values in sorted(Counter(name for name, _ in found).items()):
-        if values > 1 and name not in scan.captures:
+        if values > 1 and name not in files[0].captures:
             remedy = f"Put {name}={{{name}}} in 'path' to get it."
             if name == SPLIT:
                 raise DataError(f"the folders' names hold the split, which would be lost. {remedy}")

@@ -5,11 +5,10 @@ from typing import Any
 
 from sparkseq.columns import KEY
 from sparkseq.engine.execute.frame import Frame
-from sparkseq.engine.execute.run import Run
 from sparkseq.engine.spark.types import arrow_schema, with_real_types
 from sparkseq.engine.step import Step
 from sparkseq.errors import ConfigError
-from sparkseq.ops.shared.tables import TableSource, ingest_table
+from sparkseq.ops.sources._tables import TableSource
 from sparkseq.plan.op import NO_IDENTITY
 from sparkseq.plan.options import option
 from sparkseq.plan.schema import Schema
@@ -33,8 +32,8 @@ class FromDataframe(TableSource):
     def check_portable(self) -> None:
         raise ConfigError("a DataFrame cannot be written as YAML. Save it as a table, and use read_table.")
 
-    def identity(self, run: Run) -> Any:
+    def identity(self, step: Step) -> Any:
         return NO_IDENTITY
 
     def compile(self, step: Step) -> Frame:
-        return ingest_table(step, self.chosen(self.df), "DataFrame")
+        return step.read_table(self.chosen(self.df), "DataFrame")

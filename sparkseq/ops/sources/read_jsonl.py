@@ -69,7 +69,7 @@ class ReadJsonl(FileSource):
         return parser if self.columns else replace(parser, required=_early_text_fields(parser, files))
 
     def typed(self, step: Step, ingested: Ingested) -> Frame:
-        parser = step.run.scans[id(self)].parser
+        parser = ingested.scan.parser
         assert isinstance(parser, JsonParser)
         found = _found_fields(ingested.blocks)
         if self.columns is None:
@@ -125,7 +125,7 @@ def _early_text_fields(parser: JsonParser, files: list[InputFile]) -> tuple[str,
     for file in files:
         block = Block(file.path)
         # A file that cannot be read is reported by the scan, with its place.
-        with contextlib.suppress(UnreadableError), file.open() as stream:
+        with contextlib.suppress(UnreadableError), file.location.open() as stream:
             next((batch for batch in parser.parse(stream, block) if block.facts), None)
         if block.facts:
             return tuple(name for name in TEXT_COLUMNS if name in block.facts)

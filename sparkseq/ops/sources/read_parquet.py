@@ -36,7 +36,7 @@ class ReadParquet(FileSource):
         target = pa.schema([(name, pa.string()) for name, _ in columns or ()])
         if files:
             try:
-                with files[0].open() as stream:
+                with files[0].location.open() as stream:
                     target = first_schema(stream, columns)
             except UnreadableError as error:
                 raise DataError(f"{files[0].name}: {error}") from None

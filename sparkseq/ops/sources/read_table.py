@@ -5,9 +5,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from sparkseq.engine.execute.frame import Frame
-from sparkseq.engine.execute.run import Run
 from sparkseq.engine.step import Step
-from sparkseq.ops.shared.tables import TableSource, ingest_table
+from sparkseq.ops.sources._tables import TableSource
 from sparkseq.plan.op import NO_IDENTITY
 from sparkseq.plan.options import option
 
@@ -23,12 +22,12 @@ class ReadTable(TableSource):
 
     name: str = option("The table, as in `catalog.schema.table`.")
 
-    def identity(self, run: Run) -> Any:
+    def identity(self, step: Step) -> Any:
         parts = [quoted or plain for quoted, plain in _NAME_PART.findall(self.name)]
         table = ".".join(f"`{part}`" for part in parts)
         try:
             newest = (
-                run.spark.sql(f"DESCRIBE HISTORY {table} LIMIT 1").select("version", "timestamp").collect()
+                step.spark.sql(f"DESCRIBE HISTORY {table} LIMIT 1").select("version", "timestamp").collect()
             )
         except Exception:  # any table that is not Delta; one that is missing fails when it is read
             return NO_IDENTITY
@@ -36,4 +35,4 @@ class ReadTable(TableSource):
         return [newest[0].version, newest[0].timestamp.timestamp()] if newest else NO_IDENTITY
 
     def compile(self, step: Step) -> Frame:
-        return ingest_table(step, self.chosen(step.spark.read.table(self.name)), self.name)
+        return step.read_table(self.chosen(step.spark.read.table(self.name)), self.name)

@@ -37,6 +37,10 @@ class Decontaminate(BuiltinOp):
     """
 
     drops_rows: ClassVar[bool] = True
+    advice: ClassVar = {
+        "overlap": "Check that the held-out text is no copy of the training text, raise 'ngram', or leave "
+        "labels and other shared columns out of 'columns'."
+    }
 
     against: tuple[Ref, ...] = option(
         "Nodes, or `node.column`, to compare with in place of the rows' own held-out splits.", ()

@@ -1,7 +1,8 @@
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from sparkseq.columns import SPLIT, TRAIN
 from sparkseq.engine.execute.frame import GROUP, Extent, Frame, add_extents
@@ -41,6 +42,12 @@ class Split(BuiltinOp):
         None,
     )
     seed: int = option("Chooses another split.", 0)
+
+    @classmethod
+    def advice_for(cls, finding: str, options: Mapping[str, Any]) -> str | None:
+        name = finding.removeprefix("empty ")
+        advice = f"Raise its fraction in split, or ask for a number of rows with '{name}_rows'."
+        return advice if options.get(name) else None
 
     def validate(self) -> None:
         for name, (share, rows) in self._sizes().items():

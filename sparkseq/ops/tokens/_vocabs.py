@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import re
 from collections.abc import Mapping
 from typing import TypeAlias
@@ -10,7 +9,10 @@ from typing import TypeAlias
 from sparkseq.columns import stem
 from sparkseq.errors import ConfigError, suggest
 from sparkseq.plan.schema import Schema
-from sparkseq.vocab import Vocab
+from sparkseq.storage.paths import local
+from sparkseq.vocab import Vocab, files
+from sparkseq.vocab.tokenizer import Tokenizer
+from sparkseq.vocab.vocab import as_tokenizer
 
 Source: TypeAlias = str | Vocab  # a name from train_vocab, anything that Vocab.load takes, or a Vocab
 VocabOption: TypeAlias = Source | Mapping[str, Source] | None
@@ -40,16 +42,16 @@ def is_supplied(source: Source | None, schema: Schema) -> bool:
     return isinstance(source, Vocab) or (source is not None and source not in schema.vocabs)
 
 
-def load(source: Source, schema: Schema, preferred_name: str | None) -> Vocab:
+def load(source: Source, schema: Schema, preferred_name: str | None) -> Tokenizer:
     if isinstance(source, Vocab):
-        return source
-    if _NAME.fullmatch(source) and not os.path.exists(source):
+        return as_tokenizer(source)
+    if _NAME.fullmatch(source) and not local(source).exists():
         hint = suggest(source, schema.vocabs) if schema.vocabs else "Put train_vocab before this step."
         raise ConfigError(f"vocab {source!r} is neither a file nor a name from train_vocab. {hint}")
-    return Vocab._load(source, preferred_name, insist=False)
+    return files.load(source, preferred_name)
 
 
-def load_supplied(option: VocabOption, schema: Schema, name: str | None = None) -> list[Vocab]:
+def load_supplied(option: VocabOption, schema: Schema, name: str | None = None) -> list[Tokenizer]:
     """All vocabularies from outside that the option names."""
     sources = (
         [(stem(key), value) for key, value in option.items()]

@@ -6,7 +6,6 @@ from typing import Any, ClassVar
 
 from sparkseq.columns import stem
 from sparkseq.engine.execute.frame import Frame
-from sparkseq.engine.execute.run import Run
 from sparkseq.engine.step import Step
 from sparkseq.errors import ConfigError
 from sparkseq.kernels.tokens.detokenize import DetokenizeKernel
@@ -40,8 +39,8 @@ class Detokenize(BuiltinOp):
                 schema = schema.without(column)
         return schema
 
-    def identity(self, run: Run, *inputs: Any) -> Any:
-        return [vocab._entry() for vocab in _vocabs.load_supplied(self.vocab, inputs[0])]
+    def identity(self, step: Step, *inputs: Any) -> Any:
+        return [vocab.entry() for vocab in _vocabs.load_supplied(self.vocab, inputs[0])]
 
     def compile(self, step: Step, frame: Frame) -> Frame:
         vocabs = {}

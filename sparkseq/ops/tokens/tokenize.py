@@ -6,7 +6,6 @@ from typing import Any, ClassVar, Literal
 
 from sparkseq.arrays.sequence_column import SequenceColumn
 from sparkseq.engine.execute.frame import Frame
-from sparkseq.engine.execute.run import Run
 from sparkseq.engine.step import Step
 from sparkseq.errors import ConfigError
 from sparkseq.kernels.tokens.tokenize import TokenizeKernel
@@ -67,11 +66,11 @@ class Tokenize(BuiltinOp):
                 result = result.with_column(f"{column}_pieces", Kind.OTHER)
         return result if self.keep_text else result.without(*names)
 
-    def identity(self, run: Run, *inputs: Any) -> Any:
+    def identity(self, step: Step, *inputs: Any) -> Any:
         supplied = _vocabs.load_supplied(self.vocab, inputs[0], self.name)
         for vocab in supplied:  # a missing or impossible id fails before any data is read
-            vocab._with(**self._changes())._frame(self.add_bos, self.add_eos)
-        return [vocab._entry() for vocab in supplied]
+            vocab.changed(**self._changes()).bos_and_eos(self.add_bos, self.add_eos)
+        return [vocab.entry() for vocab in supplied]
 
     def compile(self, step: Step, frame: Frame) -> Frame:
         names, _ = self._vocab_names(frame.schema)
@@ -82,7 +81,7 @@ class Tokenize(BuiltinOp):
                 assert source is not None
                 preferred = column if isinstance(self.vocab, Mapping) else self.name
                 vocabs[name] = _vocabs.load(source, frame.schema, preferred)
-            vocabs[name] = vocabs[name]._with(**self._changes())
+            vocabs[name] = vocabs[name].changed(**self._changes())
         kernel = TokenizeKernel(
             {column: vocabs[name] for column, name in names.items()},
             add_bos=self.add_bos,

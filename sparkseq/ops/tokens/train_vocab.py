@@ -3,14 +3,12 @@ from __future__ import annotations
 import hashlib
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import Any, Literal
 
 import sentencepiece
 
 from sparkseq.columns import BRANCH, POSITION, TRAIN
 from sparkseq.engine.execute.frame import Extent, Frame
-from sparkseq.engine.execute.run import Run
 from sparkseq.engine.spark.sql import F, column, row_hash, unit_hash
 from sparkseq.engine.step import Step
 from sparkseq.errors import ConfigError
@@ -19,9 +17,11 @@ from sparkseq.plan.node import digest_of
 from sparkseq.plan.op import BuiltinOp
 from sparkseq.plan.options import at_least, option
 from sparkseq.plan.schema import Schema, VocabUse
-from sparkseq.vocab import Vocab
+from sparkseq.storage.paths import local
+from sparkseq.vocab.tokenizer import Tokenizer
 from sparkseq.vocab.training import sample
 from sparkseq.vocab.training.trainer import Trainer
+from sparkseq.vocab.vocab import as_tokenizer
 
 FILE_PARAMS = ("normalization_rule_tsv", "denormalization_rule_tsv", "seed_sentencepieces_file")
 
@@ -57,7 +57,7 @@ class TrainVocab(BuiltinOp):
         use = VocabUse("", schema.text_columns(self.columns), self.extra_ids)
         return replace(schema, vocabs={**schema.vocabs, self.name: use})
 
-    def identity(self, run: Run, *inputs: Any) -> Any:
+    def identity(self, step: Step, *inputs: Any) -> Any:
         return self._file_digests() or None
 
     def physical_steps(self) -> tuple[str, ...]:
@@ -73,14 +73,14 @@ class TrainVocab(BuiltinOp):
 
         def train() -> bytes:
             with step.working("training the vocabulary"):
-                return trainer.train(texts)._model
+                return as_tokenizer(trainer.train(texts)).model
 
         key = hashlib.sha256(
             digest_of([repr(trainer), self._file_digests(), sentencepiece.__version__]).encode()
         )
         for text in texts:
             key.update(b"%d:%b" % (len(text), text))
-        vocab = Vocab(step.remember(key.hexdigest(), train))
+        vocab = Tokenizer(step.reuse(key.hexdigest(), train))
         return replace(frame, vocabs={**frame.vocabs, self.name: vocab})
 
     def _sample(self, frame: Frame) -> list[bytes]:
@@ -119,8 +119,7 @@ class TrainVocab(BuiltinOp):
         digests = {}
         for name, path in (self.params or {}).items():
             if name in FILE_PARAMS and path:
-                try:
-                    digests[name] = hashlib.sha256(Path(str(path)).read_bytes()).hexdigest()
-                except OSError as error:
-                    raise ConfigError(f"cannot read params.{name} on the driver: {error}") from None
+                if (content := local(str(path)).read()) is None:
+                    raise ConfigError(f"cannot read params.{name} on the driver: there is no file {path}")
+                digests[name] = hashlib.sha256(content).hexdigest()
         return digests

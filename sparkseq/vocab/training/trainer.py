@@ -18,8 +18,9 @@ from typing import Any
 
 from sparkseq.errors import ConfigError, DataError, SparkseqError, suggest
 from sparkseq.vocab.codec import SPECIAL_IDS
+from sparkseq.vocab.tokenizer import Tokenizer
 from sparkseq.vocab.training import trainer_process
-from sparkseq.vocab.vocab import Vocab
+from sparkseq.vocab.vocab import Vocab, as_vocab
 
 DEFAULT_PARAMS = {
     "pad_id": 0,
@@ -115,7 +116,7 @@ class Trainer:
         # The library would draw these at random. A sample is in hash order, so its start is as good.
         limit = settings.pop("input_sentence_size", 0) or None
         model = self._run(settings, islice(chain([first], sentences), limit))
-        return Vocab(model)._with(extra_ids=self.extra_ids)
+        return as_vocab(Tokenizer(model).changed(extra_ids=self.extra_ids))
 
     def _run(self, settings: dict[str, Any], sentences: Iterable[bytes]) -> bytes:
         command = [sys.executable, "-c", _START, *map(str, sys.path), os.path.dirname(__file__)]

@@ -13,11 +13,11 @@ import sparkseq as ss
 from sparkseq.dataset.format import attempts
 from sparkseq.engine.execute.sharding import spark_hash
 from sparkseq.engine.outputs.cleanup import gc
-from sparkseq.engine.spark.paths import locate
+from sparkseq.engine.spark.paths import locate_for_spark
 from sparkseq.kernels.base import Kernel
 from sparkseq.plan.node import Node
 from sparkseq.plan.op import BuiltinOp
-from sparkseq.storage.location import Folder
+from sparkseq.storage.location import Location
 from tests.support.pipelines import assert_balances, contents, made_up_pairs, paired, source, write_lines
 
 
@@ -174,7 +174,7 @@ def test_a_folder_of_the_users_is_never_touched(tmp_path, name):
 
 
 def test_gc_spares_an_attempt_until_its_lease_has_gone_silent(tmp_path):
-    root, attempt = locate(str(tmp_path)), "20260101T000000-0000abcd"
+    root, attempt = locate_for_spark(str(tmp_path)), "20260101T000000-0000abcd"
     attempts.claim(root)
     (tmp_path / "data" / attempt).mkdir(parents=True)
     with attempts.lease(root, attempt, None):
@@ -203,17 +203,17 @@ def test_two_runs_at_once_both_stay_whole(spark, tmp_path):
 
 @pytest.mark.parametrize("page", ["README.md", "report.html"])
 def test_pages_that_are_overtaken_by_another_commit_are_written_again(spark, tmp_path, monkeypatch, page):
-    out, publish = tmp_path / "out", Folder.publish
+    out, publish = tmp_path / "out", Location.publish
     source(tmp_path / "a", ["slow"]).write(out)
     (out / page).unlink()
 
-    def overtaken(folder, name, content):
-        if name == page:
+    def overtaken(file, content):
+        if file.name == page:
             monkeypatch.undo()
             source(tmp_path / "b", ["quick"]).write(out, overwrite=True)
-        publish(folder, name, content)
+        publish(file, content)
 
-    monkeypatch.setattr(Folder, "publish", overtaken)
+    monkeypatch.setattr(Location, "publish", overtaken)
     ss.read_text(tmp_path / "a").write(out)
     winner = ss.load(out)
     assert texts(winner) == ["quick"]

@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 
 from sparkseq.columns import BRANCH, POSITION
 from sparkseq.kernels.base import Tally
+from sparkseq.kernels.filter import FilterKernel
 from sparkseq.kernels.text.loose import loosen
 from sparkseq.kernels.text.normalize import NormalizeKernel
 from sparkseq.ops.combine._shares import apportion, temperature_weights
@@ -68,7 +69,7 @@ def test_normalize_agrees_with_plain_python(rows, form, flags):
     ),
 )
 def test_filter_length_agrees_with_plain_python(pairs, unit, bounds):
-    kernel = FilterLength(unit=unit, **bounds)._kernel(PAIRS)
+    kernel = FilterKernel(FilterLength(unit=unit, **bounds)._rules(PAIRS), ("train",))
     assert run(kernel, pairs) == expected(pairs, lambda pair: oracles.length_fault(pair, unit, **bounds))
 
 
@@ -82,7 +83,9 @@ def test_identical_long_word_and_repeats_agree_with_plain_python(pairs):
             return "long_word"
         return "repeats" if any(oracles.has_repeats(side, 2) for side in pair) else None
 
-    assert run(FilterPairs(long_word=8, repeats=2)._kernel(), pairs) == expected(pairs, fault)
+    assert run(FilterKernel(FilterPairs(long_word=8, repeats=2)._rules(), ("train",)), pairs) == expected(
+        pairs, fault
+    )
 
 
 JAPANESE = {"script": {"encoder": "Latin", "decoder": ["Han", "Hiragana", "Katakana"]}}
@@ -121,13 +124,13 @@ JAPANESE = {"script": {"encoder": "Latin", "decoder": ["Han", "Hiragana", "Katak
     ],
 )
 def test_each_pair_rule(encoder, decoder, options, reason):
-    _, dropped = run(FilterPairs(**options)._kernel(), [(encoder, decoder)])
+    _, dropped = run(FilterKernel(FilterPairs(**options)._rules(), ("train",)), [(encoder, decoder)])
     assert dropped == ({reason: 1} if reason else {})
 
 
 def test_filter_pairs_takes_very_long_hostile_lines():
     lines = ["<a " * 100_000, "ab cd " * 50_000, "x" * 300_000]
-    _, dropped = run(FilterPairs()._kernel(), [(line, "Text") for line in lines])
+    _, dropped = run(FilterKernel(FilterPairs()._rules(), ("train",)), [(line, "Text") for line in lines])
     assert dropped == {"repeats": 2, "long_word": 1}
 
 
@@ -140,7 +143,9 @@ def test_filter_pairs_keeps_each_ntrex_language(corpora):
     assert len(languages) == 15
     for path in languages:
         for sides in ((english, lines(path)), (lines(path), english)):
-            kept, dropped = run(FilterPairs()._kernel(), list(zip(*sides, strict=True)))
+            kept, dropped = run(
+                FilterKernel(FilterPairs()._rules(), ("train",)), list(zip(*sides, strict=True))
+            )
             assert len(kept) >= 0.95 * len(english), (path.name, dropped)
 
 

@@ -3,14 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, ClassVar
 
-from sparkseq.columns import HIDDEN_PREFIX, KEY, ORIGIN, POSITION, is_hidden
-from sparkseq.engine.execute import staging
-from sparkseq.engine.execute.frame import Frame
-from sparkseq.engine.spark.sql import F, column, content_hash
-from sparkseq.engine.step import Step
+from sparkseq.columns import KEY, is_hidden
+from sparkseq.engine.spark.sql import F, column
 from sparkseq.errors import ConfigError, suggest
 from sparkseq.plan.op import BuiltinOp
 from sparkseq.plan.options import option
@@ -18,9 +15,6 @@ from sparkseq.plan.schema import Kind, Schema
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame
-
-
-_SORT_KEY = HIDDEN_PREFIX + "key_values"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -71,24 +65,3 @@ class TableSource(BuiltinOp):
         }
         key = [F.struct(*(field[name] for name in self.key)).alias(KEY)] if self.key else []
         return df.select(*(field[old].alias(new) for new, old in sources.items()), *key)
-
-
-def ingest_table(step: Step, df: DataFrame, name: str) -> Frame:
-    """Numbers the rows by the struct column KEY, if there is one, and then by their content."""
-    order = [*content_hash("order", [name for name in df.columns if name != KEY])]
-    if step.previewing:
-        df = (df.orderBy(KEY) if KEY in df.columns else df).limit(step.run.preview_rows or 0)
-    frame = Frame(df)
-    if KEY in df.columns:
-        key_fields = df.schema[KEY].dataType.names  # type: ignore[attr-defined]
-        as_text = F.concat_ws(", ", *(F.col(KEY)[field].cast("string") for field in key_fields))
-        keyed = frame.with_columns({_SORT_KEY: F.col(KEY), KEY: as_text})
-        frame = staging.number(step.run, keyed, [F.col(_SORT_KEY), *order], name)
-        frame = frame.with_df(frame.df.drop(_SORT_KEY))
-        step.schema = replace(step.schema, ordered=frame.schema.ordered)
-    else:
-        frame = staging.number(step.run, frame, order, name)
-    step.entry.rows_read = frame.span
-    first = step.run.sources.add(name, frame.span, "row")
-    frame = frame.with_columns({ORIGIN: F.col(POSITION) + first})
-    return replace(frame, staged=True, partial=step.previewing)

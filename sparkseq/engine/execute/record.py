@@ -1,0 +1,67 @@
+"""What a run gathers for its manifest: the ledger, the inputs, warnings and timings."""
+
+from __future__ import annotations
+
+import contextlib
+import logging
+import time
+from collections.abc import Iterator
+from typing import Any
+
+from sparkseq.columns import KEY, ORIGIN, PARTNER
+from sparkseq.dataset.format.sources import Sources
+from sparkseq.engine.execute.ledger import Entry, Ledger
+
+log = logging.getLogger("sparkseq")
+
+
+class RunRecord:
+    def __init__(self) -> None:
+        self.ledger = Ledger()
+        self.sources = Sources()
+        self.quarantined: list[dict[str, Any]] = []
+        self.warnings: list[str] = []
+        self.timings: list[dict[str, Any]] = []
+        self._inner_seconds = 0.0
+
+    @contextlib.contextmanager
+    def working(self, name: str) -> Iterator[None]:
+        log.info("%s", name)
+        with self.timed(name):
+            yield
+
+    @contextlib.contextmanager
+    def timed(self, name: str) -> Iterator[None]:
+        """Time in an inner stage counts for that stage alone."""
+        started, outer, self._inner_seconds = time.monotonic(), self._inner_seconds, 0.0
+        yield
+        seconds = time.monotonic() - started
+        self.timings.append({"stage": name, "seconds": round(seconds - self._inner_seconds, 2)})
+        self._inner_seconds = outer + seconds
+
+    def warn(self, message: str, entry: Entry | None = None) -> None:
+        message = f"{entry.title}: {message}" if entry else message
+        if message not in self.warnings:
+            self.warnings.append(message)
+            log.warning("%s", message)
+
+    def describe_origins(self, origins: dict[str, Any]) -> list[str]:
+        """`file:line` for each side of a row, or of a packed row's first example."""
+        first = {
+            name: (value or [None])[0] if isinstance(value, list) else value
+            for name, value in origins.items()
+        }
+        numbers = dict.fromkeys(first[name] for name in (ORIGIN, PARTNER) if first.get(name) is not None)
+        places = [self.sources.describe(number) for number in numbers]
+        return [f"{place} (key {first[KEY]})" for place in places] if first.get(KEY) is not None else places
+
+    def ledger_json(self, *, with_text: bool) -> list[dict[str, Any]]:
+        def show(example: dict[str, Any]) -> dict[str, Any]:
+            # A table's key is the user's data too.
+            origins = {name: v for name, v in example["origins"].items() if with_text or name != KEY}
+            return {
+                "origin": self.describe_origins(origins),
+                "values": example["values"] if with_text else {},
+            }
+
+        return self.ledger.to_json(show)

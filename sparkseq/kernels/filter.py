@@ -1,0 +1,28 @@
+"""What `Step.drop` does with Spark's conditions, for conditions that Python computes."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+
+from sparkseq.kernels.base import Kernel, Tally, in_splits
+
+
+@dataclass(frozen=True)
+class FilterKernel(Kernel):
+    """Drops each row of these splits for the first reason whose mask holds it."""
+
+    reasons: Callable[[pa.RecordBatch], Mapping[str, np.ndarray]]
+    splits: tuple[str, ...]
+
+    def run(self, batches: Iterator[pa.RecordBatch], tally: Tally) -> Iterator[pa.RecordBatch]:
+        for batch in batches:
+            droppable, kept = in_splits(batch, self.splits), np.ones(batch.num_rows, bool)
+            for reason, mask in self.reasons(batch).items():
+                faulty = np.asarray(mask, bool) & droppable
+                batch = tally.drop(batch, faulty[kept], reason)
+                kept &= ~faulty
+            yield batch
