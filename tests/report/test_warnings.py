@@ -3,6 +3,7 @@
 import pytest
 
 from sparkseq.figures import duration, percent
+from sparkseq.pipeline import OPS
 from sparkseq.report import review
 
 IDS = {"type": "list<item: int32>", "sequence": True, "bos": False, "eos": True, "vocab": "shared"}
@@ -36,7 +37,7 @@ def warnings(*steps, packed=None, **splits):
         ledger.append({**entry, "step": len(nodes[entry["node"]])})
     entry = {**IDS, "packed_length": packed} if packed else IDS
     columns = dict.fromkeys(next(iter(splits.values()))["tokens"], entry)
-    return review({"pipeline": {"nodes": nodes}, "ledger": ledger, "splits": splits, "columns": columns})
+    return review({"pipeline": {"nodes": nodes}, "ledger": ledger, "splits": splits, "columns": columns}, OPS)
 
 
 EMPTY = split({"text_ids": {}})

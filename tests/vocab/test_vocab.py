@@ -72,7 +72,7 @@ def test_what_cannot_be_encoded_or_decoded_is_explained():
 
 def test_sentinels_count_downward_from_the_top_and_are_spelled_out():
     base = trained()
-    vocab = base._with(extra_ids=100)
+    vocab = as_vocab(as_tokenizer(base).changed(extra_ids=100))
     assert (len(vocab), as_tokenizer(vocab).sentinel(0), as_tokenizer(vocab).sentinel(99)) == (900, 899, 800)
     assert vocab.encode(LINES) == base.encode(LINES)
     ids = [*vocab.encode("The train"), 899, *vocab.encode("is late"), 898, 1]
@@ -90,7 +90,7 @@ def test_sentinels_count_downward_from_the_top_and_are_spelled_out():
 
 def test_chosen_special_ids_survive_saving_and_pickling(tmp_path):
     base = trained()
-    vocab = base._with(pad_id=700, extra_ids=2)
+    vocab = as_vocab(as_tokenizer(base).changed(pad_id=700, extra_ids=2))
     path = tmp_path / "a b.model"
     vocab.save(path.as_uri())
     copies = [
@@ -111,7 +111,7 @@ def test_chosen_special_ids_survive_saving_and_pickling(tmp_path):
     base.save(path)
     assert Vocab.load(path) == base
     with pytest.raises(ConfigError, match="pad_id is 800"):
-        base._with(pad_id=800)
+        as_vocab(as_tokenizer(base).changed(pad_id=800))
     with pytest.raises(ConfigError, match="is a folder"):
         base.save(tmp_path)
 
@@ -222,15 +222,15 @@ def test_a_hub_name_can_pick_a_file():
 def test_a_model_folder_keeps_its_special_ids(tmp_path):
     base = trained()
     base.save(tmp_path / "spiece.model")
-    pieces = base._pieces(range(len(base)))
+    pieces = as_tokenizer(base).pieces(range(len(base)))
     settings = {"eos_token": pieces[700], "pad_token": {"content": pieces[701]}}
     (tmp_path / "tokenizer_config.json").write_text(json.dumps(settings))
-    assert Vocab.load(tmp_path) == base._with(eos_id=700, pad_id=701)
+    assert Vocab.load(tmp_path) == as_vocab(as_tokenizer(base).changed(eos_id=700, pad_id=701))
     agreeing = {"model": {"vocab": [[piece, 0.0] for piece in pieces]}}
     (tmp_path / "tokenizer.json").write_text(json.dumps(agreeing))
-    assert Vocab.load(tmp_path) == base._with(eos_id=700, pad_id=701)
-    base._with(eos_id=5).save(tmp_path / "spiece.model")
-    assert Vocab.load(tmp_path) == base._with(eos_id=5)
+    assert Vocab.load(tmp_path) == as_vocab(as_tokenizer(base).changed(eos_id=700, pad_id=701))
+    as_vocab(as_tokenizer(base).changed(eos_id=5)).save(tmp_path / "spiece.model")
+    assert Vocab.load(tmp_path) == as_vocab(as_tokenizer(base).changed(eos_id=5))
 
 
 @pytest.mark.parametrize("start", ["unknown://me:secret@", "unknown://me:top/secret@", "file://me:secret@"])

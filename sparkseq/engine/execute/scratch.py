@@ -7,8 +7,10 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from sparkseq.columns import HIDDEN_PREFIX
 from sparkseq.engine.execute.tasks import TaskFiles
 
+TASK = HIDDEN_PREFIX + "task"
 FILE_BYTES = 32 << 20
 
 

@@ -18,10 +18,9 @@ from sparkseq.columns import BRANCH, KEY, POSITION, SPLIT, SPLIT_NAME, SPLIT_NAM
 from sparkseq.engine.execute.frame import Extent, Frame, Part, add_extents
 from sparkseq.engine.execute.row_tasks import store_rows
 from sparkseq.engine.execute.run import Run
-from sparkseq.engine.execute.scratch import ScratchWriter
+from sparkseq.engine.execute.scratch import TASK, ScratchWriter
 from sparkseq.engine.execute.sharding import PlannedShard, ShardPlan
 from sparkseq.engine.execute.tasks import TaskFiles
-from sparkseq.engine.read.blocks import TASK
 from sparkseq.engine.spark.paths import literal
 from sparkseq.engine.spark.sql import F, lookup
 from sparkseq.engine.spark.types import spark_schema

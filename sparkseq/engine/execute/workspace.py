@@ -81,7 +81,7 @@ class Workspace:
         if stored and hashlib.sha256(stored[32:]).digest() == stored[:32]:
             log.info("reusing the result of an earlier attempt")
             return stored[32:]
-        content = _kept_in_process[key] = _kept_in_process.pop(key, None) or compute()
+        content = _kept_in_process[key] = _kept_in_process.pop(key, b"") or compute()
         if len(_kept_in_process) > _MOST_KEPT_IN_PROCESS:
             del _kept_in_process[next(iter(_kept_in_process))]
         if file:

@@ -29,8 +29,6 @@ def counts_of(manifest: dict[str, Any]) -> dict[str, Any]:
             for name, split in manifest["splits"].items()
         },
         "vocabs": {name: vocab["size"] for name, vocab in manifest["vocabs"].items()},
-        "ledger": [
-            {k: v for k, v in entry.items() if k != "examples"} for entry in manifest["ledger"]
-        ],
+        "ledger": [{k: v for k, v in entry.items() if k != "examples"} for entry in manifest["ledger"]],
         "warnings": manifest["warnings"],
     }

@@ -9,12 +9,12 @@ import json
 import sys
 import time
 import uuid
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
 import pyarrow as pa
 
-from collections.abc import Callable
 from sparkseq.columns import SPLIT, TRAIN, is_hidden
 from sparkseq.dataset.format import attempts
 from sparkseq.dataset.format.manifest import FORMAT_VERSION, MANIFEST_NAME, summarize_split

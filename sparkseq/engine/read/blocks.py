@@ -16,12 +16,11 @@ import pyarrow.compute as pc
 
 from sparkseq.arrays.sizes import even_batches, row_bytes
 from sparkseq.columns import HIDDEN_PREFIX, POSITION
-from sparkseq.engine.execute.scratch import ScratchWriter
+from sparkseq.engine.execute.scratch import TASK, ScratchWriter
 from sparkseq.engine.execute.tasks import TaskFiles
 from sparkseq.formats.base import BOOKKEEPING, DETAIL, LINE, PROBLEM, Block, Parser, UnreadableError
 from sparkseq.storage.paths import local
 
-TASK = HIDDEN_PREFIX + "task"
 SLOT = HIDDEN_PREFIX + "slot"  # the block's number within its task
 _BUFFER_BYTES = 1 << 20
 

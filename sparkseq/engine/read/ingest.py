@@ -19,9 +19,10 @@ from sparkseq.engine.execute.frame import Extent, Frame, Part
 from sparkseq.engine.execute.ledger import Entry
 from sparkseq.engine.execute.row_tasks import store_rows
 from sparkseq.engine.execute.run import Run
+from sparkseq.engine.execute.scratch import TASK
 from sparkseq.engine.execute.sharding import PlannedShard
 from sparkseq.engine.execute.tasks import TaskFiles
-from sparkseq.engine.read.blocks import SLOT, TASK, BlockReport
+from sparkseq.engine.read.blocks import SLOT, BlockReport
 from sparkseq.engine.read.listing import InputFile
 from sparkseq.engine.read.scan import Scan
 from sparkseq.engine.spark.sql import F, column, lookup

@@ -84,6 +84,7 @@ def test_a_file_that_appears_during_an_export_is_kept(tmp_path):
             target.create(str(tmp_path / name)).write(b"export")
         assert not list(tmp_path.glob("x.*"))
         (tmp_path / "x.idx").write_text("mine")
+        target.publish()
     assert [(path.name, path.read_text()) for path in tmp_path.iterdir()] == [("x.idx", "mine")]
 
 
