@@ -3,21 +3,17 @@
 from __future__ import annotations
 
 import os
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
 
 from sparkseq.arrays.ragged import offsets_of
-from sparkseq.engine.spark.sql import F, arrow_call
+from sparkseq.engine.spark.sql import Column, F, arrow_call
 from sparkseq.errors import ConfigError
 from sparkseq.kernels.sequences.enumerate import enumerate_lists
 from sparkseq.vocab import Vocab
 from sparkseq.vocab.tokenizer import Tokenizer
 from sparkseq.vocab.vocab import as_tokenizer
-
-if TYPE_CHECKING:
-    from pyspark.sql import Column
 
 __all__ = ["detokenize", "sequence_enumerate", "tokenize"]
 

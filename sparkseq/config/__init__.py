@@ -4,13 +4,11 @@ from __future__ import annotations
 
 import os
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from sparkseq.config.job import read_job
+from sparkseq.engine.spark.sql import SparkSession
 from sparkseq.pipeline import Pipeline
-
-if TYPE_CHECKING:
-    from pyspark.sql import SparkSession
 
 __all__ = ["from_yaml", "run"]
 

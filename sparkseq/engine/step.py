@@ -6,7 +6,6 @@ from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 from sparkseq.columns import BRANCH, BRANCH_DIGITS, HIDDEN_PREFIX, ORIGIN
 from sparkseq.engine.execute import staging
@@ -17,13 +16,9 @@ from sparkseq.engine.read.ingest import Ingested, ingest
 from sparkseq.engine.read.listing import InputFile
 from sparkseq.engine.read.scan import Scan, Scans
 from sparkseq.engine.read.tables import ingest_table
-from sparkseq.engine.spark.sql import F
+from sparkseq.engine.spark.sql import Column, DataFrame, F, SparkSession
 from sparkseq.kernels.base import Kernel, Tally
 from sparkseq.plan.schema import Schema
-
-if TYPE_CHECKING:
-    from pyspark.sql import Column, DataFrame, SparkSession
-
 
 ITEM = HIDDEN_PREFIX + "item"
 _MOST_BROADCAST = 1_000_000

@@ -87,6 +87,10 @@ def _all_members(source: _ChunkFile, new_decompressor: Callable[[], Any]) -> Ite
         raise EOFError("it ends before its end marker")
 
 
+def as_stream(chunks: Iterator[bytes]) -> BinaryIO:
+    return io.BufferedReader(_ChunkFile(filter(None, chunks)), CHUNK_BYTES)
+
+
 class _ChunkFile(io.RawIOBase):
     """Chunks as the file that decompressors want."""
 

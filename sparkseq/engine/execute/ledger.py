@@ -19,9 +19,9 @@ from sparkseq.kernels.base import Tally
 class Gauge(ABC):
     """A measurement that rides along with a stage. It must be picklable."""
 
-    @abstractmethod
     def measure(self, values: np.ndarray) -> np.ndarray:
-        """Integer sums over one batch's int64 values; those of all batches are added up."""
+        """Integer sums over one batch's int64 values, by default their sum and count. All are added up."""
+        return np.array([values.sum(), len(values)], np.int64)
 
     @abstractmethod
     def review(self, sums: np.ndarray) -> Iterable[str]:

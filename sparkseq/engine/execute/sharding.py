@@ -5,16 +5,12 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from sparkseq.columns import BRANCH, HIDDEN_PREFIX, POSITION, TRAIN
 from sparkseq.engine.execute.frame import Extent, Frame
-from sparkseq.engine.spark.sql import F, lookup, row_hash
-
-if TYPE_CHECKING:
-    from pyspark.sql import Column, DataFrame
+from sparkseq.engine.spark.sql import Column, DataFrame, F, lookup, row_hash
 
 # The shard's number above the row's rank in it: Spark sorts fastest on a first key that rarely ties.
 SORT_KEY = HIDDEN_PREFIX + "sort"

@@ -6,7 +6,6 @@ import functools
 import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
@@ -22,13 +21,9 @@ from sparkseq.engine.execute.scratch import TASK, ScratchWriter
 from sparkseq.engine.execute.sharding import PlannedShard, ShardPlan
 from sparkseq.engine.execute.tasks import TaskFiles
 from sparkseq.engine.spark.paths import literal
-from sparkseq.engine.spark.sql import F, lookup
+from sparkseq.engine.spark.sql import Column, DataFrame, F, lookup
 from sparkseq.engine.spark.types import spark_schema
 from sparkseq.storage.location import Location
-
-if TYPE_CHECKING:
-    from pyspark.sql import Column, DataFrame
-
 
 _MOST_SPLITS = 100
 

@@ -16,17 +16,14 @@ import zipimport
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import pyarrow as pa
 
 from sparkseq.engine.spark.cluster import Cluster
-from sparkseq.engine.spark.sql import F
+from sparkseq.engine.spark.sql import DataFrame, F
 from sparkseq.errors import SparkseqError
 from sparkseq.storage.location import Location, sync
-
-if TYPE_CHECKING:
-    from pyspark.sql import DataFrame
 
 Work = Callable[[Iterator[pa.RecordBatch], "TaskFiles"], Any]
 

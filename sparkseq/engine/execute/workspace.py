@@ -11,14 +11,11 @@ import time
 import uuid
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
 
 from sparkseq.dataset.format.attempts import DATA, OWNER_MARK, REUSABLE, SCRATCH
 from sparkseq.engine.spark.paths import locate_for_spark
+from sparkseq.engine.spark.sql import SparkSession
 from sparkseq.storage.location import Location
-
-if TYPE_CHECKING:
-    from pyspark.sql import SparkSession
 
 log = logging.getLogger("sparkseq")
 

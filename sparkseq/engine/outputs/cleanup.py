@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from sparkseq.dataset.format import attempts
 from sparkseq.dataset.format.attempts import ATTEMPT, DATA, REUSABLE, SCRATCH
@@ -10,11 +10,9 @@ from sparkseq.engine.execute.workspace import WORK_PREFIX
 from sparkseq.engine.outputs.card_and_report import refresh_card_and_report
 from sparkseq.engine.spark.failures import explained
 from sparkseq.engine.spark.paths import locate_for_spark
+from sparkseq.engine.spark.sql import SparkSession
 from sparkseq.errors import DataError
 from sparkseq.storage.location import Location
-
-if TYPE_CHECKING:
-    from pyspark.sql import SparkSession
 
 
 def gc(path: str, min_age_seconds: float | None = None, spark: SparkSession | None = None) -> dict[str, Any]:

@@ -8,6 +8,7 @@ from typing import Any
 
 import pyarrow as pa
 
+from sparkseq.arrays.integers import is_whole
 from sparkseq.engine.execute.run import Run
 from sparkseq.engine.outputs.results import in_source_order
 from sparkseq.engine.spark.failures import explained
@@ -19,12 +20,7 @@ class RowIterator:
     """Each `for` loop over it is one epoch; a loop that was left early goes on where it was."""
 
     def __init__(self, new_run: Callable[[], Run], tree: Tree, num_epochs: int) -> None:
-        if (
-            isinstance(num_epochs, bool)
-            or not isinstance(num_epochs, int)
-            or num_epochs == 0
-            or num_epochs < -1
-        ):
+        if not is_whole(num_epochs) or num_epochs == 0 or num_epochs < -1:
             raise ConfigError(f"num_epochs must be at least 1, or -1 for no end, but is {num_epochs!r}")
         self._new_run, self._tree, self._num_epochs = new_run, tree, num_epochs
         self._epochs_done = 0

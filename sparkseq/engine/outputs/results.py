@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -14,15 +14,12 @@ from sparkseq.engine.execute.frame import Extent, Frame
 from sparkseq.engine.execute.run import Run
 from sparkseq.engine.execute.sharding import ShardPlan
 from sparkseq.engine.outputs.summary import outcome
-from sparkseq.engine.spark.sql import F, column, row_hash
+from sparkseq.engine.spark.sql import DataFrame, F, column, row_hash
 from sparkseq.engine.walk import Walk
 from sparkseq.errors import ConfigError
 from sparkseq.plan.output import Output
 from sparkseq.plan.tree import Tree
 from sparkseq.report import review
-
-if TYPE_CHECKING:
-    from pyspark.sql import DataFrame
 
 
 def to_dataframe(run: Run, tree: Tree) -> DataFrame:

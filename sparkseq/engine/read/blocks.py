@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-import io
-import itertools
 import os
 from collections import Counter
 from collections.abc import Callable, Generator, Iterable, Iterator
 from dataclasses import dataclass, field
-from typing import Any, BinaryIO
+from typing import BinaryIO
 
 import numpy as np
 import pyarrow as pa
@@ -19,6 +17,7 @@ from sparkseq.columns import HIDDEN_PREFIX, POSITION
 from sparkseq.engine.execute.scratch import TASK, ScratchWriter
 from sparkseq.engine.execute.tasks import TaskFiles
 from sparkseq.formats.base import BOOKKEEPING, DETAIL, LINE, PROBLEM, Block, Parser, UnreadableError
+from sparkseq.formats.compression import as_stream
 from sparkseq.storage.paths import local
 
 SLOT = HIDDEN_PREFIX + "slot"  # the block's number within its task
@@ -149,22 +148,3 @@ def _next_line_start(file: BinaryIO, offset: int) -> int:
     while (line := file.readline(_BUFFER_BYTES)) and not line.endswith(b"\n"):
         pass
     return file.tell()
-
-
-def as_stream(chunks: Iterator[bytes]) -> BinaryIO:
-    return io.BufferedReader(_Chunks(chunks), _BUFFER_BYTES)
-
-
-class _Chunks(io.RawIOBase):
-    def __init__(self, chunks: Iterator[bytes]) -> None:
-        self._chunks = itertools.chain(filter(None, chunks), [b""])
-        self._rest = memoryview(b"")
-
-    def readable(self) -> bool:
-        return True
-
-    def readinto(self, buffer: Any) -> int:
-        self._rest = self._rest or memoryview(next(self._chunks, b""))
-        count = min(len(buffer), len(self._rest))
-        buffer[:count], self._rest = self._rest[:count], self._rest[count:]
-        return count

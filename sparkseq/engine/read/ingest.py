@@ -6,7 +6,7 @@ import itertools
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -25,13 +25,10 @@ from sparkseq.engine.execute.tasks import TaskFiles
 from sparkseq.engine.read.blocks import SLOT, BlockReport
 from sparkseq.engine.read.listing import InputFile
 from sparkseq.engine.read.scan import Scan
-from sparkseq.engine.spark.sql import F, column, lookup
+from sparkseq.engine.spark.sql import Column, DataFrame, F, column, lookup
 from sparkseq.errors import DataError
 from sparkseq.formats.base import DETAIL, LINE, PROBLEM, RAW
 from sparkseq.kernels.base import Tally
-
-if TYPE_CHECKING:
-    from pyspark.sql import Column, DataFrame
 
 _QUARANTINE = pa.schema(
     [(ORIGIN, pa.int64()), ("reason", pa.string()), ("detail", pa.string()), ("raw", pa.binary())]

@@ -6,19 +6,16 @@ import os
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 from pyarrow import fs
 
 from sparkseq.dataset.format.attempts import OWNER_MARK
 from sparkseq.engine.spark.paths import locate_for_spark
+from sparkseq.engine.spark.sql import SparkSession
 from sparkseq.errors import DataError, suggest
 from sparkseq.storage.glob import Glob, Match, split_pattern
 from sparkseq.storage.location import Location
 from sparkseq.storage.paths import local
-
-if TYPE_CHECKING:
-    from pyspark.sql import SparkSession
 
 # What Spark, Hadoop and Databricks leave beside the files that they write.
 _BOOKKEEPING = re.compile(r"_(SUCCESS|temporary|(common_|spark_)?metadata|(started|committed)_\w+)")

@@ -22,14 +22,14 @@ import pyarrow.compute as pc
 
 from sparkseq.engine.execute.run import Run
 from sparkseq.engine.execute.tasks import TaskFiles, run_tasks
-from sparkseq.engine.read.blocks import BlockParser, BlockReport, Piece, as_stream, open_piece
+from sparkseq.engine.read.blocks import BlockParser, BlockReport, Piece, open_piece
 from sparkseq.engine.read.listing import InputFile, list_files
 from sparkseq.engine.spark.paths import literal
 from sparkseq.engine.spark.session import setting
 from sparkseq.engine.spark.sql import F
 from sparkseq.errors import DataError, SparkseqError
 from sparkseq.formats.base import HEAD_BYTES, Block, Parser
-from sparkseq.formats.compression import plain_chunks
+from sparkseq.formats.compression import as_stream, plain_chunks
 from sparkseq.storage.location import Location
 
 _BLOCK_BYTES = 32 << 20

@@ -3,17 +3,13 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 from sparkseq.columns import HIDDEN_PREFIX, KEY, ORIGIN, POSITION
 from sparkseq.engine.execute import staging
 from sparkseq.engine.execute.frame import Frame
 from sparkseq.engine.execute.ledger import Entry
 from sparkseq.engine.execute.run import Run
-from sparkseq.engine.spark.sql import F, content_hash
-
-if TYPE_CHECKING:
-    from pyspark.sql import DataFrame
+from sparkseq.engine.spark.sql import DataFrame, F, content_hash
 
 _SORT_KEY = HIDDEN_PREFIX + "key_values"
 

@@ -5,15 +5,12 @@ from __future__ import annotations
 import functools
 from collections.abc import Callable
 from contextlib import AbstractContextManager
-from typing import TYPE_CHECKING
 
 from sparkseq.engine.spark.preflight import check_executors
 from sparkseq.engine.spark.session import get_session
+from sparkseq.engine.spark.sql import SparkSession
 from sparkseq.storage.location import Location
 from sparkseq.storage.paths import VOLUMES
-
-if TYPE_CHECKING:
-    from pyspark.sql import SparkSession
 
 
 class Cluster:

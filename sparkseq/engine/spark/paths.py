@@ -3,15 +3,12 @@
 from __future__ import annotations
 
 import re
-from typing import TYPE_CHECKING
 
 from sparkseq.engine.spark.session import get_session
+from sparkseq.engine.spark.sql import SparkSession
 from sparkseq.storage.hadoop import active_session
 from sparkseq.storage.location import Location
 from sparkseq.storage.paths import is_remote, locate
-
-if TYPE_CHECKING:
-    from pyspark.sql import SparkSession
 
 
 def locate_for_spark(path: str, spark: SparkSession | None = None) -> Location:

@@ -10,15 +10,13 @@ import re
 import sys
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from sparkseq.engine.spark.session import setting
+from sparkseq.engine.spark.sql import SparkSession
 from sparkseq.errors import ConfigError, SparkseqError, short_reason
 from sparkseq.storage.hadoop import jvm_of
 from sparkseq.storage.paths import VOLUMES
-
-if TYPE_CHECKING:
-    from pyspark.sql import SparkSession
 
 _PROBES = 4
 _SAMPLE_BYTES = 64 << 10

@@ -12,14 +12,12 @@ import tempfile
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from sparkseq.engine.spark.java import java_environment
+from sparkseq.engine.spark.sql import SparkSession
 from sparkseq.errors import SparkseqError, require
 from sparkseq.storage.hadoop import active_session
-
-if TYPE_CHECKING:
-    from pyspark.sql import SparkSession
 
 log = logging.getLogger("sparkseq")
 

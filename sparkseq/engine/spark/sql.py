@@ -12,9 +12,8 @@ from sparkseq.errors import require
 from sparkseq.kernels.text.loose import loosen
 
 if TYPE_CHECKING:
-    from pyspark.sql import Column
+    from pyspark.sql import Column, DataFrame, SparkSession
     from pyspark.sql import functions as F
-    from pyspark.sql import types as T
 else:
 
     class _Lazy:
@@ -29,21 +28,7 @@ else:
             return getattr(require(self._module, extra="spark", purpose="Running a pipeline"), name)
 
     F = _Lazy("pyspark.sql.functions")
-    T = _Lazy("pyspark.sql.types")
-
-__all__ = [
-    "F",
-    "T",
-    "arrow_call",
-    "column",
-    "content_hash",
-    "identity_hash",
-    "lookup",
-    "loose",
-    "row_hash",
-    "stable_hash",
-    "unit_hash",
-]
+    Column = DataFrame = SparkSession = Any
 
 
 def column(name: str) -> Column:

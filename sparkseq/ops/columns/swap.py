@@ -1,19 +1,15 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
 
 from sparkseq.columns import ORIGIN, PARTNER
 from sparkseq.engine.execute.frame import GROUP, Frame
-from sparkseq.engine.spark.sql import F, column, loose, stable_hash
+from sparkseq.engine.spark.sql import Column, F, column, loose, stable_hash
 from sparkseq.engine.step import ITEM, Step
 from sparkseq.errors import ConfigError
 from sparkseq.plan.op import BuiltinOp
 from sparkseq.plan.options import option
 from sparkseq.plan.schema import SIDES, Kind, Schema
-
-if TYPE_CHECKING:
-    from pyspark.sql import Column
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -6,20 +6,16 @@ import inspect
 import json
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from sparkseq.columns import BRANCH, BRANCH_DIGITS, ORIGIN, POSITION, SPLIT, is_hidden
 from sparkseq.engine.execute.frame import Frame
-from sparkseq.engine.spark.sql import F, content_hash
+from sparkseq.engine.spark.sql import DataFrame, F, content_hash
 from sparkseq.engine.step import Step
 from sparkseq.errors import ConfigError
 from sparkseq.plan.op import NO_IDENTITY, BuiltinOp, Op
 from sparkseq.plan.options import build, given_options, option
 from sparkseq.plan.schema import Kind, Schema
-
-if TYPE_CHECKING:
-    from pyspark.sql import DataFrame
-
 
 # A factory or a notebook can make several classes of one name. Numbering them keeps their steps apart.
 _CLASSES: dict[str, dict[type, int]] = {}

@@ -5,17 +5,13 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from sparkseq.columns import POSITION
 from sparkseq.engine.execute.frame import Part
 from sparkseq.engine.execute.ledger import Gauge
-from sparkseq.engine.spark.sql import F, column
-
-if TYPE_CHECKING:
-    from pyspark.sql import Column, DataFrame
+from sparkseq.engine.spark.sql import Column, DataFrame, F, column
 
 _ALIGNED = 0.5  # sides whose lengths correlate less than this even at best give no evidence
 _GAUGE_BUCKETS, _GAUGE_ROWS = 1024, 50
@@ -90,9 +86,6 @@ class ShiftGauge(Gauge):
 
 class RecordGauge(Gauge):
     """Warns where two sides with equally many records pair the items of different records."""
-
-    def measure(self, values: np.ndarray) -> np.ndarray:
-        return np.array([values.sum()], np.int64)
 
     def review(self, sums: np.ndarray) -> Iterable[str]:
         if sums[0]:

@@ -7,22 +7,17 @@ import math
 import operator
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from sparkseq.columns import BRANCH, HIDDEN_PREFIX, ORIGIN, PARTNER, POSITION, SPLIT, is_hidden
 from sparkseq.engine.execute.frame import Frame, Part, widened
 from sparkseq.engine.execute.ledger import Gauge
-from sparkseq.engine.spark.sql import F, column
+from sparkseq.engine.spark.sql import DataFrame, F, column
 from sparkseq.engine.step import Step
 from sparkseq.errors import ConfigError, DataError
 from sparkseq.ops.combine._alignment import RecordGauge, ShiftGauge, explain_drift
 from sparkseq.plan.schema import SIDES, Kind
-
-if TYPE_CHECKING:
-    from pyspark.sql import DataFrame
-
 
 _TASK_BYTES = 48 << 20
 _OTHER = HIDDEN_PREFIX + "other_"
@@ -90,9 +85,6 @@ def _join(encoder: Frame, decoder: Frame, on: Sequence[str], how: str) -> Frame:
 
 
 class _SameSplit(Gauge):
-    def measure(self, values: np.ndarray) -> np.ndarray:
-        return np.array([values.sum()], np.int64)
-
     def review(self, sums: np.ndarray) -> list[str]:
         if sums[0]:
             raise DataError(

@@ -4,11 +4,11 @@ import json
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, ClassVar
 
 from sparkseq.columns import HIDDEN_PREFIX, SPLIT, TRAIN
 from sparkseq.engine.execute.frame import Extent, Frame, union
-from sparkseq.engine.spark.sql import F, column, row_hash, unit_hash
+from sparkseq.engine.spark.sql import Column, DataFrame, F, column, row_hash, unit_hash
 from sparkseq.engine.step import ITEM, Step
 from sparkseq.errors import ConfigError, DataError, suggest
 from sparkseq.ops.combine._shares import apportion, likely_range, temperature_weights
@@ -16,10 +16,6 @@ from sparkseq.plan.node import Ref
 from sparkseq.plan.op import BuiltinOp
 from sparkseq.plan.options import at_least, option
 from sparkseq.plan.schema import Schema, stack
-
-if TYPE_CHECKING:
-    from pyspark.sql import Column, DataFrame
-
 
 MAX_GROUPS = 10_000
 

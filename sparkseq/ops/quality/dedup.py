@@ -1,21 +1,17 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, ClassVar
+from typing import ClassVar
 
 from sparkseq.columns import BRANCH, HIDDEN_PREFIX, POSITION, TRAIN, stem
 from sparkseq.engine.execute.frame import Frame
-from sparkseq.engine.spark.sql import F, column, identity_hash, loose
+from sparkseq.engine.spark.sql import Column, F, column, identity_hash, loose
 from sparkseq.engine.step import Step
 from sparkseq.errors import ConfigError
 from sparkseq.ops.shared.splits import splits_option
 from sparkseq.plan.op import BuiltinOp
 from sparkseq.plan.options import option
 from sparkseq.plan.schema import SIDES, Kind, Schema
-
-if TYPE_CHECKING:
-    from pyspark.sql import Column
-
 
 _HIGH, _LOW, _WINNER = (HIDDEN_PREFIX + name for name in ("high", "low", "winner"))
 

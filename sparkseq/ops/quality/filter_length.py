@@ -4,14 +4,14 @@ import functools
 import operator
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, ClassVar
+from typing import ClassVar
 
 import numpy as np
 
 from sparkseq.columns import stem
 from sparkseq.engine.execute.frame import Frame
 from sparkseq.engine.execute.ledger import Gauge
-from sparkseq.engine.spark.sql import F, column
+from sparkseq.engine.spark.sql import Column, F, column
 from sparkseq.engine.step import Step
 from sparkseq.errors import ConfigError
 from sparkseq.kernels.filter import FilterKernel
@@ -22,10 +22,6 @@ from sparkseq.ops.shared.splits import splits_option
 from sparkseq.plan.op import BuiltinOp
 from sparkseq.plan.options import at_least, option
 from sparkseq.plan.schema import Schema
-
-if TYPE_CHECKING:
-    from pyspark.sql import Column
-
 
 # Longer than any word of text that was segmented: Chinese and Japanese, then Thai, Lao, Burmese and Khmer.
 _UNSPACED_RUN = (
@@ -132,9 +128,6 @@ def _watch_for_unspaced(step: Step, frame: Frame, columns: Sequence[str]) -> Fra
 
 
 class _UnspacedGauge(Gauge):
-    def measure(self, values: np.ndarray) -> np.ndarray:
-        return np.array([values.sum(), len(values)], np.int64)
-
     def review(self, sums: np.ndarray) -> Iterator[str]:
         unspaced, rows = sums.tolist()
         if unspaced > rows / 100:

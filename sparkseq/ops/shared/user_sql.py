@@ -2,14 +2,9 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 from sparkseq.engine.execute.frame import Frame
-from sparkseq.engine.spark.sql import F
+from sparkseq.engine.spark.sql import Column, F
 from sparkseq.errors import ConfigError
-
-if TYPE_CHECKING:
-    from pyspark.sql import Column
 
 
 def row_expression(frame: Frame, sql: str) -> tuple[Column, str]:

@@ -4,18 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, TypeVar
+from typing import TypeVar
 
 from sparkseq.columns import HIDDEN_PREFIX, is_hidden
 from sparkseq.engine.execute.frame import Frame
 from sparkseq.engine.read.listing import InputFile
-from sparkseq.engine.spark.sql import F, column
+from sparkseq.engine.spark.sql import Column, F, column
 from sparkseq.errors import ConfigError, DataError
 from sparkseq.formats.base import ALL_FIELDS
 from sparkseq.plan.schema import Kind, Schema
-
-if TYPE_CHECKING:
-    from pyspark.sql import Column
 
 _F = TypeVar("_F")
 

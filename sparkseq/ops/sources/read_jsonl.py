@@ -3,14 +3,13 @@ from __future__ import annotations
 import contextlib
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING
 
 import pyarrow as pa
 
 from sparkseq.engine.execute.frame import Frame
 from sparkseq.engine.read.ingest import BlockFacts, Ingested
 from sparkseq.engine.read.listing import InputFile
-from sparkseq.engine.spark.sql import F, column
+from sparkseq.engine.spark.sql import Column, F, column
 from sparkseq.engine.spark.types import spark_schema
 from sparkseq.engine.step import Step
 from sparkseq.errors import ConfigError, DataError, suggest
@@ -28,9 +27,6 @@ from sparkseq.ops.sources._fields import (
 from sparkseq.ops.sources._files import FileSource
 from sparkseq.plan.options import option
 from sparkseq.plan.schema import Kind, Schema
-
-if TYPE_CHECKING:
-    from pyspark.sql import Column
 
 
 @dataclass(frozen=True, kw_only=True)

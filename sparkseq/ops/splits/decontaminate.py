@@ -3,11 +3,11 @@ from __future__ import annotations
 import functools
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, ClassVar
+from typing import ClassVar
 
 from sparkseq.columns import BRANCH, HIDDEN_PREFIX, POSITION, SPLIT, TRAIN
 from sparkseq.engine.execute.frame import Frame
-from sparkseq.engine.spark.sql import F, column, loose
+from sparkseq.engine.spark.sql import Column, DataFrame, F, column, loose
 from sparkseq.engine.step import Step
 from sparkseq.errors import ConfigError
 from sparkseq.ops.shared.splits import splits_option
@@ -15,10 +15,6 @@ from sparkseq.plan.node import Ref
 from sparkseq.plan.op import BuiltinOp
 from sparkseq.plan.options import at_least, option
 from sparkseq.plan.schema import Schema
-
-if TYPE_CHECKING:
-    from pyspark.sql import Column, DataFrame
-
 
 _ROW = [POSITION, BRANCH]
 _OVERLAPS = HIDDEN_PREFIX + "overlaps"

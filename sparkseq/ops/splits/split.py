@@ -2,21 +2,17 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from sparkseq.columns import SPLIT, TRAIN
 from sparkseq.engine.execute.frame import GROUP, Extent, Frame, add_extents
-from sparkseq.engine.spark.sql import F, column, loose, stable_hash
+from sparkseq.engine.spark.sql import Column, F, column, loose, stable_hash
 from sparkseq.engine.step import Step
 from sparkseq.errors import ConfigError, DataError
 from sparkseq.ops.shared.splits import refuse_late_split
 from sparkseq.plan.op import BuiltinOp
 from sparkseq.plan.options import at_least, option
 from sparkseq.plan.schema import SIDES, Kind, Schema
-
-if TYPE_CHECKING:
-    from pyspark.sql import Column
-
 
 _TICKETS = 1 << 62
 _MOST_ROWS = 2_000_000  # a counted split sorts this many hashes in one task
