@@ -45,6 +45,11 @@ class Tally:
     merged: int = 0
     tokens_cut: int = 0
     examples: dict[str, list[dict[str, Any]]] = field(default_factory=dict)
+    warned: Counter[str] = field(default_factory=Counter)
+
+    def warn(self, finding: str, rows: int) -> None:
+        """The run warns once, with the sum over all tasks: "in 12 rows, " and then the finding."""
+        self.warned[finding] += rows
 
     def drop(self, batch: pa.RecordBatch, mask: np.ndarray, reason: str) -> pa.RecordBatch:
         """Counts the rows where `mask` is true, and returns the others."""
@@ -60,6 +65,7 @@ class Tally:
 
     def absorb(self, other: Tally) -> None:
         self.dropped.update(other.dropped)
+        self.warned.update(other.warned)
         self.added += other.added
         self.merged += other.merged
         self.tokens_cut += other.tokens_cut

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
@@ -13,6 +13,7 @@ import pyarrow as pa
 
 from sparkseq.engine.execute.frame import ADDED_BY, DROPPED_BY, MARK_PREFIX
 from sparkseq.errors import SparkseqError
+from sparkseq.figures import count
 from sparkseq.kernels.base import Tally
 
 
@@ -65,8 +66,8 @@ class Counts:
             self.sums[name] = self.sums.get(name, 0) + measured
         if ADDED_BY in names:
             steps, counts = np.unique(batch[ADDED_BY].drop_null().to_numpy(), return_counts=True)
-            for step, count in zip(steps.tolist(), counts.tolist(), strict=True):
-                self.tallies[step].added += count
+            for step, rows in zip(steps.tolist(), counts.tolist(), strict=True):
+                self.tallies[step].added += rows
         live = batch.select([name for name in names if not name.startswith(MARK_PREFIX)])
         if DROPPED_BY in names and batch[DROPPED_BY].null_count < len(batch):
             codes = batch[DROPPED_BY].fill_null(-1).to_numpy()
@@ -94,14 +95,18 @@ class Ledger:
         return Counts(list(self._reasons), {name: gauge for name, (_, gauge) in self.gauges.items()})
 
     def absorb(self, counts: Iterable[Counts]) -> list[str]:
-        """Adds the counts of one stage's tasks, and returns what its gauges warn of."""
+        """Adds the counts of one stage's tasks, and returns what its gauges and kernels warn of."""
         sums: dict[str, Any] = {}
         for task in counts:
             for number, tally in task.tallies.items():
                 self.entries[number].tally.absorb(tally)
             for name, measured in task.sums.items():
                 sums[name] = sums.get(name, 0) + measured
-        return [
+        findings = []
+        for entry in self.entries:
+            found, entry.tally.warned = +entry.tally.warned, Counter()
+            findings += [f"{entry.title}: in {count(n, 'row')}, {text}" for text, n in sorted(found.items())]
+        return findings + [
             f"{entry.title}: {warning}"
             for name, (entry, gauge) in self.gauges.items()
             if name in sums
