@@ -7,14 +7,16 @@ import logging
 import os
 import re
 from dataclasses import dataclass
-from pathlib import Path
 
 from sparkseq.columns import TRAIN
+from sparkseq.engine.read.listing import list_files
 from sparkseq.errors import ConfigError, DataError
+from sparkseq.storage.glob import capture_names
+from sparkseq.storage.paths import is_remote, locate
 
 FORMATS = {"jsonl": "jsonl", "ndjson": "jsonl", "json": "jsonl", "csv": "csv", "tsv": "csv", "tab": "csv"}
 
-_NOT_DATA = re.compile(r"\.|_SUCCESS|(licen[cs]e|readme|copying|notice)(\.(md|txt|rst))?$", re.IGNORECASE)
+_NOT_DATA = re.compile(r"(licen[cs]e|readme|copying|notice)(\.(md|txt|rst))?$", re.IGNORECASE)
 _SPLIT_WORDS = {TRAIN: "train|training", "validation": "val|valid|validation|dev", "test": "test"}
 _log = logging.getLogger("sparkseq")
 
@@ -47,7 +49,7 @@ def find_corpus(source: str, target: str | None) -> Corpus:
         )
     elif sides[0].files == sides[1].files:
         raise ConfigError(f"SOURCE and TARGET are both {source}. Leave TARGET out for a single text.")
-    place = Path(os.path.abspath(source if os.path.isdir(source) else sides[0].files[0]))
+    place = locate(source if locate(source).is_folder() else sides[0].files[0])
     name = re.sub(r"[^\w-]+", "_", place.name.partition(".")[0]) or "dataset"
     return Corpus(name, _by_split(sides))
 
@@ -60,21 +62,26 @@ def _without_compression(file: str) -> str:
     return re.sub(r"\.(gz|bz2|xz|zst)$", "", file)
 
 
+def as_pattern(path: str) -> str:
+    """`{name}` in a path is a capture, even where a file is called just that."""
+    return glob.escape(path).replace("{", "[{]") if capture_names(path) and locate(path).exists() else path
+
+
 def _side(path: str) -> Side:
-    if "://" in path:
+    if is_remote(path):
         raise ConfigError(
             f"init reads local files, not {path}. Copy a part of the data here, then edit the path."
         )
-    if os.path.isdir(path):
-        found = [str(child) for child in Path(path).iterdir()]
-        _warn_of_subfolders(path, found)
-    else:
-        found = [path] if os.path.exists(path) else glob.glob(path, recursive=True)
-    if found == [path] and os.path.isfile(path):
+    place = locate(path)
+    spell = str if os.path.isabs(path) else os.path.relpath
+    found = [spell(file.path) for file in list_files(as_pattern(path), None)]
+    if place.is_file():
         return Side(found, path)
-    files = sorted(file for file in found if os.path.isfile(file) and not _NOT_DATA.match(Path(file).name))
+    files = [file for file in found if not _NOT_DATA.match(os.path.basename(file))]
+    if place.is_folder():
+        files = _without_subfolders(path, files)
     if not files:
-        problem = "holds no data files" if found or os.path.isdir(path) else "does not exist"
+        problem = "holds no data files" if found or place.is_folder() else "does not exist"
         raise DataError(f"{path} {problem}. Relative paths start at {os.getcwd()}.")
     if len({FORMATS.get(suffix(file)) for file in files}) > 1:
         kinds = ", ".join(sorted({suffix(file) for file in files})[:8])
@@ -82,15 +89,16 @@ def _side(path: str) -> Side:
     return Side(files, path if len(files) == len(found) else files)
 
 
-def _warn_of_subfolders(path: str, found: list[str]) -> None:
-    names = sorted(Path(each).name for each in found if os.path.isdir(each))
-    if names := [name for name in names if not name.startswith(".")]:
+def _without_subfolders(path: str, files: list[str]) -> list[str]:
+    tops = {file: os.path.relpath(file, locate(path).path).partition("/") for file in files}
+    if names := sorted({top for top, slash, _ in tops.values() if slash}):
         _log.warning(
             "the subfolders of %s are left out (%s). To read them too, give the glob '%s'.",
             path,
             ", ".join(names[:8] + ["..."] * (len(names) > 8)),
             os.path.join(glob.escape(path), "**"),
         )
+    return [file for file in files if not tops[file][1]]
 
 
 def _paired(side: Side) -> list[Side]:

@@ -20,6 +20,7 @@ from sparkseq.formats.decoding import Decoded, codec_name
 from sparkseq.formats.json.parser import JsonParser
 from sparkseq.formats.json.values import read_values
 from sparkseq.formats.text import TextParser
+from sparkseq.storage.paths import locate
 
 _RECORDS_SEEN = 200
 
@@ -36,7 +37,7 @@ class Reader:
 @contextmanager
 def opened(file: str) -> Iterator[BinaryIO]:
     try:
-        with open(file, "rb") as stream:
+        with locate(file).open() as stream:
             yield stream
     except OSError as error:
         raise DataError(f"cannot read {file}: {error.strerror}.") from None

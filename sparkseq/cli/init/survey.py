@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import logging
-import os
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
@@ -13,6 +12,7 @@ from sparkseq.cli.init.files import Corpus, Side
 from sparkseq.cli.init.readers import Reader, choose_reader, opened
 from sparkseq.errors import DataError
 from sparkseq.formats.base import DETAIL, LINE, PROBLEM, Block
+from sparkseq.storage.paths import locate
 
 READ_BYTES = 32 << 20  # of each side
 SAMPLE_BYTES = 2 << 20  # of each column
@@ -75,7 +75,7 @@ def _read(side: Side, reader: Reader) -> _Seen:
                 if seen.text_bytes > READ_BYTES:
                     seen.is_whole = False
                     break
-            seen.stored_bytes += os.path.getsize(file) if seen.is_whole else stream.tell()
+            seen.stored_bytes += locate(file).info().size if seen.is_whole else stream.tell()
         for warning in block.warnings:
             _log.warning("%s: %s", file, warning)
         if not seen.is_whole:
@@ -100,7 +100,7 @@ def _take(seen: _Seen, batch: pa.RecordBatch, file: str, reader: Reader) -> None
 
 
 def _scale(side: Side, seen: _Seen) -> float:
-    return 1 if seen.is_whole else sum(map(os.path.getsize, side.files)) / seen.stored_bytes
+    return 1 if seen.is_whole else sum(locate(file).info().size for file in side.files) / seen.stored_bytes
 
 
 def _sample(seen: _Seen, name: str) -> list[str]:

@@ -2,19 +2,17 @@
 
 from __future__ import annotations
 
-import glob
 import json
 import math
 import re
 import textwrap
 from typing import Any
 
-from sparkseq.cli.init.files import Corpus, Side
+from sparkseq.cli.init.files import Corpus, Side, as_pattern
 from sparkseq.cli.init.readers import Reader
 from sparkseq.cli.init.sizes import MODEL_TYPE, Lengths, Sizes
 from sparkseq.cli.init.survey import Survey
 from sparkseq.figures import count, file_size
-from sparkseq.storage.glob import capture_names
 
 _FIELDS_NAMED = 20
 _PACKED_LENGTHS = (128, 2048)
@@ -87,11 +85,7 @@ def _read(sides: list[Side], reader: Reader, prefix: str) -> tuple[list[str], li
 
 
 def _path(side: Side) -> str | list[str]:
-    # `{name}` in a path is a capture, even where a file is called just that.
-    paths = [
-        glob.escape(path).replace("{", "[{]") if capture_names(path) else path
-        for path in (side.path if isinstance(side.path, list) else [side.path])
-    ]
+    paths = [as_pattern(path) for path in (side.path if isinstance(side.path, list) else [side.path])]
     return paths[0] if len(paths) == 1 else paths
 
 
