@@ -1,6 +1,5 @@
-"""Writes datasets without Spark, through the writer that executors use."""
+"""Writes datasets without Spark, through the code that a run writes them with."""
 
-import hashlib
 import io
 import json
 import random
@@ -13,8 +12,10 @@ import pyarrow.parquet as pq
 from sparkseq.columns import ORIGIN, is_hidden
 from sparkseq.dataset.format import shard_writer as shards
 from sparkseq.dataset.format.card import data_card
-from sparkseq.dataset.format.manifest import FORMAT_VERSION, MANIFEST_NAME, summarize_split
+from sparkseq.dataset.format.manifest import MANIFEST_NAME, assemble_manifest
 from sparkseq.dataset.format.sources import Sources
+from sparkseq.storage.paths import locate
+from sparkseq.vocab.tokenizer import Tokenizer
 
 ATTEMPT = "data/first"
 IDS = pa.list_(pa.int32())
@@ -74,9 +75,13 @@ def build(
     model=b"not a model",
     sources=None,
     quarantine=None,
+    vocabs=None,
     **more,
 ):
-    """`splits` is a table, or a dict of them. `entries` and `vocab` add to what the manifest would say."""
+    """`splits` is a table, or a dict of them. `entries` and `vocab` add to what the manifest would say.
+
+    Tokenizers in `vocabs`, by name, take the place of the one made-up vocabulary "shared".
+    """
     splits = splits if isinstance(splits, dict) else {"train": splits}
     schema = next(iter(splits.values())).schema
     columns = {field.name: _entry(field, entries or {}) for field in schema if not is_hidden(field.name)}
@@ -87,24 +92,17 @@ def build(
             first = table_of_files.add(f"{split}.txt", len(rows))
             rows = rows.append_column(ORIGIN, pa.array(range(first, first + len(rows)), pa.int64()))
         with mock.patch.object(shards, "GROUP_BYTES", group_bytes):
-            written = [
+            summaries[split] = [
                 write_shard(root, f"{split}/part-{index:05}", rows.slice(start, shard_rows), columns)
                 for index, start in enumerate(range(0, len(rows), shard_rows))
             ]
-        summaries[split] = summarize_split(written, columns)
 
     facts = {"size": 32_000, "pad_id": PAD, "eos_id": EOS, "unk_id": UNK, "bos_id": BOS, "extra_ids": 0}
-    manifest = {
-        "format_version": FORMAT_VERSION,
-        "fingerprint": "0" * 64,
-        "attempt": ATTEMPT,
-        "columns": columns,
-        "splits": summaries,
-        "vocabs": {"shared": {**facts, **(vocab or {}), **_put(root, "vocabs/shared.model", model)}},
-        "sources": _put(root, "sources.parquet", table_of_files.to_parquet()),
-        "quarantine": _quarantine(root, quarantine),
-        **more,
-    }
+    vocabs = {"shared": Tokenizer(model, facts | (vocab or {}))} if vocabs is None else vocabs
+    folder = locate(root) / ATTEMPT
+    aside = [] if quarantine is None else [_set_aside(root, quarantine)]
+    manifest = assemble_manifest(folder, ATTEMPT, columns, summaries, vocabs, table_of_files, aside)
+    manifest |= {"fingerprint": "0" * 64, **more}
     Path(root, MANIFEST_NAME).write_text(json.dumps(manifest))
     Path(root, "README.md").write_text(data_card(manifest))
     return Path(root)
@@ -131,16 +129,7 @@ def _entry(field, entries):
     return {**entry, **entries.get(field.name, {})}
 
 
-def _put(root, name, content):
-    with Output(root, name) as file:
-        file.write(content)
-    return {"path": file.name, "bytes": len(content), "sha256": hashlib.sha256(content).hexdigest()}
-
-
-def _quarantine(root, rows):
-    if rows is None:
-        return {"rows": 0, "files": []}
-    buffer = io.BytesIO()
-    pq.write_table(rows, buffer)
-    entry = _put(root, "quarantine/part-00000.parquet", buffer.getvalue())
-    return {"rows": len(rows), "files": [{**entry, "rows": len(rows)}]}
+def _set_aside(root, rows):
+    file = shards.CheckedFile(Output(root, "quarantine/part-00000.parquet"))
+    pq.write_table(rows, file)
+    return {**file.finish(), "rows": len(rows)}

@@ -1,12 +1,15 @@
 """Each warning on counts just past its threshold, and silence on counts just short of it."""
 
+import itertools
+import tempfile
+
 import pytest
 
+import sparkseq as ss
 from sparkseq.figures import duration, percent
 from sparkseq.pipeline import OPS
 from sparkseq.report import review
-
-IDS = {"type": "list<item: int32>", "sequence": True, "bos": False, "eos": True, "vocab": "shared"}
+from tests.dataset.builder import UNK, build, table
 
 
 def step(op, rows_in=1000, options=None, *, node="main", use=None, added=0, cut=0, limits=None, **dropped):
@@ -15,19 +18,16 @@ def step(op, rows_in=1000, options=None, *, node="main", use=None, added=0, cut=
     return {**entry, "limits": limits or {}}, [{"use": {"node": use}}] * bool(use) + [{op: options or {}}]
 
 
-def split(lengths=None, rows=None, unknown=0, byte_fallback=0):
-    """`lengths` gives each column's number of examples of each length."""
-    lengths = lengths or {"text_ids": {20: 1000}}
-    examples = sum(next(iter(lengths.values())).values())
-    return {
-        "rows": examples if rows is None else rows,
-        "examples": examples,
-        "tokens": {name: sum(k * n for k, n in found.items()) for name, found in lengths.items()},
-        "unknown": dict.fromkeys(lengths, unknown),
-        "byte_fallback": dict.fromkeys(lengths, byte_fallback),
-        "longest": {name: max(found, default=0) for name, found in lengths.items()},
-        "lengths": {name: sorted(found.items()) for name, found in lengths.items()},
-    }
+def split(lengths=None, per_row=1, unknown=0, byte_fallback=0):
+    """`lengths` gives each column's number of examples of each length. A packed row holds `per_row`."""
+    columns = {}
+    for name, found in (lengths or {"text_ids": {20: 1000}}).items():
+        sizes = [length for length, examples in found.items() for _ in range(examples)]
+        ids = itertools.chain([UNK] * unknown, [4] * byte_fallback, itertools.repeat(9))
+        segments = [sizes[start : start + per_row] for start in range(0, len(sizes), per_row)]
+        columns[name] = [list(itertools.islice(ids, sum(row))) for row in segments]
+        columns[name.replace("_ids", "_segment_lengths")] = segments
+    return table(**columns)
 
 
 def warnings(*steps, packed=None, **splits):
@@ -35,9 +35,11 @@ def warnings(*steps, packed=None, **splits):
     for entry, config in steps:
         nodes.setdefault(entry["node"], []).extend(config)
         ledger.append({**entry, "step": len(nodes[entry["node"]])})
-    entry = {**IDS, "packed_length": packed} if packed else IDS
-    columns = dict.fromkeys(next(iter(splits.values()))["tokens"], entry)
-    return review({"pipeline": {"nodes": nodes}, "ledger": ledger, "splits": splits, "columns": columns}, OPS)
+    names = [name for name in splits["train"].column_names if name.endswith("_ids")]
+    entries = {name: {"packed_length": packed} for name in names if packed}
+    with tempfile.TemporaryDirectory() as root:
+        build(root, splits, entries=entries, pipeline={"nodes": nodes}, ledger=ledger)
+        return review(ss.load(root).manifest, OPS)
 
 
 EMPTY = split({"text_ids": {}})
@@ -102,7 +104,7 @@ def test_an_empty_dataset_is_one_warning_that_names_the_step():
 )
 def test_a_vocabulary_that_does_not_fit_one_split(kind, most, words):
     assert warnings(train=split(**{kind: most})) == []
-    (found,) = warnings(train=split({"text_ids": {20: 10**6}}), test=split(**{kind: most + 1}))
+    (found,) = warnings(train=split({"text_ids": {20: 10**4}}), test=split(**{kind: most + 1}))
     assert f"of the tokens in test {words}" in found
 
 
@@ -116,7 +118,7 @@ def test_blank_examples_unless_they_may_be_the_ends_of_long_ones():
 def test_poor_packing():
     assert warnings(packed=100, train=split({"text_ids": {70: 20}})) == []
     assert warnings(packed=100, train=split({"text_ids": {60: 19}})) == []
-    assert warnings(packed=100, train=split(rows=200), test=split()) == []
+    assert warnings(packed=100, train=split(per_row=5), test=split()) == []
     (found,) = warnings(packed=100, train=split({"text_ids": {60: 20}}))
     assert "only 60% full" in found
 

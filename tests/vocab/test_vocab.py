@@ -10,6 +10,7 @@ import sentencepiece
 from sparkseq import ConfigError, DataError, Vocab
 from sparkseq.vocab.tokenizer import Tokenizer
 from sparkseq.vocab.vocab import as_tokenizer, as_vocab
+from tests.dataset.builder import ATTEMPT, build, table
 from tests.vocab.models import ENGLISH, LINES, library, pretrained, trained
 
 LOOKALIKES = "a </s> b <s><pad> <unk> <extra_id_0> <0x41>"
@@ -118,12 +119,10 @@ def test_chosen_special_ids_survive_saving_and_pickling(tmp_path):
 
 def test_loading_from_a_dataset(tmp_path):
     def write(**vocabs):
-        for name, vocab in vocabs.items():
-            (tmp_path / name).write_bytes(as_tokenizer(vocab).model)
-        entries = {name: {**as_tokenizer(vocab).entry(), "path": name} for name, vocab in vocabs.items()}
-        (tmp_path / "manifest.json").write_text(json.dumps({"vocabs": entries}))
+        build(tmp_path, table(number=[1]), vocabs={name: as_tokenizer(v) for name, v in vocabs.items()})
 
     english, german = as_vocab(as_tokenizer(trained()).changed(eos_id=5)), trained("bpe")
+    stored = tmp_path / ATTEMPT / "vocabs/de.model"
     write(en=english)
     assert Vocab.load(tmp_path) == english
     with pytest.raises(ConfigError, match="no vocabulary 'de'"):
@@ -133,12 +132,12 @@ def test_loading_from_a_dataset(tmp_path):
     with pytest.raises(ConfigError, match="en, de"):
         Vocab.load(tmp_path)
     with pytest.raises(ConfigError, match="is not one"):
-        Vocab.load(tmp_path / "de", name="de")
-    (tmp_path / "de").write_bytes(as_tokenizer(english).model)
+        Vocab.load(stored, name="de")
+    stored.write_bytes(as_tokenizer(english).model)
     with pytest.raises(DataError, match="checksum"):
         Vocab.load(tmp_path, name="de")
-    (tmp_path / "de").unlink()
-    with pytest.raises(DataError, match="has lost de"):
+    stored.unlink()
+    with pytest.raises(DataError, match=r"has lost .*de\.model"):
         Vocab.load(tmp_path, name="de")
     write()
     with pytest.raises(ConfigError, match="has no vocabulary"):

@@ -4,14 +4,18 @@ from __future__ import annotations
 
 import json
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Mapping, Sequence
+from hashlib import sha256
 from typing import Any
 
 import numpy as np
 
 from sparkseq.arrays.sequence_column import sequence_columns
+from sparkseq.columns import TRAIN
+from sparkseq.dataset.format.sources import Sources
 from sparkseq.errors import DataError
 from sparkseq.storage.location import Location
+from sparkseq.vocab.tokenizer import Tokenizer
 
 FORMAT_VERSION = 1
 MANIFEST_NAME = "manifest.json"
@@ -30,9 +34,38 @@ def bin_lengths(lengths: np.ndarray) -> np.ndarray:
     return np.where(lengths <= EXACT_LENGTHS, lengths, -(-lengths // width) * width)
 
 
-def summarize_split(summaries: Iterable[dict[str, Any]], columns: dict[str, dict]) -> dict[str, Any]:
-    """The manifest's entry for one split, from the summaries of its shards in row order."""
-    shards = list(summaries)
+def assemble_manifest(
+    data: Location,
+    attempt: str,
+    columns: dict[str, dict],
+    shards: Mapping[str, Sequence[dict[str, Any]]],
+    vocabs: Mapping[str, Tokenizer],
+    sources: Sources,
+    quarantined: list[dict[str, Any]],
+) -> dict[str, Any]:
+    """Stores an attempt's small files and describes it. `shards` has each split's summaries, in row order."""
+
+    def keep(name: str, content: bytes) -> dict[str, Any]:
+        (data / name).write(content)
+        return {"path": f"{attempt}/{name}", "bytes": len(content), "sha256": sha256(content).hexdigest()}
+
+    entries = {}
+    for number, (name, vocab) in enumerate(vocabs.items()):
+        stem = name if name.isascii() and name.isidentifier() and name.islower() else f"vocab-{number}"
+        entries[name] = {**vocab.entry(), **keep(f"vocabs/{stem}{vocab.suffix}", vocab.model)}
+    order = sorted(shards, key=lambda name: (name != TRAIN, name != "validation", name))
+    return {
+        "format_version": FORMAT_VERSION,
+        "attempt": attempt,
+        "columns": columns,
+        "splits": {name: _summarize_split(shards[name], columns) for name in order},
+        "vocabs": entries,
+        "sources": keep("sources.parquet", sources.to_parquet()),
+        "quarantine": {"rows": sum(file["rows"] for file in quarantined), "files": quarantined},
+    }
+
+
+def _summarize_split(shards: Sequence[dict[str, Any]], columns: dict[str, dict]) -> dict[str, Any]:
     names = [column.name for column in sequence_columns(columns)]
     lengths: dict[str, Counter[int]] = {name: Counter() for name in names}
     for shard in shards:

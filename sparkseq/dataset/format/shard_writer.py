@@ -66,7 +66,7 @@ class ShardWriter:
         self._pending_bytes = int(filled[-1]) - written
 
     def close(self) -> dict[str, Any]:
-        """Finishes both files, and returns the summary that `summarize_split` takes."""
+        """Finishes both files, and returns the summary that `assemble_manifest` takes."""
         if self._pending:
             self._write_group()
         self._writer.close()

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import functools
-import hashlib
 import json
 import sys
 import time
@@ -17,7 +16,7 @@ import pyarrow as pa
 
 from sparkseq.columns import SPLIT, TRAIN, is_hidden
 from sparkseq.dataset.format import attempts
-from sparkseq.dataset.format.manifest import FORMAT_VERSION, MANIFEST_NAME, summarize_split
+from sparkseq.dataset.format.manifest import MANIFEST_NAME, assemble_manifest
 from sparkseq.dataset.format.shard_writer import ShardWriter
 from sparkseq.engine.execute.frame import Frame
 from sparkseq.engine.execute.row_tasks import store_rows
@@ -107,30 +106,22 @@ def _attempt(run: Run, root: Location, store: Callable[[Location], dict[str, Any
 def _store(
     run: Run, frame: Frame, tree: Tree, output: Output, data: Location, fingerprint: str
 ) -> dict[str, Any]:
-    prefix, columns = f"{run.settings.data_path}/", _describe_columns(frame)
+    record, attempt, columns = run.record, run.settings.data_path, _describe_columns(frame)
     schema = pa.schema([field for field in frame.arrow if field.name != SPLIT])
     plan = ShardPlan(
         frame.extents, seed=output.seed if output.shuffle else None, shard_bytes=output.shard_bytes
     )
-    kernels = dict.fromkeys(run.record.ledger.entries[step].op for step, _ in frame.kernels)
-    with run.record.working(", ".join(["shuffle" if output.shuffle else "sort", *kernels, "write"])):
+    kernels = dict.fromkeys(record.ledger.entries[step].op for step, _ in frame.kernels)
+    with record.working(", ".join(["shuffle" if output.shuffle else "sort", *kernels, "write"])):
         opener = functools.partial(_open_shard, schema, columns)
-        written = store_rows(run, frame, plan, opener, data, prefix=prefix)
-    names = sorted({*(frame.schema.splits or [TRAIN]), *(shard.split or TRAIN for shard, _ in written)})
-    splits = {
-        name: summarize_split([summary for shard, summary in written if shard.split == name], columns)
-        for name in sorted(names, key=lambda name: {TRAIN: 0, "validation": 1}.get(name, 2))
-    }
-    run.record.ledger.check(sum(split["rows"] for split in splits.values()))
-
-    def keep(name: str, content: bytes) -> dict[str, Any]:
-        (data / name).write(content)
-        return {"path": prefix + name, "bytes": len(content), "sha256": hashlib.sha256(content).hexdigest()}
-
+        written = store_rows(run, frame, plan, opener, data, prefix=f"{attempt}/")
+    shards: dict[str, list[dict[str, Any]]] = {name: [] for name in frame.schema.splits or [TRAIN]}
+    for shard, summary in written:
+        shards.setdefault(shard.split or TRAIN, []).append(summary)
+    record.ledger.check(sum(summary["file"]["rows"] for _, summary in written))
     manifest = {
-        "format_version": FORMAT_VERSION,
+        **assemble_manifest(data, attempt, columns, shards, frame.vocabs, record.sources, record.quarantined),
         "fingerprint": fingerprint,
-        "attempt": prefix.rstrip("/"),
         "created": time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime()),
         "versions": _versions(),
         "pipeline": _pipeline(tree),
@@ -138,26 +129,12 @@ def _store(
         "seed": output.seed,
         "batch_size": frame.schema.batch_size,
         "report_examples": output.report_examples,
-        "columns": columns,
-        "splits": splits,
-        "vocabs": {
-            name: {
-                **vocab.entry(),
-                **keep(f"vocabs/{_file_name(name, number)}{vocab.suffix}", vocab.model),
-            }
-            for number, (name, vocab) in enumerate(frame.vocabs.items())
-        },
-        "sources": keep("sources.parquet", run.record.sources.to_parquet()),
-        "quarantine": {
-            "rows": sum(file["rows"] for file in run.record.quarantined),
-            "files": run.record.quarantined,
-        },
-        "ledger": run.record.ledger_json(with_text=output.report_examples),
-        "warnings": run.record.warnings,
-        "timings": run.record.timings,
+        "ledger": record.ledger_json(with_text=output.report_examples),
+        "warnings": record.warnings,
+        "timings": record.timings,
     }
     for warning in review(manifest, tree.op_classes):
-        run.record.warn(warning)
+        record.warn(warning)
     return manifest
 
 
@@ -187,10 +164,6 @@ def _describe_columns(frame: Frame) -> dict[str, dict[str, Any]]:
     if not columns:
         raise ConfigError("the pipeline ends with no column to store")
     return columns
-
-
-def _file_name(name: str, number: int) -> str:
-    return name if name.isascii() and name.isidentifier() and name.islower() else f"vocab-{number}"
 
 
 def _pipeline(tree: Tree) -> dict[str, Any]:

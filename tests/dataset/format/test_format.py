@@ -13,7 +13,7 @@ import yaml
 import sparkseq as ss
 from sparkseq.dataset.format import shard_writer as shards
 from sparkseq.dataset.format.card import data_card
-from sparkseq.dataset.format.manifest import bin_lengths, listed_files, summarize_split
+from sparkseq.dataset.format.manifest import bin_lengths, listed_files
 from sparkseq.dataset.format.sources import Sources
 from tests.dataset.builder import build, pairs, table, write_shard
 
@@ -30,7 +30,9 @@ def test_the_manifest_counts_what_was_written(tmp_path):
         assert train["byte_fallback"][name] == tokens[4] + tokens[5] > 0
         assert train["lengths"][name] == sorted(map(list, Counter(map(len, lists)).items()))
         assert train["longest"][name] == max(map(len, lists))
-    assert manifest["splits"]["test"] == summarize_split([], manifest["columns"])
+    empty = manifest["splits"]["test"]
+    assert (empty.keys(), empty["rows"], empty["files"]) == (train.keys(), 0, [])
+    assert empty["tokens"] == empty["longest"] == {"encoder_ids": 0, "decoder_ids": 0}
 
     on_disk = {
         (
