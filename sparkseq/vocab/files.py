@@ -11,14 +11,14 @@ from typing import Any, NamedTuple
 from sparkseq.errors import ConfigError, DataError, SparkseqError, require, suggest
 from sparkseq.storage.location import Location
 from sparkseq.storage.paths import locate_to_read
+from sparkseq.vocab.codec import SPECIAL_IDS
+from sparkseq.vocab.pretrained.config import SIDE_FILES, TOKENIZER, ModelConfig, read_json
 from sparkseq.vocab.spm.model_file import ModelFile
 from sparkseq.vocab.tokenizer import Tokenizer
 
 HUB_PREFIX = "hf:"
-NOTE_SUFFIX = ".ids.json"  # beside a saved file: the special ids that the file itself cannot hold
+NOTE_SUFFIX = ".ids.json"  # beside a saved file: what the file itself cannot hold
 
-_TOKENIZER = "tokenizer.json"
-_TOKENIZER_CONFIGS = ("special_tokens_map.json", "tokenizer_config.json")
 # Not fairseq's sentencepiece.bpe.model: the models that come with one shift its ids.
 _SPM_NAMES = ("spiece.model", "sentencepiece.model", "spm.model", "tokenizer.model")
 _SPM_NORMALIZERS = {"Precompiled", "Prepend", "Replace", "Strip"}  # what a converted model has of its own
@@ -27,7 +27,7 @@ _SPM_NORMALIZERS = {"Precompiled", "Prepend", "Replace", "Strip"}  # what a conv
 class Found(NamedTuple):
     model: bytes
     entry: dict[str, Any] | None = None  # from a manifest or a note
-    special_pieces: dict[str, str] | None = None  # from the files that transformers saves
+    settings: dict[str, Any] | None = None  # from the files that transformers saves
 
 
 def load(path: str, name: str | None = None, *, name_is_required: bool = False) -> Tokenizer:
@@ -39,7 +39,7 @@ def load(path: str, name: str | None = None, *, name_is_required: bool = False) 
 def read(place: Location, name: str | None = None, *, name_is_required: bool = False) -> Tokenizer:
     try:
         is_folder = place.is_folder()
-        manifest = _json(place / "manifest.json") if is_folder else None
+        manifest = read_json(place / "manifest.json") if is_folder else None
         if manifest is not None:
             found = _in_dataset(place, manifest, name, name_is_required)
         else:
@@ -52,11 +52,15 @@ def read(place: Location, name: str | None = None, *, name_is_required: bool = F
         )
     try:
         vocab = (
-            Tokenizer(found.model) if found.entry is None else Tokenizer.from_entry(found.entry, found.model)
+            Tokenizer(found.model, None, found.settings)
+            if found.entry is None
+            else Tokenizer.from_entry(found.entry, found.model)
         )
     except DataError as error:
         raise DataError(f"{place.shown}: {error}") from None
-    named = {role: vocab.codec.find(piece) for role, piece in (found.special_pieces or {}).items()}
+    tokens = (found.settings or {}).get("special_tokens", {})
+    pieces = {role: tokens.get(role.replace("_id", "_token")) for role in SPECIAL_IDS}
+    named = {role: vocab.codec.find(piece) for role, piece in pieces.items() if piece}
     return vocab.changed(**named)
 
 
@@ -65,7 +69,7 @@ def save(vocab: Tokenizer, file: Location) -> None:
     try:
         if file.is_folder():
             raise ConfigError(f"{file.shown} is a folder. Give a file name that ends in {vocab.suffix}.")
-        if vocab.facts == vocab.facts_in_file():
+        if vocab.facts == vocab.facts_in_file() and not vocab.settings:
             _note_of(file).remove()
         else:
             _note_of(file).publish(json.dumps(vocab.entry(), indent=2).encode())
@@ -84,10 +88,14 @@ def _in_file(file: Location, *, with_settings: bool) -> Found:
             f"there is no vocabulary at {file.shown}. Give a SentencePiece .model file, "
             "a tokenizer.json, a written dataset or hf:ORG/NAME."
         )
-    if (note := _json(_note_of(file))) is not None:
+    if (note := read_json(_note_of(file))) is not None:
         return Found(model, entry=note)
-    has_settings = with_settings or file.name.endswith(_TOKENIZER)
-    return Found(model, special_pieces=_special_pieces(file.parent) if has_settings else None)
+    if not with_settings and not file.name.endswith(TOKENIZER):
+        return Found(model)
+    config = ModelConfig(file.parent)
+    return Found(
+        model, settings={"special_tokens": config.special_tokens(), "chat_template": config.chat_template()}
+    )
 
 
 def _in_dataset(place: Location, manifest: dict[str, Any], name: str | None, name_is_required: bool) -> Found:
@@ -111,15 +119,15 @@ def _in_dataset(place: Location, manifest: dict[str, Any], name: str | None, nam
 
 def _choose_file(folder: Location) -> Location:
     """The file whose ids the model in this folder expects. The SentencePiece one is faster, if it will do."""
-    tokenizer = folder / _TOKENIZER
+    tokenizer = folder / TOKENIZER
     for file in (folder / name for name in _SPM_NAMES):
         if model := file.read():
-            parsed = _json(tokenizer)
+            parsed = read_json(tokenizer)
             will_do = parsed is None or (not _note_of(tokenizer).is_file() and _agree(model, parsed))
             return file if will_do else tokenizer
     if not tokenizer.is_file():
         raise ConfigError(
-            f"{folder.shown} holds no manifest.json, {_TOKENIZER} or {_SPM_NAMES[0]}. "
+            f"{folder.shown} holds no manifest.json, {TOKENIZER} or {_SPM_NAMES[0]}. "
             "Give a finished dataset, or the path of the vocabulary file itself."
         )
     return tokenizer
@@ -144,27 +152,6 @@ def _agree(model: bytes, tokenizer: dict[str, Any]) -> bool:
     )
 
 
-def _special_pieces(folder: Location) -> dict[str, str]:
-    pieces = {}
-    for name in _TOKENIZER_CONFIGS:
-        for key, token in (_json(folder / name) or {}).items():
-            if key in ("pad_token", "eos_token", "bos_token", "unk_token") and token:
-                pieces[key.replace("_token", "_id")] = token["content"] if isinstance(token, dict) else token
-    return pieces
-
-
-def _json(file: Location) -> dict[str, Any] | None:
-    if (content := file.read()) is None:
-        return None
-    try:
-        parsed = json.loads(content)
-    except ValueError as error:
-        raise DataError(f"{file.shown} is not valid JSON ({error}). Restore it from a good copy.") from None
-    if not isinstance(parsed, dict):
-        raise DataError(f"{file.shown} is not a JSON object. Restore it from a good copy.")
-    return parsed
-
-
 def _download(location: str) -> str:
     """The local copy of `hf:ORG/NAME[@REVISION][/FILE]`."""
     parts = re.fullmatch(r"(?://)?([\w.-]+(?:/[\w.-]+)?)(?:@([^/]+))?(?:/(.+))?", location[len(HUB_PREFIX) :])
@@ -172,7 +159,7 @@ def _download(location: str) -> str:
         raise ConfigError(f"{location!r} is not of the form hf:ORG/NAME, as in hf:google-t5/t5-small.")
     repository, revision, file = parts.groups()
     hub = require("huggingface_hub", extra="hf", purpose=f"The vocabulary {location}")
-    wanted = [*([file] if file else [_TOKENIZER, *_SPM_NAMES]), *_TOKENIZER_CONFIGS]
+    wanted = [*([file] if file else [TOKENIZER, *_SPM_NAMES]), *SIDE_FILES]
 
     class Silent(importlib.import_module("huggingface_hub.utils").tqdm):  # type: ignore[misc]
         def __init__(self, *args: Any, **options: Any) -> None:

@@ -1,4 +1,4 @@
-"""A vocabulary as sparkseq works with it. Users get a `Tokenizer`, which shows less."""
+"""A vocabulary as sparkseq works with it. Users get a `Vocab`, which shows less."""
 
 from __future__ import annotations
 
@@ -20,13 +20,17 @@ from sparkseq.vocab.spm.codec import SentencePieceCodec
 from sparkseq.vocab.tokenizer_json.codec import JsonCodec
 
 CODECS_KEPT = 8
+# What a model's other files say. None of it changes the ids of plain text, so `identity` leaves it out.
+SETTINGS = ("chat_template", "special_tokens")
 
 _codecs: OrderedDict[str, Codec] = OrderedDict()
 _codecs_lock = threading.Lock()
 
 
 class Tokenizer:
-    def __init__(self, model: bytes, facts: Mapping[str, Any] | None = None) -> None:
+    def __init__(
+        self, model: bytes, facts: Mapping[str, Any] | None = None, settings: Mapping[str, Any] | None = None
+    ) -> None:
         self.model = model
         self.sha256 = hashlib.sha256(model).hexdigest()
         # A SentencePiece file starts with a line feed and a length, which can be that of a brace.
@@ -38,6 +42,22 @@ class Tokenizer:
         self.bos_id: int | None = self.facts["bos_id"]
         self.unk_id: int | None = self.facts["unk_id"]
         self.extra_ids: int = self.facts["extra_ids"]
+        self.settings = {name: value for name in SETTINGS if (value := (settings or {}).get(name))}
+        self.chat_template: str | dict[str, str] | None = self.settings.get("chat_template")
+
+    @property
+    def special_tokens(self) -> dict[str, str]:
+        """Such as `{"bos_token": "<s>"}`: what the model's config names, or else the special ids' pieces."""
+        return self.settings.get("special_tokens") or self._named(
+            {role: self.facts[role] for role in SPECIAL_IDS}
+        )
+
+    def _named(self, ids: Mapping[str, int | None]) -> dict[str, str]:
+        return {
+            role.replace("_id", "_token"): self.pieces([token])[0]
+            for role, token in ids.items()
+            if token is not None
+        }
 
     def __len__(self) -> int:
         return self.facts["size"]
@@ -66,15 +86,19 @@ class Tokenizer:
         texts = iter(self.codec.decode([self.checked(row) for row in rows if row is not None]))
         return [None if row is None else next(texts) for row in rows]
 
+    def identity(self) -> dict[str, Any]:
+        """All that the ids of plain text depend on."""
+        return {**self.facts, "sha256": self.sha256}
+
     def entry(self) -> dict[str, Any]:
         """What the manifest says about this vocabulary."""
-        return {**self.facts, "sha256": self.sha256}
+        return {**self.identity(), **self.settings}
 
     @classmethod
     def from_entry(cls, entry: Mapping[str, Any], model_bytes: bytes) -> Tokenizer:
         names = ("size", *SPECIAL_IDS, "extra_ids")
         is_whole = all(name in entry for name in names)
-        vocab = cls(model_bytes, {name: entry[name] for name in names} if is_whole else None)
+        vocab = cls(model_bytes, {name: entry[name] for name in names} if is_whole else None, entry)
         if entry.get("sha256") != vocab.sha256:
             raise DataError(
                 "the vocabulary file is not the one that was saved: its checksum differs from the "
@@ -99,7 +123,11 @@ class Tokenizer:
             if not 0 <= value < len(vocab):
                 raise ConfigError(f"{name} is {value}, but the vocabulary's ids are 0 to {len(vocab) - 1}.")
         facts = {**self.facts, "size": len(vocab), "extra_ids": vocab.extra_ids, **chosen}
-        return self if facts == self.facts else Tokenizer(vocab.model, facts)
+        if facts == self.facts:
+            return self
+        names = self.settings.get("special_tokens")
+        settings = {**self.settings, "special_tokens": names and {**names, **vocab._named(chosen)}}
+        return Tokenizer(vocab.model, facts, settings)
 
     def bos_and_eos(self, add_bos: bool, add_eos: bool) -> tuple[int | None, int | None]:
         """The ids to put before and after each text."""

@@ -27,7 +27,7 @@ class Vocab:
         return as_vocab(files.load(os.fspath(path), name, name_is_required=name is not None))
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Writes the plain model file. Special ids that it cannot hold go beside it, in `PATH.ids.json`."""
+        """Writes the plain model file. What it cannot hold goes beside it, in `PATH.ids.json`."""
         files.save(self._tokenizer, locate(path))
 
     pad_id = property(lambda self: self._tokenizer.pad_id)
@@ -58,24 +58,26 @@ class Vocab:
         return len(self._tokenizer)
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Vocab) and self._tokenizer.entry() == other._tokenizer.entry()
+        return isinstance(other, Vocab) and self._tokenizer.identity() == other._tokenizer.identity()
 
     def __hash__(self) -> int:
         return hash(self._tokenizer.sha256)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Vocab, (self._tokenizer.model, self._tokenizer.facts)
+        return as_vocab, (self._tokenizer,)
 
     def __repr__(self) -> str:
         facts = ", ".join(f"{name}={value}" for name, value in self._tokenizer.facts.items())
         return f"Vocab({facts}, sha256={self._tokenizer.sha256[:12]})"
 
     def _identity(self) -> str:
-        return json.dumps(self._tokenizer.entry(), sort_keys=True)
+        return json.dumps(self._tokenizer.identity(), sort_keys=True)
 
 
 def as_vocab(tokenizer: Tokenizer) -> Vocab:
-    return Vocab(tokenizer.model, tokenizer.facts)
+    vocab = Vocab.__new__(Vocab)
+    vocab._tokenizer = tokenizer
+    return vocab
 
 
 def as_tokenizer(source: Vocab | str | os.PathLike[str]) -> Tokenizer:

@@ -54,7 +54,7 @@ def _run(args: argparse.Namespace) -> None:
                     save(trained, file)
                     vocab, status = trained, "written"
     if args.json:
-        say_json({"path": file.shown, "status": status, **vocab.entry()})
+        say_json({"path": file.shown, "status": status, **vocab.identity()})
     else:
         say(f"{'Wrote' if status == 'written' else 'Kept'} {one_line(file.shown)}: {len(vocab):,} pieces.")
 

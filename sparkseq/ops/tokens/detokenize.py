@@ -40,7 +40,7 @@ class Detokenize(BuiltinOp):
         return schema
 
     def identity(self, step: Step, *inputs: Any) -> Any:
-        return [vocab.entry() for vocab in _vocabs.load_supplied(self.vocab, inputs[0])]
+        return [vocab.identity() for vocab in _vocabs.load_supplied(self.vocab, inputs[0])]
 
     def compile(self, step: Step, frame: Frame) -> Frame:
         vocabs = {}

@@ -70,7 +70,7 @@ class Tokenize(BuiltinOp):
         supplied = _vocabs.load_supplied(self.vocab, inputs[0], self.name)
         for vocab in supplied:  # a missing or impossible id fails before any data is read
             vocab.changed(**self._changes()).bos_and_eos(self.add_bos, self.add_eos)
-        return [vocab.entry() for vocab in supplied]
+        return [vocab.identity() for vocab in supplied]
 
     def compile(self, step: Step, frame: Frame) -> Frame:
         names, _ = self._vocab_names(frame.schema)

@@ -1,0 +1,1 @@
+"""A model's folder as transformers keeps it: reading one, and writing one."""
