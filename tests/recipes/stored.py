@@ -42,4 +42,5 @@ def t5_tokenizer():
         path = hub.hf_hub_download("google-t5/t5-small", "tokenizer.json")
     except Exception as error:  # the hub's errors have no common base
         pytest.skip(f"the Hugging Face Hub cannot be reached: {type(error).__name__}")
-    return tokenizers.Tokenizer.from_file(path)
+    tokenizer = tokenizers.Tokenizer.from_file(path)
+    return tokenizer.compile() if hasattr(tokenizer, "compile") else tokenizer  # as version 1.x needs

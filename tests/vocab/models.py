@@ -25,6 +25,8 @@ PRETRAINED = {
     "xlmr": ("FacebookAI/xlm-roberta-base", "sentencepiece.bpe.model"),
     "t5.json": ("google-t5/t5-small", "tokenizer.json"),
     "xlmr.json": ("FacebookAI/xlm-roberta-base", "tokenizer.json"),
+    "smollm2.json": ("HuggingFaceTB/SmolLM2-135M-Instruct", "tokenizer.json"),
+    "bert.json": ("google-bert/bert-base-uncased", "tokenizer.json"),
     "gpt2.json": ("openai-community/gpt2", "tokenizer.json"),
 }
 

@@ -11,11 +11,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from sparkseq.vocab import Vocab
+from sparkseq.vocab.cache import unit_cache
+from sparkseq.vocab.cache.int_table import IntTable
 from sparkseq.vocab.spm import codec as spm_codec
 from sparkseq.vocab.spm import model_file
-from sparkseq.vocab.spm.fast import cache, encoder
+from sparkseq.vocab.spm.fast import encoder
 from sparkseq.vocab.spm.fast.encoder import FastEncoder
-from sparkseq.vocab.spm.fast.int_table import IntTable
 from sparkseq.vocab.spm.fast.viterbi import library_arithmetic
 from sparkseq.vocab.spm.model_file import NORMAL, UNKNOWN, UNUSED, USER_DEFINED
 from sparkseq.vocab.vocab import as_tokenizer
@@ -138,13 +139,13 @@ def test_models_that_cannot_be_cut_are_left_to_the_library():
 
 
 def test_a_full_cache_and_colliding_hashes_change_nothing(monkeypatch):
-    monkeypatch.setattr(cache, "MOST_UNITS", 300)
-    monkeypatch.setattr(cache, "_FACTORS", cache._FACTORS << np.uint64(58))
+    monkeypatch.setattr(unit_cache, "MOST_UNITS", 300)
+    monkeypatch.setattr(unit_cache, "_FACTORS", unit_cache._FACTORS << np.uint64(58))
     vocab = trained()
     fast = FastEncoder.build(as_tokenizer(vocab).model, library(vocab))
     for start in range(0, len(LINES), 20):
         assert_exact(fast, library(vocab), LINES[start : start + 20])
-        assert len(fast._known_words._units) <= 300
+        assert fast._known_words._count <= 300
 
 
 def test_int_table_agrees_with_a_dict_as_it_grows():

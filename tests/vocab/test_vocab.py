@@ -1,6 +1,7 @@
 import json
 import pickle
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
@@ -12,6 +13,7 @@ from sparkseq.vocab.tokenizer import Tokenizer
 from sparkseq.vocab.vocab import as_tokenizer, as_vocab
 from tests.dataset.builder import ATTEMPT, build, table
 from tests.vocab.models import ENGLISH, LINES, library, pretrained, trained
+from tests.vocab.tokenizer_json.forms import added, library_tokenizer
 
 LOOKALIKES = "a </s> b <s><pad> <unk> <extra_id_0> <0x41>"
 
@@ -158,15 +160,17 @@ def test_what_is_no_vocabulary_is_explained(tmp_path):
 
 
 def test_a_tokenizer_json_keeps_all_text_and_takes_special_ids_from_its_settings(tmp_path):
-    tokenizers = pytest.importorskip("tokenizers")
-    words = {"<unk>": 0, "</s>": 1, "END": 2, "a": 3, "b": 4}
-    tokenizer = tokenizers.Tokenizer(tokenizers.models.WordLevel(words, unk_token="<unk>"))
-    tokenizer.pre_tokenizer = tokenizers.pre_tokenizers.WhitespaceSplit()
-    tokenizer.add_special_tokens(["<unk>", "</s>", "END"])
-    tokenizer.add_tokens(["added"])
-    tokenizer.enable_truncation(2)
-    tokenizer.enable_padding(length=9)
-    tokenizer.save(str(tmp_path / "tokenizer.json"))
+    pytest.importorskip("tokenizers")
+    words = {"<unk>": 0, "</s>": 1, "END": 2, "a": 3, "b": 4, "added": 5}
+    names = ("<unk>", "</s>", "END", "added")
+    spec = {
+        "version": "1.0",
+        "truncation": {"direction": "Right", "max_length": 2, "strategy": "LongestFirst", "stride": 0},
+        "added_tokens": [{"id": words[name], **added(name, special=name != "added")} for name in names],
+        "pre_tokenizer": {"type": "WhitespaceSplit"},
+        "model": {"type": "WordLevel", "vocab": dict([*words.items()][:5]), "unk_token": "<unk>"},
+    }
+    (tmp_path / "tokenizer.json").write_text(json.dumps(spec))
     assert Vocab.load(tmp_path).eos_id == 1
     (tmp_path / "tokenizer_config.json").write_text('{"eos_token": {"content": "END"}, "pad_token": null}')
     vocab = Vocab.load(tmp_path / "tokenizer.json")
@@ -179,7 +183,7 @@ def test_a_tokenizer_json_keeps_all_text_and_takes_special_ids_from_its_settings
     assert vocab.decode([3, 7, 4, 6, 2]) == "a <extra_id_0> b <extra_id_1>"
     vocab.save(tmp_path / "other" / "v.json")
     assert Vocab.load(tmp_path / "other" / "v.json") == vocab
-    assert tokenizers.Tokenizer.from_file(str(tmp_path / "other" / "v.json")).get_vocab_size() == 8
+    assert library_tokenizer((tmp_path / "other" / "v.json").read_text()).get_vocab_size() == 8
 
 
 @pytest.mark.slow
@@ -192,7 +196,7 @@ def test_a_tokenizer_json_keeps_all_text_and_takes_special_ids_from_its_settings
     ],
 )
 def test_a_hub_name_gives_the_ids_that_its_model_expects(name, repository, suffix, special_ids, tmp_path):
-    tokenizer = pytest.importorskip("tokenizers").Tokenizer.from_file(pretrained(name))
+    tokenizer = library_tokenizer(Path(pretrained(name)).read_text("utf-8"))
     expected = [row.ids for row in tokenizer.encode_batch(ENGLISH, add_special_tokens=False)]
     vocab = Vocab.load(f"hf:{repository}")
     assert (as_tokenizer(vocab).suffix, (vocab.pad_id, vocab.eos_id, vocab.bos_id)) == (suffix, special_ids)

@@ -11,8 +11,8 @@ import pyarrow as pa
 import sentencepiece
 
 from sparkseq.arrays.ragged import Ragged
+from sparkseq.vocab.cache.unit_cache import UnitCache
 from sparkseq.vocab.spm import model_file
-from sparkseq.vocab.spm.fast.cache import Cache
 from sparkseq.vocab.spm.fast.normalizer import Normalizer, as_text
 from sparkseq.vocab.spm.fast.unigram import LARGEST_SCORE, TOKENS_PER_SEARCH, Row, Solved, Unigram
 from sparkseq.vocab.spm.fast.units import CutText, Runs, Words
@@ -51,7 +51,8 @@ class FastEncoder:
         self._merges_unknowns = not model.byte_fallback
         self._normalize = Normalizer(model, processor.normalize)
         self._words, self._runs = Words(model, self._normalize), Runs(model)
-        self._known_words, self._known_runs = Cache(self._solve_words), Cache(self._solve_runs)
+        self._known_words = UnitCache(self._solve_words, numbers=2)
+        self._known_runs = UnitCache(self._solve_runs, numbers=2)
         self._solved_ids = 0
 
     def encode(self, texts: pa.Array) -> tuple[Ragged, float]:
@@ -63,7 +64,8 @@ class FastEncoder:
             cache, normal_form = self._known_runs, self._runs.normal_form
         else:
             cache, normal_form = self._known_words, self._words.normal_form
-        solved, slots = cache.find(cut.units)
+        known, slots = cache.find(cut.units)
+        solved = Solved(*known)
         by_unit = solved.ids.take(slots)
         ids = Ragged(by_unit.values, by_unit.offsets[cut.offsets])
         if isinstance(self._solver, Unigram):
@@ -76,8 +78,8 @@ class FastEncoder:
     def _solve_words(self, words: pa.Array) -> Solved:
         """A new word is mostly known runs, such as a known word and a comma."""
         cut = self._runs.cut(self._normalize(words.view(pa.large_string())))
-        solved, slots = self._known_runs.find(cut.units)
-        return solved.joined(slots, cut.offsets)
+        known, slots = self._known_runs.find(cut.units)
+        return Solved(*known).joined(slots, cut.offsets)
 
     def _solve_runs(self, runs: pa.Array) -> Solved:
         forms = self._runs.normal_forms(runs)

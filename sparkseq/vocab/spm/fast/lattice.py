@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from sparkseq.arrays.ragged import Ragged, offsets_of
-from sparkseq.vocab.spm.fast.int_table import IntTable
+from sparkseq.vocab.cache.int_table import IntTable
 from sparkseq.vocab.spm.fast.normalizer import as_rows
 
 _CHARACTER_BITS = 21

@@ -1,0 +1,1 @@
+"""What lets the fast encoders work on each distinct word only once."""
