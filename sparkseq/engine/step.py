@@ -9,12 +9,13 @@ from dataclasses import replace
 
 from sparkseq.columns import BRANCH, BRANCH_DIGITS, HIDDEN_PREFIX, ORIGIN
 from sparkseq.engine.execute import staging
-from sparkseq.engine.execute.frame import ADDED_BY, DROPPED_BY, MARK_PREFIX, Frame
+from sparkseq.engine.execute.frame import ADDED_BY, DROPPED_BY, MARK_PREFIX, Frame, Part
 from sparkseq.engine.execute.ledger import Entry, Gauge
 from sparkseq.engine.execute.run import Run
 from sparkseq.engine.read.ingest import Ingested, ingest
 from sparkseq.engine.read.listing import InputFile
 from sparkseq.engine.read.scan import Scan, Scans
+from sparkseq.engine.read.shifts import ShiftGauge
 from sparkseq.engine.read.tables import ingest_table
 from sparkseq.engine.spark.sql import Column, DataFrame, F, SparkSession
 from sparkseq.kernels.base import Kernel, Tally
@@ -115,6 +116,12 @@ class Step:
         name = f"{MARK_PREFIX}gauge_{len(self._run.record.ledger.gauges)}"
         self._run.record.ledger.gauges[name] = (self._entry, gauge)
         return frame.with_columns({name: value})
+
+    def watch_for_shifts(self, frame: Frame, partners: Sequence[Part] | None = None) -> Frame:
+        """Warns if `encoder` and `decoder` are out of line. `partners` are the decoder's own files."""
+        gauge = ShiftGauge(frame.parts, frame.total.bytes, partners)
+        # This gauge bears being read more than once, so it is no reason to store the rows again.
+        return replace(self.gauge(frame, gauge.value(), gauge), staged=frame.staged)
 
     def working(self, name: str) -> AbstractContextManager[None]:
         """Shows and times a piece of work, such as a collect."""

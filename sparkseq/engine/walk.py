@@ -11,6 +11,7 @@ from sparkseq.engine.execute.ledger import Entry
 from sparkseq.engine.execute.run import Run
 from sparkseq.engine.execute.staging import stage
 from sparkseq.engine.read.scan import Scans
+from sparkseq.engine.read.shifts import can_be_shifted, has_text_pairs
 from sparkseq.engine.spark.failures import explained
 from sparkseq.engine.spark.types import with_real_types
 from sparkseq.engine.step import Step
@@ -63,9 +64,23 @@ def _compile(run: Run, node: Node, step: Step, inputs: list[Frame]) -> Frame:
             inputs[index] = step.stage(frame)
     frame = op.compile(step, *inputs)
     frame = replace(frame, schema=with_real_types(step.schema, frame.arrow))
+    if not inputs:
+        _warn_of_misspelled_split(step, frame)
+    if len(inputs) <= 1 and can_be_shifted(frame) and not any(map(has_text_pairs, inputs)):
+        frame = step.watch_for_shifts(frame)
     if SPLIT in frame.schema.columns and frame.schema.splits is None:
         # The splits came with the data, and the shards cannot be planned without their names.
         frame.schema.require([SPLIT], Kind.TEXT)
         frame = stage(run, replace(frame, staged=False), "rows to find their splits")
         frame = replace(frame, schema=frame.schema.with_splits(sorted(frame.extents)))
     return frame
+
+
+def _warn_of_misspelled_split(step: Step, source: Frame) -> None:
+    """It keeps its name, as later steps and the readers of the output may use that."""
+    for name in source.schema.columns if SPLIT not in source.schema.columns else ():
+        if name.strip().casefold() == SPLIT:
+            step.warn(
+                f"the column {name!r} does not set the split, so rows that it marks as held out go to train. "
+                f"Only {SPLIT!r} does: rename it with {{{SPLIT}: {name!r}}} in `columns` or in select."
+            )

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -30,7 +32,7 @@ def spark_type(kind: pa.DataType) -> pa.DataType:
         return spark_type(kind.value_type)
     if types.is_map(kind):
         return pa.map_(spark_type(kind.key_type), spark_type(kind.item_type))
-    if is_list(kind):
+    if _holds_items(kind):
         return pa.list_(spark_type(kind.value_type))
     if types.is_struct(kind):
         return pa.struct([(each.name, spark_type(each.type)) for each in kind])
@@ -49,30 +51,43 @@ def spark_type(kind: pa.DataType) -> pa.DataType:
     return _WIDER.get(kind, kind)
 
 
-def convert(array: pa.Array, target: pa.DataType) -> pa.Array:
+def convert(array: pa.Array, target: pa.DataType, *, cut_nanoseconds: bool = False) -> pa.Array:
     """The same values as `target`. Raises TypeError, or an ArrowException, rather than lose any."""
+    inner = functools.partial(convert, cut_nanoseconds=cut_nanoseconds)
     kind = array.type
     if kind == target:
         return array
     if array.null_count == len(array):
         return pa.nulls(len(array), target)
     if isinstance(kind, pa.BaseExtensionType):
-        return convert(array.storage, target)
+        return inner(array.storage, target)
     if types.is_dictionary(kind):
-        return convert(array.dictionary_decode(), target)
+        return inner(array.dictionary_decode(), target)
     if types.is_struct(kind) and types.is_struct(target):
         children = dict(zip((each.name for each in kind), array.flatten(), strict=True))
         if set(children) == {each.name for each in target}:
-            converted = [convert(children[each.name], each.type) for each in target]
+            converted = [inner(children[each.name], each.type) for each in target]
             return pa.StructArray.from_arrays(converted, fields=list(target), mask=array.is_null())
-    elif is_list(kind) and types.is_list(target):
+    elif _holds_items(kind) and types.is_list(target):
         # A null offset makes a null list.
         sizes = pc.list_value_length(array).fill_null(0).to_numpy()
         offsets = pa.array(np.append(0, sizes.cumsum()), pa.int32(), mask=np.append(array.is_null(), False))
-        return pa.ListArray.from_arrays(offsets, convert(array.flatten(), target.value_type))
+        return pa.ListArray.from_arrays(offsets, inner(array.flatten(), target.value_type))
     elif _is_exact(spark_type(kind), target):
-        return array.cast(target)  # checks each value
+        return array.cast(
+            options=pc.CastOptions(target, allow_time_truncate=cut_nanoseconds)
+        )  # checks each value
     raise TypeError(f"{kind} does not fit {target}")
+
+
+def _holds_items(kind: pa.DataType) -> bool:
+    return is_list(kind) or str(kind).startswith(("list_view<", "large_list_view<"))
+
+
+def is_pandas_period(stored: pa.Field) -> bool:
+    """It has a type of its own only in a process that has loaded pandas' extension types."""
+    named = (stored.metadata or {}).get(b"ARROW:extension:name", b"").decode(errors="replace")
+    return getattr(stored.type, "extension_name", named) == "pandas.period"
 
 
 def _is_exact(kind: pa.DataType, target: pa.DataType) -> bool:

@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Any, BinaryIO, ClassVar
+from typing import Any, BinaryIO
 
 import pyarrow as pa
 
 from sparkseq.errors import DataError
 
 HEAD_BYTES = 1 << 16
+_SKIPPED_LINES_KEPT = 3
 LONGEST_RECORD = 1 << 30  # whatever max_line_bytes says: an Arrow column ends at 2 GiB
 
 # Every parsed batch ends with these columns. A bad record is still a row, with null values, so
@@ -38,13 +40,21 @@ class UnreadableError(DataError):
 
 @dataclass
 class Block:
-    """A whole file, or a run of whole lines from one. `parse` fills in the last three fields."""
+    """A whole file, or a run of whole lines from one. `parse` fills in all after `is_first`."""
 
     name: str
     is_first: bool = True
     lines: int = 0  # all the lines it covers, blank and header lines too
     facts: Any = None  # small and picklable, for the source op to combine: field types, say
     warnings: list[str] = field(default_factory=list)  # without the file's name
+    warning_if_alone: str | None = None  # holds only if the file has just one record
+    skipped: Counter[str] = field(default_factory=Counter)  # by reason: what took no row, such as blank lines
+    first_skipped: dict[str, list[int]] = field(default_factory=dict)  # by reason: a few of their lines
+
+    def skip(self, reason: str, line: int) -> None:
+        self.skipped[reason] += 1
+        if self.skipped[reason] <= _SKIPPED_LINES_KEPT:
+            self.first_skipped.setdefault(reason, []).append(line)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -52,10 +62,13 @@ class Parser(ABC):
     encoding: str = "utf-8"
     max_line_bytes: int = 64 << 20
 
-    unit: ClassVar[str] = "line"  # what LINE counts
-
     def __post_init__(self) -> None:
         object.__setattr__(self, "max_line_bytes", min(self.max_line_bytes, LONGEST_RECORD))
+
+    @property
+    def unit(self) -> str:
+        """What LINE counts."""
+        return "line"
 
     @property
     @abstractmethod

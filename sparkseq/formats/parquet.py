@@ -6,7 +6,7 @@ import json
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import BinaryIO, ClassVar
+from typing import BinaryIO
 
 import numpy as np
 import pyarrow as pa
@@ -16,7 +16,7 @@ from pyarrow import types
 
 from sparkseq.arrays.ragged import is_list
 from sparkseq.errors import suggest
-from sparkseq.formats.arrow_types import convert, spark_type
+from sparkseq.formats.arrow_types import convert, is_pandas_period, spark_type
 from sparkseq.formats.base import Block, Parser, UnreadableError
 from sparkseq.formats.batches import BATCH_BYTES, Fault, to_batch
 from sparkseq.formats.fields import TEXT_COLUMNS, steps_of
@@ -26,6 +26,8 @@ Columns = tuple[tuple[str, str], ...]  # each column's name, and its field
 
 _MAX_BATCH_ROWS = 8192
 _CHECKSUMS = {"page_checksum_verification": True} if int(pa.__version__.split(".")[0]) >= 15 else {}
+# In nanoseconds, the old INT96 timestamps that Spark writes would wrap around outside 1677 to 2262.
+_OPTIONS = {"coerce_int96_timestamp_unit": "us", **_CHECKSUMS}
 
 
 def first_schema(stream: BinaryIO, columns: Columns | None) -> pa.Schema:
@@ -47,7 +49,9 @@ class ParquetParser(Parser):
     target: pa.Schema  # from `first_schema`
     columns: Columns | None = None
 
-    unit: ClassVar[str] = "row"
+    @property
+    def unit(self) -> str:
+        return "row"
 
     @property
     def schema(self) -> pa.Schema:
@@ -56,14 +60,21 @@ class ParquetParser(Parser):
     def parse(self, stream: BinaryIO, block: Block) -> Iterator[pa.RecordBatch]:
         block.lines = 0
         with _refusing_damage():
-            file = pq.ParquetFile(stream, buffer_size=1 << 20, pre_buffer=False, **_CHECKSUMS)
+            file = pq.ParquetFile(stream, buffer_size=1 << 20, pre_buffer=False, **_OPTIONS)
             columns = self.columns or self._same_columns(file.schema_arrow)
             needed = list(dict.fromkeys(str(_steps(file.schema_arrow, path)[0]) for _, path in columns))
+            block.warnings += [
+                f"field {name!r} holds pandas periods, which are read as their numbers, counted from 1970. "
+                "To get dates, store it with to_timestamp()."
+                for name in needed
+                if is_pandas_period(file.schema_arrow.field(name))
+            ]
             for index in range(file.num_row_groups):
                 group = file.metadata.row_group(index)
                 rows = min(_MAX_BATCH_ROWS, 1 + BATCH_BYTES * group.num_rows // (1 + group.total_byte_size))
                 for batch in file.iter_batches(rows, [index], needed, use_threads=False):
-                    yield self._checked([self._column(batch, *column) for column in columns], block.lines + 1)
+                    arrays = [self._column(batch, name, path, block) for name, path in columns]
+                    yield self._checked(arrays, block.lines + 1)
                     block.lines += batch.num_rows
 
     def _same_columns(self, stored: pa.Schema) -> Columns:
@@ -76,10 +87,19 @@ class ParquetParser(Parser):
             )
         return tuple((name, name) for name in wanted)
 
-    def _column(self, batch: pa.RecordBatch, name: str, path: str) -> pa.Array:
+    def _column(self, batch: pa.RecordBatch, name: str, path: str, block: Block) -> pa.Array:
         array, target = _select(batch, name, path), self.target.field(name).type
         try:
-            array = convert(array, target)
+            try:
+                array = convert(array, target)
+            except pa.ArrowInvalid:
+                array = convert(array, target, cut_nanoseconds=True)
+                warning = (
+                    f"field {path!r} has times with nanoseconds, which were cut to the microseconds that "
+                    "Spark holds. To keep them, store the field as whole numbers or as text."
+                )
+                if warning not in block.warnings:
+                    block.warnings.append(warning)
             array.validate(full=True)  # the Parquet reader does not check that strings are UTF-8
         except (TypeError, pa.ArrowException) as error:
             raise UnreadableError(
@@ -121,6 +141,10 @@ class ParquetParser(Parser):
 def _refusing_damage() -> Iterator[None]:
     try:
         yield
+    except pa.ArrowNotImplementedError as error:
+        raise UnreadableError(
+            f"pyarrow cannot read it ({error}). Write it again with another type."
+        ) from None
     except (pa.ArrowException, OSError) as error:
         if isinstance(error, MemoryError) or getattr(error, "errno", None):  # not the file's fault
             raise

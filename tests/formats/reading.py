@@ -5,6 +5,7 @@ import gzip
 import io
 import lzma
 import zipfile
+from collections import Counter
 from dataclasses import dataclass, field
 from unittest import mock
 
@@ -35,6 +36,8 @@ class Reading:
     details: list = field(default_factory=list)
     warnings: list = field(default_factory=list)
     line_count: int = 0
+    skipped: Counter = field(default_factory=Counter)
+    warning_if_alone: str = field(default=None, compare=False)
     facts: list = field(default_factory=list, compare=False)
 
     @property
@@ -70,6 +73,8 @@ def read(parser, data, *, name="file", block_bytes=None, chunk_bytes=compression
                     add_row(result, row)
             result.line_count += block.lines
             result.warnings += block.warnings
+            result.skipped += block.skipped
+            result.warning_if_alone = result.warning_if_alone or block.warning_if_alone
             result.facts.append(block.facts)
     return result
 

@@ -280,3 +280,24 @@ def test_leading_empty_cells_of_a_single_column_keep_their_place(chunk_bytes):
     result = read(parser, "\n\na\nb\n", chunk_bytes=chunk_bytes)
     assert (result.texts, result.lines) == (["", "", "a", "b"], [1, 2, 3, 4])
     assert read(parser, "\n\na,x\nb,y\n", chunk_bytes=chunk_bytes).texts == ["a", "b"]
+
+
+@pytest.mark.parametrize("chunk_bytes", [4, 9, 1 << 20])
+@pytest.mark.parametrize(
+    ("data", "header", "lines", "skipped"),
+    [
+        (
+            "My export\n\na,b\n1,2\n\n,\n3,4\na,b\n5,6\na,b\n\n",
+            True,
+            [4, 7, 9],
+            {"title_row": 1, "empty_row": 4, "repeated_header": 2},
+        ),
+        ("\na\n1\n\n2\n\n\n", True, [3, 4, 5], {"empty_row": 3}),
+        ("\n1\n\n2\n\n", False, [1, 2, 3, 4], {"empty_row": 1}),
+        ("\n1,2\n\n3,4\n", False, [2, 4], {"empty_row": 2}),
+    ],
+)
+def test_each_line_is_a_row_or_the_header_or_counted(data, header, lines, skipped, chunk_bytes):
+    result = read(CsvParser(header=header), data, chunk_bytes=chunk_bytes)
+    assert (result.lines, result.skipped) == (lines, skipped)
+    assert len(lines) + header + result.skipped.total() == data.count("\n")

@@ -237,3 +237,9 @@ def test_records_and_types_do_not_depend_on_the_cuts(values, form, size):
     for shapes in result.facts:
         merged.absorb(shapes.get("v", Shape()))
     assert merged.arrow_type() == shape_of(values).arrow_type()
+
+
+@pytest.mark.parametrize("block_bytes", [None, 1])
+def test_blank_lines_are_counted(block_bytes):
+    result = read(TEXT, SAME_AS_CLEAN["blank lines"], block_bytes=block_bytes)
+    assert (result.lines, result.skipped) == ([2, 5], {"blank_line": 5})

@@ -3,6 +3,7 @@ import io
 import json
 from decimal import Decimal
 
+import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -120,3 +121,34 @@ def test_page_checksums_are_checked():
     good = stored({"text": ["some text"]}, compression="none", write_page_checksum=True)
     with pytest.raises(UnreadableError, match="checksum"):
         read_parquet(good.replace(b"some", b"same", 1))
+
+
+def test_nanoseconds_are_cut_with_a_warning_and_only_then():
+    def times(nanoseconds):
+        return {
+            "at": pa.array([nanoseconds, None], pa.timestamp("ns")),
+            "took": pa.array([[nanoseconds], []], pa.list_(pa.duration("ns"))),
+        }
+
+    exact, finer = (read_parquet(stored(times(n), row_group_size=1)) for n in (1_000_002_000, 1_000_002_345))
+    took = datetime.timedelta(seconds=1, microseconds=2)
+    expected = [{"at": datetime.datetime(1970, 1, 1) + took, "took": [took]}, {"at": None, "took": []}]
+    assert exact.rows == finer.rows == expected
+    assert exact.warnings == []
+    assert [warning.partition(" has times with nano")[0] for warning in finer.warnings] == [
+        "field 'at'",
+        "field 'took'",
+    ]
+
+
+def test_far_dates_as_spark_writes_them_do_not_wrap_around():
+    dates = [datetime.datetime(9999, 12, 31), datetime.datetime(1600, 1, 1)]
+    data = stored({"at": dates}, use_deprecated_int96_timestamps=True, store_schema=False)
+    assert [row["at"] for row in read_parquet(data).rows] == dates
+
+
+def test_pandas_periods_get_a_warning():
+    result = read_parquet(
+        pd.DataFrame({"month": pd.period_range("1970-03", periods=1, freq="M")}).to_parquet()
+    )
+    assert result.rows == [{"month": 2}] and "pandas periods" in result.warnings[0]

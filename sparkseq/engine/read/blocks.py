@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 from collections import Counter
 from collections.abc import Callable, Generator, Iterable, Iterator
@@ -21,7 +22,10 @@ from sparkseq.formats.compression import as_stream
 from sparkseq.storage.paths import local
 
 SLOT = HIDDEN_PREFIX + "slot"  # the block's number within its task
+CHANGED = "changed while it was read. Run again when nothing writes to it."
 _BUFFER_BYTES = 1 << 20
+
+Opener = Callable[[], contextlib.AbstractContextManager[BinaryIO]]
 
 
 @dataclass(frozen=True)
@@ -66,7 +70,7 @@ class BlockParser:
         return pa.schema([*self.parser.schema, *captures, *BOOKKEEPING, *numbers])
 
     def stage(
-        self, blocks: Iterable[tuple[Piece, Callable[[], BinaryIO]]], files: TaskFiles, task: int
+        self, blocks: Iterable[tuple[Piece, Opener]], files: TaskFiles, task: int
     ) -> Generator[None, None, list[BlockReport]]:
         reports: list[BlockReport] = []
 
@@ -83,9 +87,7 @@ class BlockParser:
         writer.close()
         return reports
 
-    def _parse(
-        self, piece: Piece, opener: Callable[[], BinaryIO], report: BlockReport
-    ) -> Iterator[pa.RecordBatch]:
+    def _parse(self, piece: Piece, opener: Opener, report: BlockReport) -> Iterator[pa.RecordBatch]:
         try:
             with opener() as stream:
                 for batch in filter(len, self.parser.parse(stream, report.block)):
@@ -121,24 +123,28 @@ class BlockParser:
         return numbered
 
 
-def open_piece(piece: Piece) -> BinaryIO:
-    file = local(piece.path).open()
-    size = os.fstat(file.fileno()).st_size
-    if size != piece.size:
-        file.close()
-        raise UnreadableError(
-            f"it has {size:,} bytes on an executor but had {piece.size:,} when the driver listed it. "
-            "Wait until it is completely written, and keep it on storage that all machines share."
-        )
-    return file if piece.stop is None else as_stream(_whole_lines(file, piece.start, piece.stop))
+@contextlib.contextmanager
+def open_piece(piece: Piece) -> Iterator[BinaryIO]:
+    with local(piece.path).open() as file:
+        before = os.fstat(file.fileno())
+        if before.st_size != piece.size:
+            raise UnreadableError(
+                f"it has {before.st_size:,} bytes on an executor but had {piece.size:,} when the driver "
+                "listed it. Wait until it is completely written, and keep it on storage that all machines "
+                "share."
+            )
+        yield file if piece.stop is None else as_stream(_whole_lines(file, piece.start, piece.stop))
+        # The driver looks again too, but a shared mount may show it the file as it was for a while.
+        after = os.fstat(file.fileno())
+        if (after.st_size, after.st_mtime_ns) != (before.st_size, before.st_mtime_ns):
+            raise UnreadableError(f"it {CHANGED}")
 
 
 def _whole_lines(file: BinaryIO, start: int, stop: int) -> Iterator[bytes]:
-    with file:
-        end = _next_line_start(file, stop)
-        file.seek(_next_line_start(file, start))
-        while chunk := file.read(min(_BUFFER_BYTES, end - file.tell())):
-            yield chunk
+    end = _next_line_start(file, stop)
+    file.seek(_next_line_start(file, start))
+    while chunk := file.read(min(_BUFFER_BYTES, end - file.tell())):
+        yield chunk
 
 
 def _next_line_start(file: BinaryIO, offset: int) -> int:

@@ -27,7 +27,7 @@ from sparkseq.engine.read.listing import InputFile
 from sparkseq.engine.read.scan import Scan
 from sparkseq.engine.spark.sql import Column, DataFrame, F, column, lookup
 from sparkseq.errors import DataError
-from sparkseq.formats.base import DETAIL, LINE, PROBLEM, RAW
+from sparkseq.formats.base import DETAIL, LINE, PROBLEM, RAW, Block
 from sparkseq.kernels.base import Tally
 
 _QUARANTINE = pa.schema(
@@ -41,8 +41,18 @@ class BlockFacts:
     """What the parser noted in `Block.facts`."""
 
     file: InputFile
-    lines_before: int  # add this to a line of the block to get the line of the file
+    lines_before: int
     facts: Any
+    unit: str  # what the parser's lines count
+
+    def place(self, line: int | None) -> str:
+        """A line of the block, for messages."""
+        if line is None:
+            return self.file.name
+        number = self.lines_before + line
+        return (
+            f"{self.file.name}:{number}" if self.unit == "line" else f"{self.file.name}, {self.unit} {number}"
+        )
 
 
 @dataclass(frozen=True)
@@ -65,15 +75,22 @@ def ingest(run: Run, entry: Entry, scan: Scan) -> Ingested:
         before = [0, *itertools.accumulate(report.block.lines for report in own)]
         first_origin = run.record.sources.add(file.path, before[-1], scan.parser.unit)
         for report, lines_before in zip(own, before, strict=False):
-            _raise_if_bad(report, file, lines_before, scan.parser.unit, scan.quarantine)
-            blocks.append(BlockFacts(file, lines_before, report.block.facts))
+            blocks.append(BlockFacts(file, lines_before, report.block.facts, scan.parser.unit))
+            _raise_if_bad(report, blocks[-1], scan.quarantine)
             origins.append(first_origin + lines_before - 1)
             warnings += [f"{file.name}: {warning}" for warning in report.block.warnings]
         rows = sum(report.rows for report in own)
+        if rows == 1 and own[0].block.warning_if_alone and not own[0].cut_short:
+            warnings.append(f"{file.name}: {own[0].block.warning_if_alone}")
         parts.append(
             Part(file.name, rows, "line" if rows == before[-1] and scan.parser.unit == "line" else "row")
         )
-    for warning in list(dict.fromkeys(warnings))[:_MOST_WARNINGS]:
+    warnings = list(dict.fromkeys(warnings))
+    if len(warnings) > _MOST_WARNINGS + 1:
+        warnings[_MOST_WARNINGS:] = [
+            f"{len(warnings) - _MOST_WARNINGS:,} more warnings about files are not shown."
+        ]
+    for warning in warnings:
         run.record.warn(warning, entry)
 
     positions = [0, *itertools.accumulate(report.rows for report in used)]
@@ -88,6 +105,9 @@ def ingest(run: Run, entry: Entry, scan: Scan) -> Ingested:
     if problems:
         _quarantine(run, entry, df, problems)
         df = df.where(F.col(PROBLEM).isNull())
+    for report, position, origin in zip(used, positions, origins, strict=True):
+        entry.rows_read += report.block.skipped.total()
+        entry.tally.absorb(_skipped(report.block, position, origin))
     names = [*scan.parser.schema.names, *scan.captures, POSITION, BRANCH, ORIGIN]
     frame = Frame(
         df.select(*map(column, names)),
@@ -109,20 +129,25 @@ def _of_block(reports: Sequence[BlockReport], values: Sequence[int]) -> Column:
     return lookup((value for _, _, value in stored), lookup(first_of_task, F.col(TASK)) + F.col(SLOT))
 
 
-def _raise_if_bad(
-    report: BlockReport, file: InputFile, lines_before: int, unit: str, quarantine: bool
-) -> None:
-    def place(line: int | None) -> str:
-        if line is None:
-            return file.name
-        return f"{file.name}:{lines_before + line}" if unit == "line" else f"{file.name}, {unit} {line}"
+def _skipped(block: Block, position: int, origin_before: int) -> Tally:
+    examples = {
+        reason: [
+            {"order": [position, ""], "origins": {ORIGIN: origin_before + line}, "values": {}}
+            for line in lines
+            if line <= block.lines  # a preview ends before the parser does
+        ]
+        for reason, lines in block.first_skipped.items()
+    }
+    return Tally(dropped=block.skipped, examples=examples)
 
+
+def _raise_if_bad(report: BlockReport, block: BlockFacts, quarantine: bool) -> None:
     if report.failure:
-        raise DataError(f"{place(report.failure[0])}: {report.failure[1]}")
+        raise DataError(f"{block.place(report.failure[0])}: {report.failure[1]}")
     if report.first_problem and not quarantine:
         line, detail = report.first_problem
         raise DataError(
-            f"{place(line)}: {detail}\nTo set such records aside and go on, use on_error: quarantine."
+            f"{block.place(line)}: {detail}\nTo set such records aside and go on, use on_error: quarantine."
         )
 
 

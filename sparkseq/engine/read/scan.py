@@ -12,9 +12,9 @@ import itertools
 import pickle
 import re
 import zlib
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Generator, Iterator
 from dataclasses import dataclass, field
-from typing import Any, BinaryIO
+from typing import Any
 from urllib.parse import unquote
 
 import pyarrow as pa
@@ -22,7 +22,7 @@ import pyarrow.compute as pc
 
 from sparkseq.engine.execute.run import Run
 from sparkseq.engine.execute.tasks import TaskFiles, run_tasks
-from sparkseq.engine.read.blocks import BlockParser, BlockReport, Piece, open_piece
+from sparkseq.engine.read.blocks import CHANGED, BlockParser, BlockReport, Opener, Piece, open_piece
 from sparkseq.engine.read.listing import InputFile, list_files
 from sparkseq.engine.spark.paths import literal
 from sparkseq.engine.spark.session import setting
@@ -37,7 +37,7 @@ _COST_OF_OPENING = 16 << 10  # in bytes that could be parsed meanwhile
 _MOST_IN_ONE_ROW = (1 << 31) - (1 << 20)
 _PREVIEW_FILES = 32
 
-Blocks = Iterator[tuple[Piece, Callable[[], BinaryIO]]]
+Blocks = Iterator[tuple[Piece, Opener]]
 
 
 @dataclass
@@ -82,12 +82,23 @@ class Scans:
         if scan.folder is None:
             with run.record.working("reading the files"):
                 if _is_direct(run, scan):
-                    _scan_directly(
-                        run, [s for s in self.planned.values() if not s.folder and _is_direct(run, s)]
-                    )
+                    scans = [s for s in self.planned.values() if not s.folder and _is_direct(run, s)]
+                    _scan_directly(run, scans)
                 else:
+                    scans = [scan]
                     _scan_through_spark(run, scan)
+                self._check_unchanged({file.path for each in scans for file in each.files})
         return scan
+
+    def _check_unchanged(self, paths: set[str]) -> None:
+        """Lists again, which on an object store is much faster than asking for each file."""
+        for pattern, listed in self._listings.items():
+            if read := [file for file in listed if file.path in paths]:
+                files = list_files(pattern, self._run.settings.spark)
+                now = {file.path: (file.size, file.modified) for file in files}
+                for file in read:
+                    if now.get(file.path) != (file.size, file.modified):
+                        raise DataError(f"{file.name} {CHANGED}")
 
 
 def _is_direct(run: Run, scan: Scan) -> bool:

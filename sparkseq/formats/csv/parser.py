@@ -103,7 +103,6 @@ class _Table:
 
     def _records(self, schema: pa.Schema, positions: list[int]) -> Iterator[Record | pa.RecordBatch]:
         names = set(self.first.cells) if self._has_header else set()
-        has_repeated = False
         for row in self._rows:
             if isinstance(row, pa.Table):
                 lines = np.arange(self._block.lines - len(row), self._block.lines) + 1
@@ -121,9 +120,12 @@ class _Table:
                 raise UnreadableError(
                     "this row is the header again, in another order. Keep the joined files apart.", line
                 )
-            elif not has_repeated:
-                has_repeated = True
-                self._block.warnings.append(f"line {line} repeats the header; all such lines were skipped.")
+            else:
+                if not self._block.skipped["repeated_header"]:
+                    self._block.warnings.append(
+                        f"line {line} repeats the header; all such lines were skipped."
+                    )
+                self._block.skip("repeated_header", line)
 
     def _describe_width(self, count: int, raw: bytes) -> str:
         dialect, (line, cells) = self._dialect, self.first

@@ -37,7 +37,7 @@ class RowReader:
         self._end = dialect.line_end.encode()
         self._runs = whole_lines(source, block, max_bytes, self._end)
         self._lines: deque[bytes] = deque()
-        self._blanks = range(0)
+        self._blanks = range(0)  # in a single column: the empty lines since the last value
         block.lines = 0
         if csv.field_size_limit() <= max_bytes:
             csv.field_size_limit(max_bytes + 1)
@@ -52,13 +52,15 @@ class RowReader:
             self._lines.extend(run.split(self._end)[:-1])
             while self._lines:
                 yield from self._row(self._take_line())
+        for number in self._blanks:
+            self._block.skip("empty_row", number)
 
     def _regular_rows(self, run: bytes) -> pa.Table | None:
         """Arrow parses many times as fast, but is given only what it is sure to read as `_row` would."""
         dialect = self._dialect
         if (
             self._block.lines < dialect.rows[0].line
-            or (self._blanks and self.width == 1)
+            or self._blanks
             or self._is_spaced
             or self._end != b"\n"
             or not dialect.delimiter.isascii()
@@ -95,17 +97,18 @@ class RowReader:
 
     def _row(self, line: bytes) -> Iterator[RawRow]:
         dialect, start = self._dialect, self._block.lines
-        if start < dialect.rows[0].line:
-            if not self._has_header:
-                self._blanks = range(1, start + 1)
+        raw, is_above = line.rstrip(b"\r"), start < dialect.rows[0].line
+        is_empty = len(raw) <= self._max_bytes and not raw.replace(dialect.delimiter.encode(), b"").strip(
+            b" \t"
+        )
+        if is_above or is_empty:
+            if self.width == 1 and not (is_above and self._has_header):
+                self._blanks = range(self._blanks.start if self._blanks else start, start + 1)
+            else:
+                self._block.skip("empty_row" if is_empty else "title_row", start)
             return
-        raw = line.rstrip(b"\r")
-        if len(raw) <= self._max_bytes and not raw.replace(dialect.delimiter.encode(), b"").strip(b" \t"):
-            self._blanks = range(self._blanks.start if self._blanks else start, start + 1)
-            return
-        if self.width == 1:
-            # Spreadsheets write an empty cell so, and skipping it would shift the pairs of a merge.
-            yield from ((number, b"", [""]) for number in self._blanks)
+        # Spreadsheets write an empty cell so, and skipping it would shift the pairs of a merge.
+        yield from ((number, b"", [""]) for number in self._blanks)
         self._blanks = range(0)
         if dialect.quoting and raw.find(b'"', 0, self._max_bytes) >= 0:
             yield self._quoted_row(line)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import itertools
-import json
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -12,11 +11,11 @@ from typing import Any, BinaryIO
 import numpy as np
 import pyarrow as pa
 
-from sparkseq.errors import suggest
 from sparkseq.formats.base import ALL_FIELDS, Block, Parser, UnreadableError
 from sparkseq.formats.batches import Fault, as_map, to_batch
 from sparkseq.formats.decoding import Decoded, is_plain_utf8
-from sparkseq.formats.fields import steps_of
+from sparkseq.formats.json.nested import NestedRecords, wrapped_list
+from sparkseq.formats.json.paths import describe_absence, glimpse, pick, to_json
 from sparkseq.formats.json.shape import Shape, WrittenFloat
 from sparkseq.formats.json.values import read_runs, starts_as_lines
 
@@ -24,7 +23,6 @@ MAX_FIELDS = 1000
 TOO_MANY_FIELDS = f"the records have over {MAX_FIELDS:,} different fields. Choose some in `columns`."
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
-_to_json = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), check_circular=False).encode
 
 _Problems = dict[int, tuple[str, str]]  # by record: a Fault's problem and detail
 
@@ -39,6 +37,11 @@ class JsonParser(Parser):
     columns: tuple[tuple[str, str], ...] | None = None  # each column's name, and its field
     optional: tuple[str, ...] = ()  # the `columns` that may be missing or null
     required: tuple[str, ...] = ()  # without `columns`: the fields that may not
+    records: str | None = None  # where the records are inside each of the file's own
+
+    @property
+    def unit(self) -> str:
+        return "record" if self.records else "line"
 
     @property
     def schema(self) -> pa.Schema:
@@ -47,40 +50,52 @@ class JsonParser(Parser):
         return pa.schema([(name, pa.string()) for name, _ in self.columns])
 
     def can_split(self, name: str, head: bytes) -> bool:
-        return is_plain_utf8(head, self.encoding) and starts_as_lines(head)
+        return not self.records and is_plain_utf8(head, self.encoding) and starts_as_lines(head)
 
     def parse(self, stream: BinaryIO, block: Block) -> Iterator[pa.RecordBatch]:
         source = Decoded(stream, block, self.encoding)
         block.facts = {}
         before = last_line = 0
-        for lines, texts, records in read_runs(source, block, self.max_line_bytes):
+        fields = [path for _, path in self.columns or ()]
+        nested = NestedRecords(self.records, fields, source, block) if self.records else None
+        runs = nested.runs(self.max_line_bytes) if nested else read_runs(source, block, self.max_line_bytes)
+        for lines, texts, records in runs:
+            if not before and len(records) == 1 and not nested and (path := wrapped_list(records[0])):
+                block.warning_if_alone = (
+                    f"the whole file is one record, most of which is the list {path!r}. "
+                    f"If its items are the records, set `records: {path}`."
+                )
             faults = {row: record for row, record in enumerate(records) if type(record) is Fault}
             while True:  # a column at a time, and once more if that turns up bad records
                 good = [row for row in range(len(records)) if row not in faults]
                 problems: _Problems = {}
-                values = self._values([records[row] for row in good], problems)
+                numbers = [lines[row] for row in good]
+                values = self._values([records[row] for row in good], numbers, nested, problems)
                 strings = {name: _strings(name, values[name], problems) for name in sorted(values)}
                 if not problems:
                     break
                 for index, (problem, detail) in problems.items():
-                    raw = source.original(texts[good[index]].encode())
+                    raw = source.original(texts[good[index]].encode(errors="backslashreplace"))
                     faults[good[index]] = Fault(
                         problem, detail.encode(errors="backslashreplace").decode(), raw
                     )
-            good_lines = [lines[row] for row in good]
             for name, column in values.items():
-                block.facts.setdefault(name, Shape()).observe_column(column, good_lines)
+                block.facts.setdefault(name, Shape()).observe_column(column, numbers)
             if len(block.facts) > MAX_FIELDS:
                 raise UnreadableError(TOO_MANY_FIELDS)
             for row, fault in faults.items():
+                if nested:
+                    faults[row] = fault._replace(detail=nested.place(lines[row]) + fault.detail)
                 # A line number alone does not find an item of an array that is all on one line.
-                if lines[row] == (lines[row - 1] if row else last_line):
+                elif lines[row] == (lines[row - 1] if row else last_line):
                     detail = f"in record {before + row + 1:,} of the file, {fault.detail}"
                     faults[row] = fault._replace(detail=detail)
             yield to_batch(self.schema, self._arrays(strings, good, len(lines)), np.array(lines), faults)
             before, last_line = before + len(lines), lines[-1]
 
-    def _values(self, records: list[Any], problems: _Problems) -> dict[str, list[Any]]:
+    def _values(
+        self, records: list[Any], lines: list[int], nested: NestedRecords | None, problems: _Problems
+    ) -> dict[str, list[Any]]:
         """Each column's values, with None for what is missing."""
         allowed = (dict,) if self.columns is None else (dict, list)
         if not set(map(type, records)).issubset(allowed):
@@ -95,13 +110,18 @@ class JsonParser(Parser):
             values = {name: _without_nan([record.get(name) for record in records]) for name in names}
             needed = [(name, name) for name in self.required]
         else:
-            values = {name: _without_nan(_pick(records, path)) for name, path in self.columns}
+            values = {name: _without_nan(pick(records, path)) for name, path in self.columns}
             needed = [(name, path) for name, path in self.columns if name not in self.optional]
         for name, path in needed:
             remedy = f" If that is expected, set `optional: [{name}]`." if self.columns else ""
             for index, value in enumerate(values.get(name) or [None] * len(records)):
                 if value is None and index not in problems:
-                    problems[index] = "missing_field", _describe_absence(records[index], path) + remedy
+                    absence = (
+                        nested.describe_absence(lines[index], path)
+                        if nested
+                        else _absence(records[index], path)
+                    )
+                    problems[index] = "missing_field", absence + remedy
         return values
 
     def _arrays(self, strings: dict[str, pa.Array], good: list[int], count: int) -> list[pa.Array]:
@@ -112,24 +132,6 @@ class JsonParser(Parser):
         if self.columns is None:
             return [as_map(list(strings), list(strings.values()), count)]
         return [strings[name] for name, _ in self.columns]
-
-
-def _pick(records: list[Any], path: str) -> list[Any]:
-    steps = steps_of(path)
-    return [r[path] if type(r) is dict and path in r else _follow(r, steps)[0] for r in records]
-
-
-def _follow(value: Any, steps: Sequence[str | int]) -> tuple[Any, tuple[Any, str | int] | None]:
-    """The value at the end; or None, with the last value reached and the step that it lacks."""
-    for step in steps:
-        if isinstance(step, str):
-            is_there = type(value) is dict and step in value
-        else:
-            is_there = type(value) is list and -len(value) <= step < len(value)
-        if not is_there:
-            return None, (value, step)
-        value = value[step]
-    return value, None
 
 
 def _without_nan(values: list[Any]) -> list[Any]:
@@ -143,7 +145,7 @@ def _strings(name: str, values: list[Any], problems: _Problems) -> pa.Array:
         values = list(map(str, values))
     elif not types <= {str, type(None)}:
         values = [
-            v if v is None or type(v) is str else v.text if type(v) is WrittenFloat else _to_json(v)
+            v if v is None or type(v) is str else v.text if type(v) is WrittenFloat else to_json(v)
             for v in values
         ]
     try:
@@ -163,22 +165,15 @@ def _find_surrogates(name: str, texts: Sequence[str | None], problems: _Problems
             problems.setdefault(index, ("lone_surrogate", detail))
 
 
-def _describe_absence(record: Any, path: str) -> str:
-    value, dead_end = _follow(record, [path] if type(record) is dict and path in record else steps_of(path))
-    if dead_end is None:
-        return f"field {path!r} is {_to_json(value)}."
-    parent, step = dead_end
-    if type(parent) is dict and isinstance(step, str) and parent:
-        return f"field {path!r} is missing. {suggest(step, [key[:40] for key in list(parent)[:30]])}"
-    shown = [step] if isinstance(step, int) else repr(step)
-    return f"field {path!r} is missing: there is no {shown} in {_glimpse(parent)}."
+def _absence(record: Any, path: str) -> str:
+    """Also names `records`, if the field is in the items of a list that the record wraps."""
+    inner = wrapped_list(record)
+    is_inside = inner and pick([record], f"{inner}[0].{path}") != [None]
+    return describe_absence(record, path) + (
+        f" To read the items of {inner!r}, set `records: {inner}`." if is_inside else ""
+    )
 
 
 def _not_an_object(record: Any) -> tuple[str, str]:
     remedy = ' Give a list\'s items by index, as in `columns: {text: "[0]"}`.' if type(record) is list else ""
-    return "not_an_object", f"the record is {_glimpse(record)}, not a JSON object.{remedy}"
-
-
-def _glimpse(value: Any) -> str:
-    text = _to_json(value)
-    return text if len(text) <= 40 else text[:40] + "…"
+    return "not_an_object", f"the record is {glimpse(record)}, not a JSON object.{remedy}"

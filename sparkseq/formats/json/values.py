@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 from sparkseq.formats import batches
-from sparkseq.formats.base import Block, UnreadableError
+from sparkseq.formats.base import HEAD_BYTES, Block, UnreadableError
 from sparkseq.formats.batches import Fault
 from sparkseq.formats.decoding import Decoded
 from sparkseq.formats.json.shape import WrittenFloat
@@ -48,9 +48,10 @@ def read_values(source: Decoded, block: Block, max_bytes: int) -> Iterator[Place
 
 
 def read_runs(source: Decoded, block: Block, max_bytes: int) -> Iterator[RecordRun]:
-    if not block.is_first or starts_as_lines(source.head) or _is_lines_of_lists(source.head):
+    is_blank = len(source.head) < HEAD_BYTES and not _start(source.head)  # so is the head of a later block
+    if is_blank or starts_as_lines(source.head) or _is_lines_of_lists(source.head):
         return _line_runs(source, block, max_bytes)
-    return _in_runs(_Document(source, block, max_bytes).values())
+    return in_runs(_Document(source, block, max_bytes).values())
 
 
 def _start(head: bytes) -> str:
@@ -79,6 +80,9 @@ def _line_runs(source: Decoded, block: Block, max_bytes: int) -> Iterator[Record
                 for number, text in zip(numbers, texts, strict=True)
                 if text is None or text.strip()
             ]
+            for number, text in zip(numbers, texts, strict=True):
+                if text is not None and not text.strip():
+                    block.skip("blank_line", number)
             if found:
                 yield RecordRun(*zip(*found, strict=True))
 
@@ -103,7 +107,7 @@ def _line_value(text: str, source: Decoded) -> Any:
     return _too_deep(text, source) if _is_too_deep(text, value) else value
 
 
-def _in_runs(values: Iterator[PlacedValue]) -> Iterator[RecordRun]:
+def in_runs(values: Iterator[PlacedValue]) -> Iterator[RecordRun]:
     held, size = [], 0
     for value in values:
         held.append(value)

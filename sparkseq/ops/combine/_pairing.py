@@ -16,7 +16,8 @@ from sparkseq.engine.execute.ledger import Gauge
 from sparkseq.engine.spark.sql import DataFrame, F, column
 from sparkseq.engine.step import Step
 from sparkseq.errors import ConfigError, DataError
-from sparkseq.ops.combine._alignment import RecordGauge, ShiftGauge, explain_drift
+from sparkseq.ops.combine._alignment import RecordGauge, explain_drift
+from sparkseq.ops.combine._file_names import check_file_order
 from sparkseq.plan.schema import SIDES, Kind
 
 _TASK_BYTES = 48 << 20
@@ -28,6 +29,8 @@ RECORD = HIDDEN_PREFIX + "record"
 def pair_by_position(step: Step, encoder: Frame, decoder: Frame) -> Frame:
     partial = encoder.partial or decoder.partial
     if not partial:
+        if doubt := check_file_order(*([part.name for part in side.parts] for side in (encoder, decoder))):
+            step.warn(doubt)
         _check_lengths(step, encoder, decoder)
     whole = partial or (encoder.gapless and decoder.gapless)
     paired = _join(encoder, decoder, [POSITION], "inner" if whole else "full")
@@ -41,8 +44,7 @@ def pair_by_position(step: Step, encoder: Frame, decoder: Frame) -> Frame:
         apart = F.when(own["of"] == other["of"], (own != other).cast("bigint"))
         paired = step.gauge(paired, apart, RecordGauge())
     if _are_text(encoder, decoder):
-        gauge = ShiftGauge.over(encoder.parts, paired.total.bytes)
-        paired = step.gauge(paired, gauge.value(), gauge)
+        paired = step.watch_for_shifts(paired, decoder.parts)
     return _tidied(step, replace(paired, partial=partial))
 
 

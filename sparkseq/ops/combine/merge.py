@@ -8,6 +8,7 @@ from typing import ClassVar, Literal
 from sparkseq.arrays.sequence_column import SequenceColumn
 from sparkseq.columns import BRANCH, ORIGIN, PARTNER, POSITION, SPLIT, stem
 from sparkseq.engine.execute.frame import Frame, union
+from sparkseq.engine.read.shifts import can_be_shifted, has_text_pairs
 from sparkseq.engine.spark.sql import F
 from sparkseq.engine.step import Step
 from sparkseq.errors import ConfigError
@@ -27,7 +28,8 @@ class Merge(BuiltinOp):
 
     Gives the columns `encoder` and `decoder` (`encoder_ids` for a side that is tokenized already).
     Other columns ride along, and the encoder side's win a clash. Where both sides have equally many
-    files, each pair of files must match in length; otherwise the totals must. A row that was dropped
+    files, each pair of files must match in length, and in the order of their names; otherwise the totals
+    must match. A row that was dropped
     or quarantined on one side takes its partner with it.
     """
 
@@ -87,6 +89,9 @@ class Merge(BuiltinOp):
                 for n, frame in enumerate(inputs[: len(self.encoder)])
             ]
             paired = union(frames).with_columns({PARTNER: F.col(ORIGIN)})
+            is_new = not all(map(has_text_pairs, inputs))
+            if is_new and all(map(can_be_shifted, frames)):
+                paired = step.watch_for_shifts(paired)
         else:
             step.count_as_pairs()
             encoder, decoder = (self._side(step, side, entries) for side, entries in self._sides(inputs))

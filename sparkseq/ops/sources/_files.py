@@ -10,6 +10,7 @@ from typing import Any, ClassVar, Literal
 
 from sparkseq.columns import SPLIT
 from sparkseq.engine.execute.frame import Frame
+from sparkseq.engine.read.file_checks import check_dataset_files, doubts_about
 from sparkseq.engine.read.ingest import Ingested
 from sparkseq.engine.read.listing import InputFile, explain_no_match
 from sparkseq.engine.read.scan import Scan
@@ -76,6 +77,10 @@ class FileSource(BuiltinOp, ABC):
         return ("list the files", "parse them in blocks, and stage the rows with their line numbers")
 
     def prepare(self, step: Step) -> None:
+        for pattern in self.path:
+            found = step.list_files(pattern)
+            for doubt in (*check_dataset_files(pattern, found), *doubts_about(found)):
+                step.warn(doubt)
         files = self._files(step)
         quarantine = self.on_error == "quarantine"
         step.plan_scan(Scan(files, self.parser(files), capture_names(self.path[0]), quarantine))

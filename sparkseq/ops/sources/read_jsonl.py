@@ -3,6 +3,7 @@ from __future__ import annotations
 import contextlib
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import pyarrow as pa
 
@@ -15,6 +16,7 @@ from sparkseq.engine.step import Step
 from sparkseq.errors import ConfigError, DataError, suggest
 from sparkseq.formats.base import Block, UnreadableError
 from sparkseq.formats.fields import TEXT_COLUMNS
+from sparkseq.formats.json.nested import levels_of, split_outward
 from sparkseq.formats.json.parser import MAX_FIELDS, TOO_MANY_FIELDS, JsonParser
 from sparkseq.formats.json.shape import Shape
 from sparkseq.ops.sources._fields import (
@@ -31,7 +33,7 @@ from sparkseq.plan.schema import Kind, Schema
 
 @dataclass(frozen=True, kw_only=True)
 class ReadJsonl(FileSource):
-    """Reads JSON records: one a line, or a file that is one array.
+    """Reads JSON records: one a line, a file that is one array, or the lists that `records` names.
 
     Each column's type comes from all its values. In `text`, `encoder` and `decoder` a number is text.
     """
@@ -42,11 +44,23 @@ class ReadJsonl(FileSource):
         None,
     )
     optional: tuple[str, ...] = option("The `columns` that a record may lack, or have null in.", ())
+    records: str | None = option(
+        "The list that holds the records inside a wrapper, as in `data` or `data[].paragraphs[].qas`. "
+        "In `columns`, `../context` is then a field of the object that holds that list.",
+        None,
+    )
 
     def validate(self) -> None:
         super().validate()
         if self.optional and self.columns is None:
             raise ConfigError("option 'optional' names some of `columns`, so it needs that option too")
+        if self.records == "":
+            raise ConfigError("option 'records' is empty. Name a list, or leave the option out.")
+        for _, path in named_fields(self.columns) or ():
+            if self.records and split_outward(path)[0] > len(levels_of(self.records)):
+                raise ConfigError(
+                    f"option 'columns' holds {path!r}, which goes out of more lists than `records` goes into"
+                )
         names = [name for name, _ in named_fields(self.columns) or ()]
         for name in self.optional:
             if name not in names:
@@ -59,6 +73,7 @@ class ReadJsonl(FileSource):
         parser = JsonParser(
             columns=named_fields(self.columns),
             optional=self.optional,
+            records=self.records,
             encoding=self.encoding,
             max_line_bytes=self.max_line_bytes,
         )
@@ -110,7 +125,7 @@ def _found_fields(blocks: list[BlockFacts]) -> dict[str, _Field]:
             known.shape.absorb(shape)
             for kind, line in shape.kinds.items():
                 what = {"list": "a list", "object": "an object"}.get(kind, "a single value")
-                known.places.setdefault(what, f"{block.file.name}:{block.lines_before + line}")
+                known.places.setdefault(what, block.place(line))
         if len(found) > MAX_FIELDS:
             raise DataError(f"{block.file.name}: {TOO_MANY_FIELDS}")
     return found
@@ -131,5 +146,23 @@ def _early_text_fields(parser: JsonParser, files: list[InputFile]) -> tuple[str,
 def _parsed(text: Column, kind: pa.DataType) -> Column:
     spark_type = spark_schema(pa.schema([("value", kind)]))["value"].dataType
     if pa.types.is_nested(kind):
-        return F.from_json(text, spark_type, {"mode": "FAILFAST"})  # type: ignore[arg-type]
+        value = F.from_json(text, spark_type, {"mode": "FAILFAST"})  # type: ignore[arg-type]
+        return _empty_objects_as_null(value, kind, spark_type)
     return text.cast(spark_type)
+
+
+def _empty_objects_as_null(value: Column, kind: pa.DataType, spark_type: Any) -> Column:
+    """Objects that never have a key are typed as maps, and an empty map would be read back as a list."""
+    if pa.types.is_map(kind):
+        return F.lit(None).cast(spark_type)
+    if "map<" not in str(kind):
+        return value
+    if pa.types.is_list(kind):
+        return F.transform(
+            value, lambda item: _empty_objects_as_null(item, kind.value_type, spark_type.elementType)
+        )
+    fields = (
+        _empty_objects_as_null(value[each.name], each.type, spark_type[each.name].dataType).alias(each.name)
+        for each in kind
+    )
+    return F.when(value.isNotNull(), F.struct(*fields))

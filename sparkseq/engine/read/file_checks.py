@@ -1,0 +1,101 @@
+"""Files that a folder or a glob brings in, though they are likely not meant."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+
+from sparkseq.columns import SPLIT
+from sparkseq.dataset.format.attempts import ATTEMPT, DATA, SCRATCH, current_manifest, is_owned
+from sparkseq.dataset.format.manifest import listed_files
+from sparkseq.engine.read.listing import InputFile
+from sparkseq.errors import DataError
+from sparkseq.storage.glob import split_pattern
+
+_NAMES_SHOWN = 3
+_INSIDE_DATASET = re.compile(rf"(.*)/((?:{DATA}|{SCRATCH})/{ATTEMPT.pattern}/.+)")
+_COMPRESSED = re.compile(r"\.(gz|bz2|xz|zstd?)$", re.IGNORECASE)
+_BACKUP = re.compile(r"(~|\.(bak|backup|orig|old|tmp|part|crdownload))$", re.IGNORECASE)
+_COPY = re.compile(r"( \(\d+\)|( -)? copy( \(?\d+\)?)?)(?=(\.\w+)*$)", re.IGNORECASE)
+# Words that could also name a corpus count only in capitals.
+_ABOUT_THE_DATA = re.compile(
+    r"(?i:readme|licen[cs]e|copying|changelog)([._-].*)?|(NOTICE|CITATION|AUTHORS|COPYRIGHT)(\.\w+)?"
+    r"|(?i:(md5|sha\d+|check)sums?(\.txt)?|.*\.(md5|sha\d+)|dataset_infos?\.json|desktop\.ini)"
+)
+
+
+def without_compression(path: str) -> str:
+    return _COMPRESSED.sub("", path)
+
+
+def check_dataset_files(pattern: str, files: Sequence[InputFile]) -> Iterator[str]:
+    """Refuses files inside a dataset that are no part of it, and warns where its splits would be lost."""
+    if len(files) == 1 and not split_pattern(pattern)[1] and pattern.endswith(files[0].location.name):
+        return  # it was named
+    by_root: defaultdict[str, dict[str, InputFile]] = defaultdict(dict)
+    for file in files:
+        if inside := _INSIDE_DATASET.fullmatch(file.path):
+            by_root[inside[1]][inside[2]] = file
+    for found in by_root.values():
+        path, file = next(iter(found.items()))
+        root = file.location
+        for _ in path.split("/"):
+            root = root.parent
+        if not is_owned(root):
+            continue
+        manifest = current_manifest(root)
+        listed = {entry["path"] for entry in listed_files(manifest)} if manifest else set()
+        strays = [file.name for path, file in found.items() if path not in listed]
+        if strays or not manifest:
+            raise DataError(
+                f"{_some(strays)} left in the dataset {root.shown} by a run or task that was replaced or did "
+                "not finish. Read the dataset with ss.load, or name the files that its manifest.json lists."
+            )
+        splits = [
+            name
+            for name, split in sorted(manifest["splits"].items())
+            if any(shard["path"] in found for shard in split["files"])
+        ]
+        if len(splits) > 1 and SPLIT not in file.captures:
+            yield (
+                f"the splits {', '.join(splits)} of the dataset {root.shown} are all read as train. "
+                f"To keep them apart, put {{{SPLIT}}} in 'path' in the place of their folders."
+            )
+
+
+def doubts_about(files: Sequence[InputFile]) -> Iterator[str]:
+    """Warnings about the files that one pattern matched."""
+    about = [
+        file.name for file in files if _ABOUT_THE_DATA.fullmatch(without_compression(file.location.name))
+    ]
+    if 0 < len(about) < len(files):
+        yield f"{_some(about)} read as data too. If that is not meant, narrow 'path', as with *.txt."
+    if twins := [" and ".join(names) for names in _twins(files)]:
+        more = f" (and {len(twins) - _NAMES_SHOWN:,} more)" if len(twins) > _NAMES_SHOWN else ""
+        yield (
+            f"these look like copies of one file, and each is read: {'; '.join(twins[:_NAMES_SHOWN])}{more}. "
+            "Narrow 'path', or remove the copies."
+        )
+
+
+def _some(names: list[str]) -> str:
+    more = f" and {len(names) - _NAMES_SHOWN:,} more" if len(names) > _NAMES_SHOWN else ""
+    return f"{', '.join(names[:_NAMES_SHOWN])}{more} {'is' if len(names) == 1 else 'are'}"
+
+
+def _twins(files: Sequence[InputFile]) -> list[tuple[str, ...]]:
+    groups: defaultdict[tuple[object, ...], list[InputFile]] = defaultdict(list)
+    for file in files:
+        groups["packed or backed up", without_compression(_BACKUP.sub("", file.path))].append(file)
+        if file.size:
+            groups["copied", _COPY.sub("", file.path), file.size].append(file)
+            if file.location.is_local:
+                groups["perhaps linked", file.size, file.modified].append(file)
+    for key in [key for key, group in groups.items() if key[0] == "perhaps linked" and len(group) > 1]:
+        for file in groups.pop(key):
+            groups["linked", os.path.realpath(file.path)].append(file)
+    return list(
+        dict.fromkeys(tuple(file.name for file in group) for group in groups.values() if len(group) > 1)
+    )

@@ -1,0 +1,73 @@
+"""Checks that the files of two sides come in the same order, as far as their names tell."""
+
+from __future__ import annotations
+
+import itertools
+import re
+from collections.abc import Sequence
+
+from sparkseq.engine.read.file_checks import without_compression
+from sparkseq.errors import DataError
+
+_PAIRS_SHOWN = 3
+_REMEDY = "Rename the files, or list them in 'path' in the order that you mean."
+
+# What tells a file from the others of its side: words, and numbers by their value.
+Label = tuple[str | int, ...]
+
+
+def check_file_order(encoder: Sequence[str], decoder: Sequence[str]) -> str | None:
+    """Refuses sides that have the same labels in another order. Gives a warning where that is less sure."""
+    if set(encoder) & set(decoder):  # both directions of one corpus
+        return None
+    left, right = _labels(encoder), _labels(decoder)
+    shared = left.keys() & right.keys()
+    if len(encoder) == len(decoder) == len(left) == len(right):
+        wrong = [(a, b) for a, b in zip(left, right, strict=True) if a != b and not shared.isdisjoint((a, b))]
+        if wrong:
+            shown = "; ".join(f"{left[a]} with {right[b]}" for a, b in wrong[:_PAIRS_SHOWN])
+            more = f", and {len(wrong) - _PAIRS_SHOWN:,} more" if len(wrong) > _PAIRS_SHOWN else ""
+            found = f"files are paired in their order, but these names disagree: {shown}{more}. {_REMEDY}"
+            if len(shared) == len(left) and not all(_may_be_language(a) for a, _ in wrong):
+                raise DataError(f"{found} If they do belong together, merge each pair, and concat those.")
+            return found
+    for a, b in zip(*([label for label in side if label in shared] for side in (left, right)), strict=True):
+        if a != b:
+            return f"{left[a]} comes before {left[b]}, but {right[b]} before {right[a]}. {_REMEDY}"
+    for side in (left, right) if list(left) != list(right) else ():
+        if slip := _out_of_count(side):
+            return (
+                f"{slip}, as names are sorted by their characters. Is the other side in that order? {_REMEDY}"
+            )
+    return None
+
+
+def _labels(names: Sequence[str]) -> dict[Label, str]:
+    """Each name by its label, in order."""
+    words = [re.findall(r"[0-9]+|[^\W0-9_]+", without_compression(name).casefold()) for name in names]
+    for _ in ("start", "end"):
+        common = len(list(itertools.takewhile(lambda same: len(set(same)) == 1, zip(*words, strict=False))))
+        words = [each[common:][::-1] for each in words]
+    everywhere = set.intersection(*map(set, words)) if words else set()
+    labels = (
+        (
+            *dict.fromkeys(word for word in each if not word.isdecimal() and word not in everywhere),
+            *(int(word) for word in each if word.isdecimal()),
+        )
+        for each in words
+    )
+    return dict(zip(labels, names, strict=True))
+
+
+def _may_be_language(label: Label) -> bool:
+    """`en` against `de` and `de` against `en` may well be meant."""
+    return all(isinstance(word, str) and len(word) <= 3 for word in label)
+
+
+def _out_of_count(side: dict[Label, str]) -> str | None:
+    """Such as part10 before part2."""
+    for (a, first), (b, second) in itertools.pairwise(side.items()):
+        x, y = next(((x, y) for x, y in zip(a, b, strict=False) if x != y), (0, 0))
+        if isinstance(x, int) and isinstance(y, int) and x > y and first < second:
+            return f"{first} comes before {second}"
+    return None

@@ -1,0 +1,69 @@
+import os
+import shutil
+from pathlib import Path
+
+import pytest
+
+import sparkseq as ss
+from sparkseq.engine.read.blocks import Piece, open_piece
+from sparkseq.engine.read.file_checks import check_dataset_files, doubts_about
+from sparkseq.engine.read.listing import list_files
+from sparkseq.formats.base import UnreadableError
+from tests.ops.sources.files import write_files
+
+
+@pytest.mark.parametrize(
+    ("names", "expected"),
+    [
+        ("a.txt|a.txt.gz|README.md", ["README.md is read as data", "a.txt and a.txt.gz"]),
+        ("a.txt|LICENSE|sub/Licence.txt|a.txt.md5|NOTICE", ["LICENSE, NOTICE, a.txt.md5 and 1 more are"]),
+        ("a.txt.gz|a.txt.xz|b.txt|b.txt~", ["a.txt.gz and a.txt.xz; b.txt and b.txt~"]),
+        ("a.txt|a (1).txt|a - Copy.txt", ["a (1).txt and a - Copy.txt and a.txt"]),
+        ("a.txt|b.txt.gz|sub/a.txt|a.de|authors.txt|licenses.txt", []),
+        ("README.md|sub/README.md", []),
+    ],
+)
+def test_twins_and_files_about_the_data(tmp_path, monkeypatch, names, expected):
+    monkeypatch.chdir(tmp_path)
+    write_files(tmp_path, dict.fromkeys(names.split("|"), "x"))
+    found = list(doubts_about(list_files(str(tmp_path), None)))
+    assert len(found) == len(expected) and all(map(str.__contains__, found, expected))
+
+
+def test_a_link_is_a_twin_and_a_numbered_file_of_another_size_is_none(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    write_files(tmp_path, {"a.txt": "x", "a (2).txt": "other"})
+    os.symlink("a.txt", "latest")
+    [warning] = doubts_about(list_files(str(tmp_path), None))
+    assert ": a.txt and latest." in warning
+
+
+def test_only_a_datasets_current_files_may_be_matched(tmp_path):
+    root = Path(shutil.copytree(Path(__file__).parents[2] / "stored/format_1", tmp_path / "out"))
+    [current] = (root / "data").iterdir()
+
+    def check(pattern):
+        return list(check_dataset_files(str(pattern), list_files(str(pattern), None)))
+
+    assert check(root / "data/*/train/*.parquet") == check(root / "data/*/{split}/part-00000-[0e]*") == []
+    assert "test, train" in check(root / "data/*/t*/*.parquet")[0]
+    dead = Path(shutil.copytree(current, root / "data/20270101T000000-00000000"))
+    assert check(current / "train") == check(next(dead.glob("train/*"))) == []
+    shutil.copy(next(current.glob("test/*")), current / "test/part-00000-retried.parquet")
+    for pattern in [root / "data/*/train/*.parquet", root / "data", dead / "train", current / "test"]:
+        with pytest.raises(ss.DataError, match=r"ss\.load"):
+            check(pattern)
+    (root / "manifest.json").unlink()
+    with pytest.raises(ss.DataError, match="did not finish"):
+        check(current / "train")
+
+
+@pytest.mark.parametrize("stop", [None, 3_000_000])
+def test_a_task_notices_that_its_file_gets_shorter(tmp_path, stop):
+    path = tmp_path / "a.txt"
+    path.write_bytes(b"line\n" * 1_000_000)
+    piece = Piece(0, str(path), 5_000_000, (), 0, stop)
+    with pytest.raises(UnreadableError, match="changed while it was read"), open_piece(piece) as stream:
+        stream.read(10)
+        os.truncate(path, 2_000_000)
+        stream.read()

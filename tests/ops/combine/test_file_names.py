@@ -1,0 +1,67 @@
+import pytest
+
+import sparkseq as ss
+from sparkseq.ops.combine._file_names import check_file_order
+
+
+def check(encoder, decoder):
+    return check_file_order(encoder.split(), decoder.split())
+
+
+@pytest.mark.parametrize(
+    ("encoder", "decoder", "shown"),
+    [
+        (
+            "part1.en part10.en part2.en",
+            "part01.de part02.de part10.de",
+            "part10.en with part02.de; part2.en",
+        ),
+        (
+            "v1/en/1.txt.gz v1/en/10.txt v1/en/2.txt",
+            "v2/de/s_001 v2/de/s_002 v2/de/s_010",
+            "10.txt with v2/de/s_002",
+        ),
+        ("News.en books.en", "books.de news.de", "News.en with books.de"),
+        ("train.src dev.src", "dev.tgt train.tgt", "train.src with dev.tgt"),
+        ("a-b1/en/x a/en/x", "a/de/y a_b1/de/y", "a-b1/en/x with a/de/y"),
+        ("2024-1-10.en 2024-1-2.en 2024-2-1.en", "2024-01-02.de 2024-01-10.de 2024-02-01.de", "1-10.en with"),
+    ],
+)
+def test_the_same_names_in_another_order_are_refused(encoder, decoder, shown):
+    with pytest.raises(ss.DataError, match=shown):
+        check(encoder, decoder)
+
+
+@pytest.mark.parametrize(
+    ("encoder", "decoder", "shown"),
+    [
+        ("p1.en p2.en p3.en", "p1.de p3.de p4.de", "p2.en with p3.de"),
+        ("p0.en p1.en", "p1.de p2.de", "p0.en with p1.de"),
+        ("in/en.txt in/de.txt", "out/de.txt out/en.txt", "in/en.txt with out/de.txt"),
+        ("p1.en p10.en p2.en", "all.de", "p10.en comes before p2.en"),
+        ("xaa xab xac", "p1.de p10.de p2.de", "p10.de comes before p2.de"),
+        ("news.en web.en", "empty.de web.de news.de", "news.en comes before web.en"),
+    ],
+)
+def test_a_doubtful_order_gets_a_warning(encoder, decoder, shown):
+    assert shown in check(encoder, decoder)
+
+
+@pytest.mark.parametrize(
+    ("encoder", "decoder"),
+    [
+        ("part1.en part10.en part2.en", "part1.de part10.de part2.de"),
+        ("part1.en part2.en part10.en", "part01.de part02.de part10.de"),
+        ("questions.txt prompts.txt", "answers.txt replies.txt"),
+        ("z.en y.en", "1.de 2.de"),
+        ("p2.en p1.en", "all.de"),
+        ("news.en news.de", "news.de news.en"),
+        ("eng-deu.eng eng-fra.eng", "eng-deu.deu eng-fra.fra"),
+        ("de-en/a.de en-fr/a.en", "de-en/a.en en-fr/a.fr"),
+        ("a.en a.en b.en", "a.de a.de b.de"),
+        ("a1.en", "b2.de"),
+        ("", ""),
+    ],
+)
+def test_names_that_agree_or_are_unrelated_pass(encoder, decoder):
+    assert check(encoder, decoder) is None
