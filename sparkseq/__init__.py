@@ -19,6 +19,7 @@ if TYPE_CHECKING:
         from_dataframe,
         merge,
         mix,
+        read_chat,
         read_csv,
         read_jsonl,
         read_parquet,
@@ -37,7 +38,7 @@ _HOMES = {
     "kernels.sequences.enumerate": "sequence_enumerate",
     "kernels.sequences.named_input": "NamedInput",
     "pipeline": "Pipeline concat from_dataframe merge mix then "
-    "read_csv read_jsonl read_parquet read_table read_text",
+    "read_chat read_csv read_jsonl read_parquet read_table read_text",
     "plan.op": "Op",
     "vocab": "Vocab",
 }
@@ -59,6 +60,7 @@ __all__ = [
     "load",
     "merge",
     "mix",
+    "read_chat",
     "read_csv",
     "read_jsonl",
     "read_parquet",

@@ -44,6 +44,7 @@ from sparkseq.ops.sequences.tensors import Tensors
 from sparkseq.ops.sequences.truncate import Truncate
 from sparkseq.ops.sequences.window import Window
 from sparkseq.ops.sources.from_dataframe import FromDataframe
+from sparkseq.ops.sources.read_chat import ReadChat
 from sparkseq.ops.sources.read_csv import ReadCsv
 from sparkseq.ops.sources.read_jsonl import ReadJsonl
 from sparkseq.ops.sources.read_parquet import ReadParquet
@@ -111,6 +112,7 @@ read_text = _fluent(ReadText)
 read_jsonl = _fluent(ReadJsonl)
 read_csv = _fluent(ReadCsv)
 read_parquet = _fluent(ReadParquet)
+read_chat = _fluent(ReadChat)
 read_table = _fluent(ReadTable)
 merge = _fluent(Merge)
 concat = _fluent(Concat)

@@ -87,7 +87,7 @@ def add_row(result, row):
         result.bad.append((line, problem, raw))
         result.details.append(detail)
     else:
-        result.rows.append(dict(row[ALL_FIELDS.name]) if ALL_FIELDS.name in row else row)
+        result.rows.append(dict(row[ALL_FIELDS.name]) if list(row) == [ALL_FIELDS.name] else row)
         result.lines.append(line)
 
 

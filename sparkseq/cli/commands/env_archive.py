@@ -70,6 +70,7 @@ def pack(path: str, include: Sequence[str] = ()) -> dict[str, str | None]:
             contents.add_source(name, None)
     # Its dependencies only serve downloads, which are the driver's job.
     contents.add_installed("tokenizers", with_dependencies=False)
+    contents.add_installed("jinja2")
 
     log.info("packing %s files", f"{len(contents.files):,}")
     with local(path).draft() as draft:

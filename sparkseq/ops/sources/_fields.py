@@ -12,6 +12,7 @@ from sparkseq.engine.read.listing import InputFile
 from sparkseq.engine.spark.sql import Column, F, column
 from sparkseq.errors import ConfigError, DataError
 from sparkseq.formats.base import ALL_FIELDS
+from sparkseq.formats.json.nested import levels_of, split_outward
 from sparkseq.plan.schema import Kind, Schema
 
 _F = TypeVar("_F")
@@ -38,6 +39,16 @@ def declared_schema(columns: Sequence[tuple[str, object]] | None, kind: Kind) ->
             raise ConfigError(f"column {name!r} is named twice (Spark ignores case)")
         schema = schema.with_column(name, kind)
     return schema
+
+
+def check_records(records: str | None, columns: Sequence[tuple[str, str]] | None) -> None:
+    if records == "":
+        raise ConfigError("option 'records' is empty. Name a list, or leave the option out.")
+    for _, path in columns or ():
+        if records and split_outward(path)[0] > len(levels_of(records)):
+            raise ConfigError(
+                f"option 'columns' holds {path!r}, which goes out of more lists than `records` goes into"
+            )
 
 
 def check_found_names(found: Iterable[tuple[str, InputFile]]) -> None:

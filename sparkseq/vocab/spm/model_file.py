@@ -63,6 +63,16 @@ def append_pieces(model: bytes, pieces: Iterable[tuple[str, float, int]]) -> byt
     return model + b"".join(_delimited(_PIECE, piece) for piece in added)
 
 
+def as_control_pieces(model: bytes, ids: Iterable[int]) -> bytes:
+    """The same model, in which text never produces these pieces. Of a field given twice, the last counts."""
+    fields = [(number, value) for number, value in _fields(model) if isinstance(value, bytes)]
+    pieces = [value for number, value in fields if number == _PIECE]
+    for token in ids:
+        pieces[token] += bytes([3 << 3 | _VARINT, CONTROL])
+    others = (_delimited(number, value) for number, value in fields if number != _PIECE)
+    return b"".join([*(_delimited(_PIECE, piece) for piece in pieces), *others])
+
+
 def for_normalized_text(model: bytes) -> bytes:
     """The same model with a normalizer that changes nothing."""
     kept = (

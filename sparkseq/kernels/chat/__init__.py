@@ -1,0 +1,1 @@
+"""Conversations to ids and a loss mask, through a chat template."""

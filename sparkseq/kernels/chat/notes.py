@@ -1,0 +1,32 @@
+"""Why tokenize_chat drops a row, and what it warns of. Each warning follows "in 12 rows, "."""
+
+REFUSED, UNCLEAR, FORGED = NO_IDS = ("template_error", "unclear_turns", "forged_token")
+
+SPELLED_TOKENS = (
+    "the text spells a control token. It stays text, so that data cannot forge a turn, and the ids differ "
+    "there from those of transformers"
+)
+FORGED_TOKENS = "the template acts on a control token in the text, or makes one out of it. They were dropped"
+UNCLEAR_TURNS = (
+    "it is not certain where the template puts an assistant's turn, so they were dropped. Mark each turn in "
+    "the template with {% generation %} and {% endgeneration %}"
+)
+TWO_PROMPTS = "the template writes the prompt differently for the two replies, so they were dropped"
+MESSAGES_LEFT_OUT = "the template does not print one of the messages. Give a template that knows its role"
+TOOLS_LEFT_OUT = "the template does not print the definitions of the tools. Give a template for tool use"
+CALLS_LEFT_OUT = (
+    "the template does not print a tool call, and a turn with nothing else in it gets no loss. Give a "
+    "template for tool use, or read ShareGPT's calls as text with `roles: {function_call: assistant}`"
+)
+
+
+def refused(message: str) -> str:
+    # Only its start, as it may go on to quote the row.
+    return f"the template raised an error, so they were dropped: {message[:80]}"
+
+
+def bad_label(column: str) -> str:
+    return (
+        f"`{column}` is false, which marks a bad answer, yet its tokens have loss like any others. "
+        f"Unless the trainer reads that column, as for KTO, put `where: {column}` before this step"
+    )
