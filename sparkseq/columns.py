@@ -22,6 +22,11 @@ PARTNER = "_ss_partner"  # as ORIGIN, for the decoder side of a merge
 KEY = "_ss_key"  # string, only in rows from a table with a `key`; a list once packed
 ORIGINS = (ORIGIN, PARTNER, KEY)
 
+# Lists with an item for each segment, from a pack that cuts chunks, so that an export can join them again.
+DOCUMENT = "_ss_document"  # int64: the same for all chunks of an example, and 0 for one that is whole
+CHUNK_START = "_ss_chunk_start"  # int64: the tokens of the example before this chunk
+CHUNKS = (DOCUMENT, CHUNK_START)
+
 
 def is_hidden(name: str) -> bool:
     return name.startswith(HIDDEN_PREFIX)

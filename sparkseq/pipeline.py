@@ -83,25 +83,23 @@ def _fluent(cls: type[BuiltinOp], *, as_method: bool = False) -> Callable[..., P
     OPS[cls.op_name()] = cls
     is_function = cls.starts_node and not as_method
     fields = dataclasses.fields(cls)
-    required = [field.name for field in fields if default_of(field) is dataclasses.MISSING]
+    leading = [f.name for f in fields if default_of(f) is dataclasses.MISSING or f.metadata.get("positional")]
 
     def add(*args: Any, **options: Any) -> Pipeline:
         parent, args = (None, args) if is_function else (args[0]._node, args[1:])
         with explained(cls.op_name()):
-            by_position = dict(zip(required, args, strict=False))
-            if len(args) > len(required) or by_position.keys() & options:
+            by_position = dict(zip(leading, args, strict=False))
+            if len(args) > len(leading) or by_position.keys() & options:
                 raise ConfigError(f"give options by name, as in {fields[-1].name}=..., and each once")
             return Pipeline(Node(build(cls, {**by_position, **options}), parent))
 
-    positional = [*([] if is_function else ["self"]), *required]
-    add.__signature__ = inspect.Signature(  # type: ignore[attr-defined]
-        [inspect.Parameter(name, inspect.Parameter.POSITIONAL_OR_KEYWORD) for name in positional]
-        + [
-            inspect.Parameter(field.name, inspect.Parameter.KEYWORD_ONLY, default=default_of(field))
-            for field in fields
-            if field.name not in required
-        ]
-    )
+    parameter = inspect.Parameter
+    parameters = [] if is_function else [parameter("self", parameter.POSITIONAL_OR_KEYWORD)]
+    for field in sorted(fields, key=lambda field: field.name not in leading):
+        kind = parameter.POSITIONAL_OR_KEYWORD if field.name in leading else parameter.KEYWORD_ONLY
+        default = parameter.empty if default_of(field) is dataclasses.MISSING else default_of(field)
+        parameters.append(parameter(field.name, kind, default=default))
+    add.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
     add.__name__ = add.__qualname__ = cls.op_name()
     lines = [f"    {field.name}: {field.metadata.get('doc', '')}" for field in fields]
     add.__doc__ = "\n".join([inspect.getdoc(cls) or "", "", "Options:", *lines])
@@ -261,7 +259,10 @@ class Pipeline:
         started, tree = time.monotonic(), Tree(self._node)
         with explained():
             root = locate_for_spark(output.path, self._session(spark)) if output.path else None
-        with self._new_run(spark, output.work_dir, dataset=root) as run:
+        seed = output.seed if root and output.shuffle else None
+        with self._new_run(
+            spark, output.work_dir, dataset=root, shuffle_seed=seed, shard_bytes=output.shard_bytes
+        ) as run:
             if root:
                 summary = summarize(root, *write_dataset(run, tree, output, root))
             else:

@@ -12,6 +12,10 @@ import pyarrow as pa
 from sparkseq.arrays.ragged import lengths_of, ranges
 from sparkseq.columns import stem
 
+PREFERENCE_ROLES = ("prompt", "chosen", "rejected")
+NO_LOSS = -100  # the label that torch's losses leave out
+_OPTIONAL_FACTS = ("packed_length", "padded", "packed_total", "loss", "role")
+
 
 @dataclass(frozen=True)
 class SequenceColumn:
@@ -23,6 +27,11 @@ class SequenceColumn:
     eos: bool = False
     packed_length: int | None = None
     padded: str | None = None  # "right" or "left"
+    packed_total: bool = False  # `packed_length` bounds all packed columns together
+    loss: bool = False  # it has a mask, with 1 for each token to train on and 0 for the others
+    role: str | None = None  # "conversation", or one of PREFERENCE_ROLES
+    # Only within one step: the user's own columns that hold an item for each token.
+    followers: tuple[str, ...] = ()
     # Only in a stored dataset: the ids that its manifest counts.
     unk_id: int | None = None
     byte_ids: Sequence[int] = field(default=(0, 0), compare=False)
@@ -46,27 +55,32 @@ class SequenceColumn:
         return f"{self.stem}_windows"
 
     @property
+    def loss_column(self) -> str:
+        return f"{self.stem}_loss"
+
+    @property
     def packed(self) -> bool:
         return self.packed_length is not None
 
     @property
     def per_token(self) -> tuple[str, ...]:
         """The companions with an item for each token, which are cut, joined and padded with the ids."""
-        return ()
+        return (self.loss_column,) * self.loss + self.followers
 
     @property
     def companions(self) -> list[str]:
         """The columns without which this one cannot be understood."""
-        return [self.segments_column] * self.packed + [self.length_column] * bool(self.padded)
+        shape = [self.segments_column] * self.packed + [self.length_column] * bool(self.padded)
+        return shape + [self.loss_column] * self.loss
 
     @property
     def family(self) -> tuple[str, ...]:
         """Every name that a column made from this one can have."""
-        return self.segments_column, self.windows_column, self.length_column
+        return self.segments_column, self.windows_column, self.length_column, *[self.loss_column] * self.loss
 
     def entry(self) -> dict[str, Any]:
         """For the manifest."""
-        shape = {key: value for key in ("packed_length", "padded") if (value := getattr(self, key))}
+        shape = {key: value for key in _OPTIONAL_FACTS if (value := getattr(self, key))}
         ids = {"vocab": self.vocab, "unk_id": self.unk_id, "byte_ids": list(self.byte_ids)}
         return {"bos": self.bos, "eos": self.eos, **shape, **(ids if self.vocab else {})}
 
@@ -108,3 +122,11 @@ def sequence_columns(entries: Mapping[str, Mapping[str, Any]]) -> list[SequenceC
 def tokenized(columns: Iterable[SequenceColumn]) -> list[SequenceColumn]:
     """Those that hold token ids. Without any, the other integer lists stand in for them."""
     return [column for column in columns if column.vocab] or list(columns)
+
+
+def preference(columns: Iterable[SequenceColumn]) -> tuple[SequenceColumn, ...] | None:
+    """The prompt, the chosen answer and the rejected one, if all three are there."""
+    by_role = {column.role: column for column in columns}
+    return (
+        tuple(by_role[role] for role in PREFERENCE_ROLES) if by_role.keys() >= {*PREFERENCE_ROLES} else None
+    )

@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from sparkseq.arrays.ragged import Ragged, list_array, offsets_of, ranges
+from sparkseq.arrays.ragged import Ragged, lengths_of, list_array, offsets_of, ranges
+from sparkseq.arrays.rows import RowError
 from sparkseq.arrays.sequence_column import SequenceColumn
 
 
@@ -26,13 +27,29 @@ class TokenRows:
     @classmethod
     def of(cls, column: SequenceColumn, batch: pa.RecordBatch) -> TokenRows:
         segments = Ragged.of(batch, column.segments_column) if column.packed else None
-        per_token = {name: batch[name].flatten() for name in column.per_token}
-        rows = cls(column, Ragged.of(batch, column.name), segments, per_token)
+        ids = Ragged.of(batch, column.name)
+        per_token = {name: _items(batch, name, column.name, ids.lengths) for name in column.per_token}
+        rows = cls(column, ids, segments, per_token)
         return rows.gather(column.real(batch), column.lengths(batch)) if column.padded else rows
 
     @property
     def example_lengths(self) -> np.ndarray:
         return self.ids.lengths if self.segments is None else self.segments.values.astype(np.int64)
+
+    @property
+    def loss(self) -> np.ndarray | None:
+        """Whether each token is trained on. None if the column has no mask."""
+        if not self.column.loss:
+            return None
+        return self.per_token[self.column.loss_column].to_numpy(zero_copy_only=False) == 1
+
+    def without_loss(self) -> np.ndarray:
+        """Which rows teach nothing. An example's first token does not count, as nothing predicts it."""
+        if (loss := self.loss) is None:
+            return np.zeros(len(self.ids.lengths), bool)
+        lengths = self.example_lengths
+        loss[offsets_of(lengths)[:-1][lengths > 0]] = False
+        return np.diff(offsets_of(loss)[self.ids.offsets]) == 0
 
     @cached_property
     def positions(self) -> np.ndarray:
@@ -68,8 +85,10 @@ class TokenRows:
         lengths, nulls = self.ids.lengths, self.ids.nulls
         offsets = offsets_of(np.full(len(lengths), length) * (True if nulls is None else ~nulls))
         values = np.full(offsets[-1], value, self.ids.values.dtype)
-        values[ranges(offsets[1:] - lengths if side == "left" else offsets[:-1], lengths)] = self.ids.values
-        columns = replace(self, ids=Ragged(values, offsets, nulls)).to_arrow()
+        real = ranges(offsets[1:] - lengths if side == "left" else offsets[:-1], lengths)
+        values[real] = self.ids.values
+        per_token = {name: _spread(items, real, len(values)) for name, items in self.per_token.items()}
+        columns = replace(self, ids=Ragged(values, offsets, nulls), per_token=per_token).to_arrow()
         return {**columns, self.column.length_column: pa.array(lengths.astype(np.int32), mask=nulls)}
 
     def to_arrow(self) -> dict[str, pa.Array]:
@@ -77,7 +96,31 @@ class TokenRows:
         columns = {name: list_array(flat, self.ids.offsets, self.ids.nulls) for name, flat in items.items()}
         if self.segments is not None:
             columns[self.column.segments_column] = self.segments.to_arrow()
+            for name in self.column.followers:  # as every column of the user's, an item for each example
+                examples = list_array(items[name], offsets_of(self.segments.values))
+                columns[name] = list_array(examples, self.segments.offsets)
         return columns
 
     def _beside(self, places: np.ndarray) -> dict[str, pa.Array]:
         return {name: items.take(places) for name, items in self.per_token.items()}
+
+
+def _items(batch: pa.RecordBatch, name: str, ids: str, lengths: np.ndarray) -> pa.Array:
+    found = lengths_of(batch[name])
+    if (differs := found != lengths).any():
+        row = int(differs.argmax())
+        raise RowError(
+            f"column {name!r} must have an item for each token of {ids!r}, but has {found[row]:,} for "
+            f"{lengths[row]:,}. A step that changes one of them must change the other alike.",
+            batch,
+            row,
+        )
+    return batch[name].flatten()
+
+
+def _spread(items: pa.Array, places: np.ndarray, count: int) -> pa.Array:
+    """The items at these places among so many, and 0, false or an empty text at the others."""
+    blank = pa.array(["" if pa.types.is_string(items.type) else 0]).cast(items.type)
+    sources = np.full(count, len(items))
+    sources[places] = np.arange(len(items))
+    return pa.concat_arrays([items, blank]).take(sources)

@@ -19,10 +19,15 @@ class FilterKernel(Kernel):
     splits: tuple[str, ...]
 
     def run(self, batches: Iterator[pa.RecordBatch], tally: Tally) -> Iterator[pa.RecordBatch]:
-        for batch in batches:
-            droppable, kept = in_splits(batch, self.splits), np.ones(batch.num_rows, bool)
-            for reason, mask in self.reasons(batch).items():
-                faulty = np.asarray(mask, bool) & droppable
-                batch = tally.drop(batch, faulty[kept], reason)
-                kept &= ~faulty
-            yield batch
+        return (drop_for_reasons(batch, self.reasons(batch), self.splits, tally) for batch in batches)
+
+
+def drop_for_reasons(
+    batch: pa.RecordBatch, reasons: Mapping[str, np.ndarray], splits: tuple[str, ...], tally: Tally
+) -> pa.RecordBatch:
+    droppable, kept = in_splits(batch, splits), np.ones(batch.num_rows, bool)
+    for reason, mask in reasons.items():
+        faulty = np.asarray(mask, bool) & droppable
+        batch = tally.drop(batch, faulty[kept], reason)
+        kept &= ~faulty
+    return batch

@@ -19,9 +19,9 @@ _O = TypeVar("_O", bound="Options")
 _SCALAR_NAMES = {str: "text", int: "a whole number", float: "a number", bool: "true or false"}
 
 
-def option(doc: str, default: Any = dataclasses.MISSING) -> Any:
-    """A field with its line of the reference. Without a default it is required."""
-    return dataclasses.field(default=default, metadata={"doc": doc})
+def option(doc: str, default: Any = dataclasses.MISSING, *, positional: bool = False) -> Any:
+    """A field with its line of the reference. Without a default it is required, and so positional."""
+    return dataclasses.field(default=default, metadata={"doc": doc, "positional": positional})
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

@@ -107,8 +107,11 @@ class Schema:
         return self.tokens.get(name, SequenceColumn(name))
 
     def with_sequence(self, column: SequenceColumn, **changes: Any) -> Schema:
-        tokens = {**self.tokens, column.name: replace(column, **changes)}
-        return replace(self.with_column(column.name, Kind.INTEGERS), tokens=tokens)
+        """Adds or replaces the column, and its loss mask if it has one."""
+        schema = self.with_column(column.name, Kind.INTEGERS)
+        if column.loss:
+            schema = schema.with_column(column.loss_column, Kind.INTEGERS)
+        return replace(schema, tokens={**self.tokens, column.name: replace(column, **changes)})
 
     def with_column(self, name: str, kind: Kind) -> Schema:
         """Adds the column, or replaces it in place."""
@@ -196,8 +199,8 @@ def stack(schemas: Sequence[Schema]) -> Schema:
                 raise ConfigError(f"column {name!r} is {kind.value} in one input, {found.value} in another")
             if found and schema.tokens.get(name) != whole.tokens.get(name):
                 raise ConfigError(
-                    f"column {name!r} was tokenized, padded or packed in different ways in two inputs. "
-                    "Do that after the nodes are combined."
+                    f"column {name!r} was tokenized, masked, padded or packed in different ways in two "
+                    "inputs. Do that after the nodes are combined."
                 )
     return whole
 

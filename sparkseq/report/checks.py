@@ -136,6 +136,9 @@ def _packing(train: dict[str, Any] | None, columns: list[SequenceColumn]) -> Ite
         return
     per_row = {column.name: train["tokens"][column.name] / train["rows"] for column in columns}
     lengths = {column.name: column.packed_length or 1 for column in columns}
+    if columns[0].packed_total:
+        both = " + ".join(lengths)
+        per_row, lengths = {both: sum(per_row.values())}, {both: max(lengths.values())}
     fullest = max(lengths, key=lambda name: per_row[name] / lengths[name])
     if per_row[fullest] < LEAST_FILL * lengths[fullest]:
         remedy = "" if len(columns) > 1 else ", or use strategy: concat"
@@ -144,7 +147,7 @@ def _packing(train: dict[str, Any] | None, columns: list[SequenceColumn]) -> Ite
             f"Raise the 'length' of pack, so that more examples fit a row{remedy}."
         )
         return
-    for name, length in lengths.items():
+    for name, length in lengths.items() if len(lengths) > 1 else ():
         enough = -(-max(train["longest"][name], int(per_row[name] * 1.25), 1) // 8) * 8
         if enough <= length / 2:
             yield (

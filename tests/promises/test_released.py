@@ -56,7 +56,8 @@ def test_names_and_signatures(released):
 def test_yaml_keys(released):
     now = surface.yaml_keys()
     for op, keys in released["yaml"].items():
-        assert {key: now[op][key] for key in keys} == keys, op
+        # A key that was required, whose default is recorded as None, may become optional.
+        assert {key: default and now[op][key] for key, default in keys.items() if key in now[op]} == keys, op
         assert [key for key, default in now[op].items() if default is None and key not in keys] == [], op
 
 

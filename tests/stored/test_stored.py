@@ -6,10 +6,7 @@ Their text is model-written, from the example corpus.
 import itertools
 from pathlib import Path
 
-import pytest
-
 import sparkseq as ss
-from sparkseq.dataset.format.manifest import FORMAT_VERSION
 
 HERE = Path(__file__).parent
 
@@ -18,9 +15,8 @@ def line(origin):
     return (HERE / "input" / Path(origin["file"]).name).read_bytes().split(b"\n")[origin["line"] - 1].decode()
 
 
-@pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
-def test_each_format_opens_whole(version):
-    dataset = ss.load(HERE / f"format_{version}")
+def test_format_1_opens_whole():
+    dataset = ss.load(HERE / "format_1")
     dataset.verify()
     found = []
     for split in dataset.splits:

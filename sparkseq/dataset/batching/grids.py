@@ -10,7 +10,7 @@ from sparkseq.arrays.sequence_column import SequenceColumn
 from sparkseq.arrays.token_rows import TokenRows
 from sparkseq.errors import DataError
 
-Padded = tuple[np.ndarray, int]  # an array, and what it holds where there is no token
+Padded = tuple[np.ndarray, int | np.ndarray]  # an array, and what it holds where there is no token
 
 
 class Grid:
@@ -33,6 +33,17 @@ class Grid:
         grid = np.full(self.mask.shape + values.shape[1:], pad, dtype or values.dtype)
         grid[self.mask] = values
         return grid, pad
+
+
+def items_beside(tokens: TokenRows, batch: pa.RecordBatch, other: SequenceColumn) -> np.ndarray | None:
+    """The integers of a user's column, end to end. None unless it has one for each token of each example."""
+    lists = batch[other.name]
+    if tokens.column.packed and is_list(lists.type) and is_list(lists.type.value_type):
+        batch = pa.RecordBatch.from_arrays([lists := lists.flatten()], [other.name])
+    if not is_list(lists.type) or not pa.types.is_integer(lists.type.value_type):
+        return None
+    items = TokenRows.of(other, batch)
+    return items.ids.values if np.array_equal(items.example_lengths, tokens.example_lengths) else None
 
 
 def stored_pad(column: SequenceColumn, batch: pa.RecordBatch) -> int | None:

@@ -2,127 +2,20 @@
 
 from __future__ import annotations
 
-from abc import ABC, abstractmethod
-from dataclasses import dataclass
-
 import numpy as np
 import pyarrow as pa
 
-from sparkseq.arrays.ragged import Ragged, is_list, offsets_of, ranges
-from sparkseq.arrays.sequence_column import SequenceColumn, tokenized
+from sparkseq.arrays.ragged import Ragged, offsets_of, ranges
+from sparkseq.arrays.sequence_column import NO_LOSS, SequenceColumn, preference, tokenized
 from sparkseq.arrays.token_rows import TokenRows
-from sparkseq.dataset.batching.grids import Grid, Padded, flat_windows, other_column, stored_pad
+from sparkseq.dataset.batching.column_layouts import Arrays, Batch, Layout, Plain, Unpadded, segment_arrays
+from sparkseq.dataset.batching.grids import Grid, Padded, items_beside
 from sparkseq.dataset.batching.order import Side
-from sparkseq.dataset.batching.selection import Selection
-from sparkseq.errors import ConfigError
+from sparkseq.errors import ConfigError, DataError
 
-Batch = dict[str, np.ndarray]
-Arrays = dict[str, Padded]
-NO_LOSS = -100
+__all__ = ["LAYOUTS", "NO_LOSS", "Batch"]
 
-
-@dataclass
-class Layout(ABC):
-    selection: Selection
-
-    def __post_init__(self) -> None:
-        self._sequences = self._choose()
-        self.others = [name for name in self.selection.others if self._passes_on(name)]
-        windows = [c.windows_column for c in self._sequences if self._has_windows(c)]
-        stored = [name for column in self._sequences for name in (column.name, *column.companions)]
-        self.columns = list(dict.fromkeys([*stored, *windows, *self.others]))
-
-    def __call__(self, rows: pa.RecordBatch) -> Batch:
-        batch = {name: array for name, (array, _) in self._arrange(rows).items()}
-        for name in self.others:
-            if name in batch:
-                raise ConfigError(
-                    f"the column {name!r} has the name of an array that this layout makes. "
-                    "Leave it out with columns=, or rename it in the pipeline."
-                )
-            batch[name] = self._other(rows[name])
-        return batch
-
-    def filler(self, row: pa.RecordBatch) -> Batch:
-        """A batch in the shape of this row that holds no token and adds no loss."""
-        if not self._sequences:
-            return self(row.slice(0, 0))
-        pads = {name: pad for name, (_, pad) in self._arrange(row).items()}
-        return {
-            key: np.full_like(array, None if array.dtype == object else pads.get(key, 0))
-            for key, array in self(row).items()
-        }
-
-    @property
-    def sides(self) -> list[Side]:
-        return [Side((column.name,), column.packed_length or 1) for column in self._sequences]
-
-    @abstractmethod
-    def _arrange(self, rows: pa.RecordBatch) -> Arrays: ...
-
-    def _choose(self) -> list[SequenceColumn]:
-        return self.selection.sequences
-
-    def _passes_on(self, name: str) -> bool:
-        return True
-
-    def _has_windows(self, column: SequenceColumn) -> bool:
-        return column.windows_column in self.selection.window_sizes
-
-    def _other(self, array: pa.Array) -> np.ndarray:
-        return other_column(array)
-
-    def _pad(self, column: SequenceColumn, rows: pa.RecordBatch) -> int:
-        if self.selection.pad_value is not None:
-            return self.selection.pad_value
-        pad = stored_pad(column, rows) if column.padded else None
-        vocab = self.selection.vocab(column)
-        return next(v for v in (pad, vocab.get("pad_id"), vocab.get("eos_id"), 0) if v is not None)
-
-    def _windows(self, tokens: TokenRows, rows: pa.RecordBatch) -> np.ndarray:
-        return flat_windows(tokens, rows, self.selection.window_sizes[tokens.column.windows_column])
-
-    def _read(self, column: SequenceColumn, rows: pa.RecordBatch) -> tuple[TokenRows, Grid, int]:
-        """With a padding that fits the type in which the column is stored."""
-        tokens, pad = TokenRows.of(column, rows), self._pad(column, rows)
-        limits = np.iinfo(tokens.ids.values.dtype)
-        if not limits.min <= pad <= limits.max:
-            raise ConfigError(f"pad_value {pad} does not fit {column.name}, which holds {limits.dtype}.")
-        return tokens, Grid.of(tokens, rows), pad
-
-
-class Plain(Layout):
-    def _arrange(self, rows: pa.RecordBatch) -> Arrays:
-        batch = {}
-        for column in self._sequences:
-            tokens, grid, pad = self._read(column, rows)
-            batch[column.name] = grid.fill(tokens.ids.values, pad)
-            batch[f"{column.stem}_mask"] = grid.mask, 0
-            if column.packed:
-                batch |= _segments(column.stem, tokens, grid)
-            if self._has_windows(column):
-                batch[column.windows_column] = grid.fill(self._windows(tokens, rows), pad)
-        return batch
-
-
-class Unpadded(Layout):
-    """Packed rows come apart again: there is one length, and one item of each other column, an example."""
-
-    def _arrange(self, rows: pa.RecordBatch) -> Arrays:
-        batch = {}
-        for column in self._sequences:
-            tokens = TokenRows.of(column, rows)
-            batch[column.name] = tokens.ids.values.copy(), 0
-            batch[f"{column.stem}_lengths"] = tokens.example_lengths, 0
-            if self._has_windows(column):
-                batch[column.windows_column] = self._windows(tokens, rows).copy(), 0
-        return batch
-
-    def filler(self, row: pa.RecordBatch) -> Batch:
-        return self(row.slice(0, 0))
-
-    def _other(self, array: pa.Array) -> np.ndarray:
-        return other_column(array.flatten() if self.selection.packed and is_list(array.type) else array)
+_GIVEN = ("labels", "attention_mask")  # columns of the user's that are taken in place of those made here
 
 
 class _ForModel(Layout):
@@ -130,6 +23,12 @@ class _ForModel(Layout):
 
     def _choose(self) -> list[SequenceColumn]:
         columns = self.selection.sequences if self.selection.named else tokenized(self.selection.sequences)
+        if preference(columns):
+            raise ConfigError(
+                "these are preferences, and this layout has room for one answer. Use layout='plain', or "
+                "to_hf for TRL's DPOTrainer. To train on the chosen answers, pass "
+                "columns=['prompt', 'chosen']."
+            )
         by_stem = {column.stem: column for column in columns}
         if {"encoder", "decoder"} <= by_stem.keys() and (len(columns) == 2 or not self.selection.named):
             return [by_stem["encoder"], by_stem["decoder"]]
@@ -153,8 +52,15 @@ class _ForModel(Layout):
 
 
 class HuggingFace(_ForModel):
+    def __post_init__(self) -> None:
+        self._given: list[SequenceColumn] = []
+        super().__post_init__()
+        given = [name for column in self._given for name in (column.name, *column.companions)]
+        self.others = [name for name in self.others if name not in given]
+        self.columns = list(dict.fromkeys([*self.columns, *given]))
+
     def _choose(self) -> list[SequenceColumn]:
-        columns = super()._choose()
+        columns = self._with_given() or super()._choose()
         if len(columns) == 2 and self.selection.shares_rows:
             raise ConfigError(
                 "layout 'hf' would let packed pairs attend to each other, because encoder-decoder models "
@@ -163,6 +69,20 @@ class HuggingFace(_ForModel):
             )
         return columns
 
+    def _with_given(self) -> list[SequenceColumn] | None:
+        """The columns to use if the user has stored `labels` or an `attention_mask` for them."""
+        by_name = {column.name: column for column in self.selection.sequences}
+        ids = [column for column in by_name.values() if column.name not in _GIVEN]
+        ids = ids if self.selection.named else tokenized(ids)
+        ids = [column for column in ids if column.name == "input_ids" and not self.selection.named] or ids
+        if len(ids) != 1:
+            return None
+        self._given = [found for name in _GIVEN if (found := self.selection.beside(ids[0], name))]
+        labels = by_name.get("labels")
+        if labels and labels not in self._given and (self.selection.named or ids[0].name == "input_ids"):
+            return [ids[0], labels]  # a decoder's
+        return ids if self._given else None
+
     @property
     def sides(self) -> list[Side]:
         return super().sides if len(self._sequences) == 1 else [Side((c.name,)) for c in self._sequences]
@@ -170,8 +90,21 @@ class HuggingFace(_ForModel):
     def _arrange(self, rows: pa.RecordBatch) -> Arrays:
         source, *targets = (TokenRows.of(column, rows) for column in self._sequences)
         grid, pad = Grid.of(source, rows), self._pad(source.column, rows)
+        given = {column.name: items_beside(source, rows, column) for column in self._given}
+        if given.get("labels", 0) is None and not source.column.packed and not grid.left:
+            # A decoder's after all: those of the first rows were as long as their inputs by chance.
+            targets = [TokenRows.of(self._given[0], rows)]
+            del given["labels"]
+        for name in (name for name, items in given.items() if items is None):
+            raise DataError(
+                f"{name} has an item for each token of {source.column.name} in some rows and not in others. "
+                "Mend it in the pipeline, or leave it out with columns=."
+            )
+        attended, labels = given.get("attention_mask"), given.get("labels")
         if not targets:
-            return _language_model(source, grid, source.ids.values, pad)
+            if labels is None:
+                labels = _labels(source) if attended is None else np.where(attended, _labels(source), NO_LOSS)
+            return _language_model(source, grid, labels, pad, attended)
         (target,) = targets
         # Models shift labels to the right to feed the decoder.
         target_grid = Grid.of(target, rows, may_be_left=False)
@@ -179,50 +112,65 @@ class HuggingFace(_ForModel):
             grid, target_grid = Grid(source.ids.lengths), Grid(target.ids.lengths)
         return {
             "input_ids": grid.fill(source.ids.values, pad, np.int64),
-            "attention_mask": (grid.mask.astype(np.int64), 0),
-            "labels": target_grid.fill(target.ids.values, NO_LOSS, np.int64),
+            "attention_mask": _attention(grid, attended),
+            "labels": target_grid.fill(_labels(target), NO_LOSS, np.int64),
         }
 
 
 class Causal(HuggingFace):
     def _choose(self) -> list[SequenceColumn]:
-        columns = _ForModel._choose(self)
+        is_named_pair = self.selection.named and len(self.selection.sequences) == 2
+        columns = (None if is_named_pair else self._with_given()) or _ForModel._choose(self)
         if len({self.selection.vocab(column).get("sha256") for column in columns}) > 1:
             raise ConfigError(
                 "layout 'causal' joins both sides into one sequence, but they have different vocabularies. "
                 "Tokenize both with one, or use another layout."
             )
+        if len(columns) == 2 and self._given:
+            raise ConfigError(
+                "layout 'causal' cannot join a source that has an attention_mask of its own to a target. "
+                "Use layout='hf', or pass columns=[SOURCE, TARGET]."
+            )
         return columns
 
     @property
     def sides(self) -> list[Side]:
-        return super().sides if len(self._sequences) == 1 else [Side(tuple(c.name for c in self._sequences))]
+        if len(self._sequences) == 1:
+            return super().sides
+        return [Side(tuple(column.name for column in self._sequences), self._least_width)]
+
+    @property
+    def _least_width(self) -> int:
+        first = self._sequences[0]
+        return (first.packed_total and first.packed_length) or 1
 
     def _arrange(self, rows: pa.RecordBatch) -> Arrays:
         if len(self._sequences) == 1:
             return super()._arrange(rows)
         source, target = (TokenRows.of(column, rows) for column in self._sequences)
         prompt, answer = self._examples(source, without="eos"), self._examples(target, without="bos")
-        edges = prompt.offsets + answer.offsets
+        edges = prompt.ids.offsets + answer.ids.offsets
         values, labels = np.empty(edges[-1], np.int64), np.full(edges[-1], NO_LOSS)
-        values[ranges(edges[:-1], prompt.lengths)] = prompt.values
-        answers = ranges(edges[:-1] + prompt.lengths, answer.lengths)
-        values[answers] = labels[answers] = answer.values
+        values[ranges(edges[:-1], prompt.ids.lengths)] = prompt.ids.values
+        answers = ranges(edges[:-1] + prompt.ids.lengths, answer.ids.lengths)
+        values[answers], labels[answers] = answer.ids.values, _labels(answer)
         joined = TokenRows(source.column, Ragged(values, edges))
         if source.segments is not None:
             joined = joined.packed(np.arange(len(edges) - 1), source.segments.offsets)
-        grid = Grid(joined.ids.lengths, left=source.column.padded == "left")
+        grid = Grid(joined.ids.lengths, self._least_width, source.column.padded == "left")
         return _language_model(joined, grid, labels, self._pad(source.column, rows))
 
-    def _examples(self, tokens: TokenRows, without: str) -> Ragged:
-        """Each less its final eos or its first bos."""
-        examples = Ragged(tokens.ids.values, offsets_of(tokens.example_lengths))
+    def _examples(self, tokens: TokenRows, without: str) -> TokenRows:
+        """One to a row, each less its final eos or its first bos."""
+        ids = Ragged(tokens.ids.values, offsets_of(tokens.example_lengths))
         token = (
-            self.selection.vocab(tokens.column)[f"{without}_id"] if getattr(tokens.column, without) else None
+            self.selection.vocab(tokens.column).get(f"{without}_id")
+            if getattr(tokens.column, without)
+            else None
         )
-        found = examples.ends_with(token) if without == "eos" else examples.starts_with(token)
-        places = examples.offsets[1:] - 1 if without == "eos" else examples.offsets[:-1]
-        return Ragged(np.delete(examples.values, places[found]), offsets_of(examples.lengths - found))
+        found = ids.ends_with(token) if without == "eos" else ids.starts_with(token)
+        examples = TokenRows(tokens.column, ids, None, tokens.per_token)
+        return examples.parts(np.arange(len(found)), found * (without == "bos"), ids.lengths - found)
 
 
 class T5X(_ForModel):
@@ -231,15 +179,17 @@ class T5X(_ForModel):
         batch = {}
         for source, source_grid, source_pad in sources:
             batch["encoder_input_tokens"] = source_grid.fill(source.ids.values, source_pad)
-            batch |= _segments("encoder", source, source_grid)
+            batch |= segment_arrays("encoder", source, source_grid)
         shifted = np.roll(target.ids.values, 1)
         shifted[target.positions == 0] = 0
         return {
             **batch,
             "decoder_input_tokens": grid.fill(shifted, pad),
             "decoder_target_tokens": grid.fill(target.ids.values, pad),
-            "decoder_loss_weights": (grid.mask.astype(np.int32), 0),
-            **_segments("decoder", target, grid),
+            "decoder_loss_weights": grid.fill(
+                np.array(1) if target.loss is None else target.loss, 0, np.int32
+            ),
+            **segment_arrays("decoder", target, grid),
         }
 
 
@@ -252,20 +202,28 @@ LAYOUTS: dict[str, type[Layout]] = {
 }
 
 
-def _segments(prefix: str, tokens: TokenRows, grid: Grid) -> Arrays:
-    return {
-        f"{prefix}_segment_ids": grid.fill(tokens.segment_ids, 0, np.int32),
-        f"{prefix}_positions": grid.fill(tokens.positions, 0, np.int32),
-    }
+def _labels(tokens: TokenRows) -> np.ndarray:
+    loss = tokens.loss
+    return tokens.ids.values if loss is None else np.where(loss, tokens.ids.values, NO_LOSS)
 
 
-def _language_model(tokens: TokenRows, grid: Grid, labels: np.ndarray, pad: int) -> Arrays:
+def _attention(grid: Grid, attended: np.ndarray | None) -> Padded:
+    return (grid.mask.astype(np.int64), 0) if attended is None else grid.fill(attended, 0, np.int64)
+
+
+def _language_model(
+    tokens: TokenRows, grid: Grid, labels: np.ndarray, pad: int, attended: np.ndarray | None = None
+) -> Arrays:
     batch = {"input_ids": grid.fill(tokens.ids.values, pad, np.int64)}
     labels = labels.astype(np.int64)
     if tokens.segments is None:
-        batch["attention_mask"] = grid.mask.astype(np.int64), 0
+        batch["attention_mask"] = _attention(grid, attended)
     else:
-        batch["position_ids"] = grid.fill(tokens.positions, 0, np.int64)
+        # Attention kernels start a sequence at each 0, so a row's padding counts up as one more.
+        places = np.arange(grid.mask.shape[1])
+        positions = places - tokens.ids.lengths[:, None]
+        positions[grid.mask] = tokens.positions
+        batch["position_ids"] = positions, places
     if tokens.segments is not None or grid.left:
         # Nothing predicts an example's first token: what lies before it is padding or another example.
         labels[tokens.positions == 0] = NO_LOSS

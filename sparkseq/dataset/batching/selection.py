@@ -7,8 +7,9 @@ from typing import Any
 
 from sparkseq.arrays.ragged import is_list, lengths_of
 from sparkseq.arrays.sequence_column import SequenceColumn, sequence_columns
+from sparkseq.arrays.token_rows import TokenRows
 from sparkseq.columns import TRAIN
-from sparkseq.dataset.batching.grids import each_window
+from sparkseq.dataset.batching.grids import each_window, items_beside
 from sparkseq.dataset.read.shard_reader import Shard, scan
 from sparkseq.errors import ConfigError, suggest
 
@@ -32,10 +33,24 @@ class Selection:
         self.sequences = [stored[name] for name in columns if name in stored]
         windows = [column.windows_column for column in self.sequences if column.windows_column in columns]
         self.window_sizes = {name: size for name in windows if (size := _window_size(shards, name))}
-        self.others = [name for name in columns if name not in stored and name not in self.window_sizes]
+        masks = [column.loss_column for column in self.sequences if column.loss]
+        self.others = [name for name in columns if name not in (*stored, *self.window_sizes, *masks)]
+        self._shards = shards
         self.packed = any(column.packed for column in stored.values())
         counts = manifest["splits"][split]
         self.shares_rows = self.packed and (split == TRAIN or counts["examples"] != counts["rows"])
+
+    def beside(self, column: SequenceColumn, name: str) -> SequenceColumn | None:
+        """The column of this name, if it is read and its first rows have an integer for each token."""
+        other = next((each for each in self.sequences if each.name == name), None)
+        other = other or (SequenceColumn(name) if name in self.others else None)
+        if other is None:
+            return None
+        for rows in scan(self._shards, [column.name, *column.companions, name, *other.companions]):
+            if items_beside(TokenRows.of(column, rows), rows, other) is None:
+                return None
+            break
+        return other
 
     def vocab(self, column: SequenceColumn) -> dict[str, Any]:
         """The manifest's entry of the column's vocabulary; empty if it has none."""

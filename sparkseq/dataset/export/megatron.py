@@ -11,19 +11,20 @@ import numpy as np
 import pyarrow as pa
 
 from sparkseq.arrays.sequence_column import SequenceColumn, sequence_columns, tokenized
-from sparkseq.arrays.token_rows import TokenRows
+from sparkseq.dataset.export.documents import whole_documents
 from sparkseq.dataset.export.target import Target
-from sparkseq.dataset.read.shard_reader import Shard, scan
+from sparkseq.dataset.read.shard_reader import Shard
 from sparkseq.errors import ConfigError, DataError
 
 _HEADER = struct.Struct("<9sQBQQ")  # magic, version, type code, sequences, document edges
-_TYPE_CODES = {"<u2": 8, "<i4": 4, "<i8": 5}
+_MASK_TYPE = "u1"
+_TYPE_CODES = {_MASK_TYPE: 1, "<u2": 8, "<i4": 4, "<i8": 5}
 _UINT16_BELOW = 65_500  # Megatron's own choice
 _LENGTHS_AT_ONCE = 1 << 20
 
 
 def write_megatron(manifest: dict[str, Any], shards: Sequence[Shard], target: Target) -> int:
-    """One pair of files for each column of ids. Each example is a document, packed or not."""
+    """A pair of files for each column of ids, and one for each loss mask. Each example is a document."""
     columns = tokenized(sequence_columns(manifest["columns"]))
     if not columns:
         raise ConfigError("the megatron format holds token ids, and this dataset has none. Add tokenize.")
@@ -31,16 +32,21 @@ def write_megatron(manifest: dict[str, Any], shards: Sequence[Shard], target: Ta
         target.path.removesuffix(".bin") if target.path.endswith(".bin") else target.path.removesuffix(".idx")
     )
     prefixes = [base] if len(columns) == 1 else [f"{base}_{c.stem.replace('/', '_')}" for c in columns]
+    dtypes = [
+        {prefix: _dtype(column, manifest), **({f"{prefix}_loss": _MASK_TYPE} if column.loss else {})}
+        for column, prefix in zip(columns, prefixes, strict=True)
+    ]
     # Megatron looks for the index, so every index is published after the ids.
     bins, indexes = (
-        [target.create(f"{prefix}.{suffix}") for prefix in prefixes] for suffix in ("bin", "idx")
+        {prefix: target.create(f"{prefix}.{suffix}") for each in dtypes for prefix in each}
+        for suffix in ("bin", "idx")
     )
     documents = 0
-    for column, ids, index in zip(columns, bins, indexes, strict=True):
-        dtype = _dtype(column, manifest)
+    for column, each in zip(columns, dtypes, strict=True):
         with tempfile.TemporaryFile() as lengths:
-            documents = _write_ids(column, shards, dtype, ids, lengths)
-            _write_index(index, lengths, documents, dtype)
+            documents = _write_tokens(column, shards, [(bins[name], each[name]) for name in each], lengths)
+            for prefix, dtype in each.items():
+                _write_index(indexes[prefix], lengths, documents, dtype)
     return documents
 
 
@@ -51,18 +57,21 @@ def _dtype(column: SequenceColumn, manifest: dict[str, Any]) -> str:
     return "<i8" if "int64" in kind or "uint32" in kind else "<i4"
 
 
-def _write_ids(
-    column: SequenceColumn, shards: Sequence[Shard], dtype: str, file: pa.NativeFile, lengths: IO[bytes]
+def _write_tokens(
+    column: SequenceColumn,
+    shards: Sequence[Shard],
+    files: list[tuple[pa.NativeFile, str]],
+    lengths: IO[bytes],
 ) -> int:
     tokens = documents = 0
-    for batch in scan(shards, [column.name, *column.companions]):
-        ids = TokenRows.of(column, batch).ids.values
-        stored = ids.astype(dtype)
-        if len(changed := ids[ids != stored]):
-            raise DataError(f"{column.name} holds {changed[0]}, which is not an id of its vocabulary.")
-        file.write(stored.tobytes())
-        tokens += len(ids)
-        documents += lengths.write(column.example_lengths(batch).astype("<i4").tobytes()) // 4
+    for batch in whole_documents(column, shards):
+        for values, (file, dtype) in zip(batch.values.T, files, strict=True):
+            stored = values.astype(dtype)
+            if len(changed := values[values != stored]):
+                raise DataError(f"{column.name} holds {changed[0]}, which is not an id of its vocabulary.")
+            file.write(stored.tobytes())
+        tokens += len(batch.values)
+        documents += lengths.write(batch.lengths.astype("<i4").tobytes()) // 4
     if not tokens:
         raise DataError(f"{column.name} has no tokens in this split, and Megatron cannot open an empty file.")
     return documents

@@ -17,12 +17,18 @@ from sparkseq.errors import DataError
 from sparkseq.storage.location import Location
 from sparkseq.vocab.tokenizer import Tokenizer
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # the newest
 MANIFEST_NAME = "manifest.json"
 
 COUNTS = ("tokens", "unknown", "byte_fallback")
+LOSS_TOKENS = "loss_tokens"  # a count that only columns with a loss mask have
 EXACT_LENGTHS = 1024
 _BINS_PER_DOUBLING = 16
+
+
+def _format_version(columns: dict[str, dict]) -> int:
+    """The oldest whose readers would read these columns rightly. Those of 1 know no loss mask."""
+    return 2 if any(column.loss for column in sequence_columns(columns)) else 1
 
 
 def bin_lengths(lengths: np.ndarray) -> np.ndarray:
@@ -55,7 +61,7 @@ def assemble_manifest(
         entries[name] = {**vocab.entry(), **keep(f"vocabs/{stem}{vocab.suffix}", vocab.model)}
     order = sorted(shards, key=lambda name: (name != TRAIN, name != "validation", name))
     return {
-        "format_version": FORMAT_VERSION,
+        "format_version": _format_version(columns),
         "attempt": attempt,
         "columns": columns,
         "splits": {name: _summarize_split(shards[name], columns) for name in order},
@@ -72,10 +78,13 @@ def _summarize_split(shards: Sequence[dict[str, Any]], columns: dict[str, dict])
         for name in names:
             pairs = np.frombuffer(shard["lengths"][name], np.int64).tolist()
             lengths[name].update(dict(zip(pairs[::2], pairs[1::2], strict=True)))
+    masked = [column.name for column in sequence_columns(columns) if column.loss]
+    loss = {name: sum(shard[LOSS_TOKENS].get(name, 0) for shard in shards) for name in masked}
     return {
         "rows": sum(shard["file"]["rows"] for shard in shards),
         "examples": sum(shard["examples"] for shard in shards),
         **{count: {name: sum(s[count].get(name, 0) for s in shards) for name in names} for count in COUNTS},
+        **({LOSS_TOKENS: loss} if loss else {}),
         "longest": {name: max((shard["longest"][name] for shard in shards), default=0) for name in names},
         "lengths": {name: [list(pair) for pair in sorted(lengths[name].items())] for name in names},
         "files": [shard["file"] for shard in shards],
@@ -101,7 +110,8 @@ def read_manifest(folder: Location) -> dict[str, Any]:
             f"{root} has format_version {version}, and this sparkseq reads up to {FORMAT_VERSION}. "
             "Upgrade it: pip install --upgrade sparkseq"
         )
-    if version != FORMAT_VERSION or not all(isinstance(manifest.get(k), dict) for k in ("splits", "columns")):
+    is_known = version in range(1, FORMAT_VERSION + 1)
+    if not is_known or not all(isinstance(manifest.get(key), dict) for key in ("splits", "columns")):
         raise DataError(f"{path} is not a manifest that sparkseq wrote. Check the path.")
     return manifest
 

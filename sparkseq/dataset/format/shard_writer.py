@@ -14,11 +14,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from sparkseq.arrays.ragged import is_list, lengths_of
+from sparkseq.arrays.ragged import is_list, lengths_of, row_of
+from sparkseq.arrays.rows import RowError
 from sparkseq.arrays.sequence_column import SequenceColumn, sequence_columns
 from sparkseq.arrays.sizes import value_bytes
-from sparkseq.columns import ORIGINS, is_hidden
-from sparkseq.dataset.format.manifest import COUNTS, bin_lengths
+from sparkseq.arrays.token_rows import TokenRows
+from sparkseq.columns import CHUNKS, ORIGINS, is_hidden
+from sparkseq.dataset.format.manifest import COUNTS, LOSS_TOKENS, bin_lengths
 
 # A row group is what the reader fetches, checks and shuffles by, so it is small.
 GROUP_BYTES = 256 << 10
@@ -32,7 +34,7 @@ class ShardWriter:
         self, schema: pa.Schema, columns: dict[str, dict], create: Callable[[str], BinaryIO], name: str
     ) -> None:
         self._schema = pa.schema([field for field in schema if not is_hidden(field.name)])
-        self._origins = [origin for origin in ORIGINS if origin in schema.names]
+        self._indexed = [name for name in (*ORIGINS, *CHUNKS) if name in schema.names]
         self._sequences = sequence_columns(columns)
         self._create = create
         self._name = name
@@ -45,7 +47,7 @@ class ShardWriter:
         self._group_rows: list[int] = []
         self._index: list[pa.RecordBatch] = []
         self._examples = 0
-        self._counts: dict[str, Counter[str]] = {count: Counter() for count in COUNTS}
+        self._counts: dict[str, Counter[str]] = {count: Counter() for count in (*COUNTS, LOSS_TOKENS)}
         self._lengths: dict[str, Counter[int]] = {column.name: Counter() for column in self._sequences}
         self._longest = dict.fromkeys(self._lengths, 0)
 
@@ -97,6 +99,8 @@ class ShardWriter:
             self._lengths[column.name].update(dict(zip(bins.tolist(), counts.tolist(), strict=True)))
             self._longest[column.name] = max(self._longest[column.name], int(lengths.max(initial=0)))
             self._count_tokens(column, column.tokens(batch))
+            if column.loss:
+                self._counts[LOSS_TOKENS][column.name] += _count_loss(column, batch)
         self._examples += examples
 
     def _count_tokens(self, column: SequenceColumn, tokens: pa.Array) -> None:
@@ -110,7 +114,7 @@ class ShardWriter:
 
     def _add_to_index(self, batch: pa.RecordBatch) -> None:
         columns = {c.name: pa.array(lengths_of(batch[c.name]), pa.int32()) for c in self._sequences}
-        columns.update({name: batch[name] for name in self._origins})
+        columns.update({name: batch[name] for name in self._indexed})
         self._index.append(pa.RecordBatch.from_pydict(columns))
 
     def _write_index(self) -> dict[str, Any]:
@@ -168,6 +172,20 @@ class CheckedFile:
     def finish(self) -> dict[str, Any]:
         self._file.close()
         return {"path": self._file.name, "bytes": self._size, "sha256": self._digest.hexdigest()}
+
+
+def _count_loss(column: SequenceColumn, batch: pa.RecordBatch) -> int:
+    """Also checks the mask, which a step of the user's may have changed."""
+    tokens = TokenRows.of(column, batch)
+    mask = tokens.per_token[column.loss_column].to_numpy(zero_copy_only=False)
+    if (odd := (mask != 0) & (mask != 1)).any():
+        raise RowError(
+            f"the loss mask {column.loss_column!r} holds {mask[odd][0]}, where 0 or 1 must be. "
+            "Keep weights in a column of another name.",
+            batch,
+            row_of(tokens.ids.offsets, int(odd.argmax())),
+        )
+    return int(np.count_nonzero(mask))
 
 
 def _parquet_writer(sink: Any, schema: pa.Schema, bit_packed: set[str]) -> pq.ParquetWriter:

@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
-from sparkseq.dataset.format.manifest import COUNTS
+from sparkseq.dataset.format.manifest import COUNTS, LOSS_TOKENS
 from sparkseq.dataset.read.store import Store
 from sparkseq.errors import DataError
 
@@ -39,10 +39,11 @@ def combined_manifest(stores: Sequence[Store]) -> dict[str, Any]:
 
 def _sum(splits: list[dict[str, Any]]) -> dict[str, Any]:
     columns = list(splits[0]["tokens"])
+    counts = [key for key in (*COUNTS, LOSS_TOKENS) if key in splits[0]]
     lengths = {c: sum((Counter(dict(split["lengths"][c])) for split in splits), Counter()) for c in columns}
     return {
         **{key: sum(split[key] for split in splits) for key in ("rows", "examples")},
-        **{key: {c: sum(split[key][c] for split in splits) for c in columns} for key in COUNTS},
+        **{key: {c: sum(split[key][c] for split in splits) for c in splits[0][key]} for key in counts},
         "longest": {c: max(split["longest"][c] for split in splits) for c in columns},
         "lengths": {c: [list(pair) for pair in sorted(lengths[c].items())] for c in columns},
         "files": [file for split in splits for file in split["files"]],
@@ -76,6 +77,9 @@ def _described(manifest: dict[str, Any]) -> dict[str, dict[str, Any]]:
         described[name] = {
             "vocabulary": [vocab.get(fact) for fact in _VOCAB_FACTS],
             "type": re.sub(r"(?<=list<)\w+: | not null", "", entry["type"]),
-            **{fact: entry.get(fact) for fact in ("bos", "eos", "packed_length", "padded")},
+            **{
+                fact: entry.get(fact)
+                for fact in ("bos", "eos", "packed_length", "padded", "packed_total", "loss", "role")
+            },
         }
     return described

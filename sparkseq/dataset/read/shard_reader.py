@@ -13,7 +13,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from sparkseq.columns import ORIGINS
+from sparkseq.columns import CHUNKS, ORIGINS
 from sparkseq.dataset.format.shard_writer import INDEX_KEY
 from sparkseq.dataset.read.store import DamagedFile, Store
 
@@ -63,6 +63,11 @@ class ShardReader:
 
     def origins(self, row: int) -> dict[str, Any]:
         return {name: self._index_column(name)[row].as_py() for name in ORIGINS if name in self._index.names}
+
+    def chunks(self) -> list[np.ndarray]:
+        """The hidden columns CHUNKS, with an item for each segment. Empty if no step cut chunks."""
+        stored = [self._index_column(name) for name in CHUNKS if name in self._index.names]
+        return [lists.combine_chunks().flatten().to_numpy() for lists in stored]
 
     def _index_column(self, name: str) -> pa.ChunkedArray:
         return self._index.read([self._index.names.index(name)], [0], [name])[name]

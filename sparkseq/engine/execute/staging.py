@@ -48,7 +48,7 @@ class Stored:
 def stage(run: Run, frame: Frame, name: str) -> Frame:
     if frame.staged:
         return frame
-    plan = ShardPlan(frame.extents) if needs_order(frame) else None
+    plan = shard_plan(run, frame) if needs_order(frame) else None
     folder, stored = store(run, frame, plan, name)
     extents = add_extents(part.extents for _, part in stored)
     staged = replace(frame, df=read(run, folder, frame.arrow, bool(stored)), kernels=(), extents=extents)
@@ -82,6 +82,10 @@ def number(run: Run, frame: Frame, order: Sequence[Column], name: str) -> Frame:
     tied = any(part.keys_tie for _, part in stored) or any(a[1] == b[0] for a, b in itertools.pairwise(edges))
     schema = replace(frame.schema, ordered=not tied)
     return replace(frame, df=df, schema=schema, extents=extents, parts=parts, staged=True, gapless=True)
+
+
+def shard_plan(run: Run, frame: Frame) -> ShardPlan:
+    return ShardPlan(frame.extents, seed=run.settings.shuffle_seed, shard_bytes=run.settings.shard_bytes)
 
 
 def needs_order(frame: Frame) -> bool:

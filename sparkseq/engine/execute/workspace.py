@@ -34,6 +34,9 @@ class RunSettings:
     work_dir: str | None
     dataset: Location | None = None  # the folder that the run writes
     preview_rows: int | None = None
+    # How that dataset's rows are dealt into shards. Rows that are packed before the end are dealt alike.
+    shuffle_seed: int | None = None
+    shard_bytes: int | None = None
     attempt: str = field(default_factory=_new_attempt)
 
     @property

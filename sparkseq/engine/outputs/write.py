@@ -21,7 +21,8 @@ from sparkseq.dataset.format.shard_writer import ShardWriter
 from sparkseq.engine.execute.frame import Frame
 from sparkseq.engine.execute.row_tasks import store_rows
 from sparkseq.engine.execute.run import Run
-from sparkseq.engine.execute.sharding import PlannedShard, ShardPlan
+from sparkseq.engine.execute.sharding import PlannedShard
+from sparkseq.engine.execute.staging import shard_plan
 from sparkseq.engine.execute.tasks import TaskFiles
 from sparkseq.engine.outputs.card_and_report import refresh_card_and_report, write_card_and_report
 from sparkseq.engine.walk import Walk
@@ -108,9 +109,7 @@ def _store(
 ) -> dict[str, Any]:
     record, attempt, columns = run.record, run.settings.data_path, _describe_columns(frame)
     schema = pa.schema([field for field in frame.arrow if field.name != SPLIT])
-    plan = ShardPlan(
-        frame.extents, seed=output.seed if output.shuffle else None, shard_bytes=output.shard_bytes
-    )
+    plan = shard_plan(run, frame)
     kernels = dict.fromkeys(record.ledger.entries[step].op for step, _ in frame.kernels)
     with record.working(", ".join(["shuffle" if output.shuffle else "sort", *kernels, "write"])):
         opener = functools.partial(_open_shard, schema, columns)
@@ -146,12 +145,12 @@ def _open_shard(
 
 def _describe_columns(frame: Frame) -> dict[str, dict[str, Any]]:
     columns = {}
-    segment_lengths = {column.segments_column for column in frame.schema.tokens.values()}
+    companions = {name for c in frame.schema.tokens.values() for name in (c.segments_column, *c.per_token)}
     for field in frame.arrow:
         if is_hidden(field.name) or field.name == SPLIT:
             continue
         entry: dict[str, Any] = {"type": str(field.type)}
-        if frame.schema.columns[field.name] is Kind.INTEGERS and field.name not in segment_lengths:
+        if frame.schema.columns[field.name] is Kind.INTEGERS and field.name not in companions:
             entry["sequence"] = True
         if tokens := frame.schema.tokens.get(field.name):
             if tokens.vocab is not None:
@@ -160,6 +159,10 @@ def _describe_columns(frame: Frame) -> dict[str, dict[str, Any]]:
                     tokens, unk_id=vocab.unk_id, byte_ids=(vocab.byte_ids.start, vocab.byte_ids.stop)
                 )
             entry |= tokens.entry()
+            if missing := [name for name in tokens.companions if name not in frame.schema.columns]:
+                raise ConfigError(
+                    f"a step left out {missing[0]!r}, without which {field.name!r} would be misread. Keep it."
+                )
         columns[field.name] = entry
     if not columns:
         raise ConfigError("the pipeline ends with no column to store")

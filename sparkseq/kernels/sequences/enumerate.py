@@ -18,6 +18,8 @@ from sparkseq.arrays.token_rows import TokenRows
 from sparkseq.errors import ConfigError, DataError
 from sparkseq.kernels.base import Kernel, Tally
 
+MOST_WIN_SIZE = 1 << 20
+
 
 def sequence_enumerate(values: Any, lengths: Any, win_size: int, pad_value: int = 0) -> np.ndarray:
     """The windows of flat integer `values`, which `lengths` cuts into sequences.
@@ -29,7 +31,7 @@ def sequence_enumerate(values: Any, lengths: Any, win_size: int, pad_value: int 
     [[1, 2], [2, 3], [3, 0], [4, 5], [5, 0]]
     """
     values, lengths = _flat_integers("values", values), _flat_integers("lengths", lengths)
-    _check_options(win_size, pad_value, values.dtype)
+    check_window(win_size, pad_value, values.dtype)
     if len(lengths) and lengths.min() < 0:
         raise DataError(f"lengths cannot be negative, but one is {lengths.min()}.")
     total = int(lengths.sum(dtype=np.float64))  # an integer sum could wrap round to the right number
@@ -43,7 +45,7 @@ def sequence_enumerate(values: Any, lengths: Any, win_size: int, pad_value: int 
 
 def enumerate_lists(array: pa.Array | pa.ChunkedArray, win_size: int, pad_value: int = 0) -> pa.ListArray:
     """For each list of integers, the list of its windows. A null stays a null."""
-    _check_options(win_size, pad_value, numpy_type(item_type(array.type, "the column")))
+    check_window(win_size, pad_value, numpy_type(item_type(array.type, "the column")))
     if isinstance(array, pa.ChunkedArray):
         array = array.combine_chunks()
     sequences = Ragged.from_arrow(array, "the column")
@@ -59,7 +61,7 @@ class EnumerateKernel(Kernel):
     def schema(self, incoming: pa.Schema) -> pa.Schema:
         for column in self.columns:
             kind = column_item_type(incoming, column.name)
-            _check_options(self.win_size, self.pad_value, numpy_type(kind))
+            check_window(self.win_size, self.pad_value, numpy_type(kind))
             incoming = with_field(incoming, column.windows_column, pa.list_(pa.list_(kind)))
         return incoming
 
@@ -110,9 +112,14 @@ def _slide(values: np.ndarray, windows: np.ndarray) -> None:
         windows.view(window)[:, 0] = np.ndarray(len(windows), window, values, strides=(values.itemsize,))
 
 
-def _check_options(win_size: object, pad_value: object, dtype: np.dtype) -> None:
+def check_window(win_size: object, pad_value: object, dtype: np.dtype | str) -> None:
     if not is_whole(win_size) or win_size < 1:  # type: ignore[operator]
         raise ConfigError(f"win_size must be a whole number of at least 1, but is {win_size!r}.")
+    if win_size > MOST_WIN_SIZE:  # type: ignore[operator]
+        raise ConfigError(
+            f"win_size must be at most {MOST_WIN_SIZE:,}, but is {win_size:,}. Every token gets a window of "
+            "that size. To cut a sequence into long pieces, use the window op."
+        )
     check_fits("pad_value", pad_value, dtype)
 
 

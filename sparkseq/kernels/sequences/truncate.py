@@ -8,11 +8,13 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
-from sparkseq.arrays.ragged import offsets_of, ranges
+from sparkseq.arrays.ragged import Ragged, offsets_of, ranges
 from sparkseq.arrays.rows import with_columns
-from sparkseq.arrays.sequence_column import SequenceColumn
+from sparkseq.arrays.sequence_column import SequenceColumn, preference
 from sparkseq.arrays.token_rows import TokenRows
+from sparkseq.columns import TRAIN
 from sparkseq.kernels.base import Kernel, Tally
+from sparkseq.kernels.filter import drop_for_reasons
 
 
 @dataclass(frozen=True)
@@ -28,7 +30,7 @@ class Cut:
         ids, edges = tokens.ids, offsets_of(kept)
         places = ranges(ids.offsets[1:] - kept if self.side == "left" else ids.offsets[:-1], kept)
         # In this order, so that eos wins where only one token is left.
-        has_bos, has_eos = ids.starts_with(self.bos_id), ids.ends_with(self.eos_id)
+        has_bos, has_eos = ids.starts_with(self.bos_id) & (kept > 0), ids.ends_with(self.eos_id) & (kept > 0)
         places[edges[:-1][has_bos]] = ids.offsets[:-1][has_bos]
         places[edges[1:][has_eos] - 1] = ids.offsets[1:][has_eos] - 1
         return tokens.gather(places, kept)
@@ -37,23 +39,46 @@ class Cut:
 @dataclass(frozen=True)
 class TruncateKernel(Kernel):
     cuts: Mapping[SequenceColumn, Cut]
-    total: int | None = None  # bounds the sum of two columns, which is also each cut's length
+    total: int | None = None  # bounds a pair, or a prompt with each answer. It is also each cut's length.
     trim: str | None = None
+    answers: tuple[str, ...] = ()  # of a preference, whether they are cut or not
+    splits: tuple[str, ...] = (TRAIN,)  # in which a row that has nothing left to teach is dropped
 
     def run(self, batches: Iterator[pa.RecordBatch], tally: Tally) -> Iterator[pa.RecordBatch]:
         for batch in batches:
             changed: dict[str, pa.Array] = {}
+            no_loss = np.zeros(batch.num_rows, bool)
             for column, kept in self._kept({column: column.lengths(batch) for column in self.cuts}).items():
                 tokens = TokenRows.of(column, batch)
                 if lost := len(tokens.ids.values) - int(kept.sum()):
                     tally.tokens_cut += lost
-                    changed |= self.cuts[column].apply(tokens, kept).to_arrow()
-            yield with_columns(batch, batch.schema, changed)
+                    tokens = self.cuts[column].apply(tokens, kept)
+                    changed |= tokens.to_arrow()
+                no_loss |= tokens.without_loss()
+            batch = with_columns(batch, batch.schema, changed)
+            reasons = {"no_loss": no_loss}
+            if self.answers:
+                reasons["equal_answers"] = _equal(*(Ragged.of(batch, name) for name in self.answers))
+            yield drop_for_reasons(batch, reasons, self.splits, tally)
 
     def _kept(self, lengths: dict[SequenceColumn, np.ndarray]) -> dict[SequenceColumn, np.ndarray]:
         if self.total is None:
             return {column: np.minimum(lengths[column], cut.length) for column, cut in self.cuts.items()}
-        first, second = sorted(lengths, key=lambda column: column.name != self.trim)
-        at_least = 1 if self.trim else (self.total + 1) // 2
-        kept = np.minimum(lengths[first], np.maximum(self.total - lengths[second], at_least))
-        return {first: kept, second: np.minimum(lengths[second], self.total - kept)}
+        first, *others = preference(lengths) or lengths
+        rest = np.max([lengths[column] for column in others], axis=0)
+        if self.answers and self.cuts[first].side == "right":
+            share = self.total  # a prompt and its answer are one text, which loses its end
+        elif self.trim is None:
+            share = (self.total + 1) // 2
+        else:
+            share = 1 if self.trim == first.name else self.total - 1
+        kept = np.minimum(lengths[first], np.maximum(self.total - rest, share))
+        return {first: kept, **{column: np.minimum(lengths[column], self.total - kept) for column in others}}
+
+
+def _equal(one: Ragged, other: Ragged) -> np.ndarray:
+    equal = one.lengths == other.lengths
+    rows = np.flatnonzero(equal)
+    one, other = one.take(rows), other.take(rows)
+    equal[rows] = np.diff(offsets_of(one.values != other.values)[one.offsets]) == 0
+    return equal

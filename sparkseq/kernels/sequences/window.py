@@ -14,8 +14,9 @@ from sparkseq.arrays.rows import RowError, with_columns
 from sparkseq.arrays.sequence_column import SequenceColumn
 from sparkseq.arrays.sizes import bounded, row_bytes
 from sparkseq.arrays.token_rows import TokenRows
-from sparkseq.columns import BRANCH
+from sparkseq.columns import BRANCH, TRAIN
 from sparkseq.kernels.base import Kernel, Tally, in_splits
+from sparkseq.kernels.filter import drop_for_reasons
 from sparkseq.kernels.sequences.branches import extend_branches
 
 
@@ -27,6 +28,7 @@ class WindowKernel(Kernel):
     size: int
     stride: int
     drop_short_in: tuple[str, ...] = ()  # splits
+    splits: tuple[str, ...] = (TRAIN,)  # in which a window with no loss token is dropped
 
     def run(self, batches: Iterator[pa.RecordBatch], tally: Tally) -> Iterator[pa.RecordBatch]:
         for batch in batches:
@@ -65,6 +67,10 @@ class WindowKernel(Kernel):
             rows = sources[part]
             columns = {name: batch[name].take(rows) for name in batch.schema.names if name not in cut}
             columns[BRANCH] = extend_branches(columns[BRANCH], numbers[part])
+            no_loss = np.zeros(len(rows), bool)
             for each in tokens:
-                columns |= each.parts(rows, starts[part], kept[part]).to_arrow()
-            yield with_columns(batch, batch.schema, columns)
+                windows = each.parts(rows, starts[part], kept[part])
+                columns |= windows.to_arrow()
+                no_loss |= windows.without_loss()
+            result = with_columns(batch, batch.schema, columns)
+            yield drop_for_reasons(result, {"no_loss": no_loss}, self.splits, tally)

@@ -1,9 +1,9 @@
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from sparkseq.columns import SPLIT
-from sparkseq.engine.execute.frame import Frame
+from sparkseq.engine.execute.frame import Frame, widened
 from sparkseq.engine.spark.sql import column
 from sparkseq.engine.step import Step
 from sparkseq.errors import ConfigError
@@ -20,6 +20,7 @@ class Compute(BuiltinOp):
     """Adds or replaces a column, from a Spark SQL expression.
 
     A new column called `split` becomes the rows' split. An existing one cannot be replaced.
+    A column of token ids keeps its vocabulary, as long as it stays an array of integers.
     """
 
     column: str = option("The column to write.")
@@ -36,10 +37,13 @@ class Compute(BuiltinOp):
         if self.column in schema.tokens:
             refuse_packed(schema, [self.column])
             refuse_padded(schema, [self.column])
+            return replace(schema.with_column(self.column, Kind.UNKNOWN), tokens=schema.tokens)
         return schema.with_column(self.column, Kind.UNKNOWN)
 
     def compile(self, step: Step, frame: Frame) -> Frame:
         value, kind = row_expression(frame, self.expression)
+        if widened(kind) != "array<int>":
+            step.schema = step.schema.with_column(self.column, Kind.UNKNOWN)
         # The ledger's examples should show a dropped row as it was.
         before = column(self.column) if dict(frame.df.dtypes).get(self.column) == kind else None
         return frame.with_columns({self.column: frame.if_live(value, before)})

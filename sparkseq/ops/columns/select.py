@@ -3,7 +3,6 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
-from sparkseq.arrays.sequence_column import SequenceColumn
 from sparkseq.columns import SPLIT
 from sparkseq.engine.execute.frame import Frame
 from sparkseq.engine.step import Step
@@ -18,7 +17,7 @@ from sparkseq.plan.schema import Kind, Schema
 class Select(BuiltinOp):
     """Keeps and renames columns.
 
-    `split` always stays, and so do the lengths that belong to a padded or packed column.
+    `split` always stays, and so do the loss mask and the lengths that belong to a column of ids.
     """
 
     columns: tuple[str, ...] | Mapping[str, str] = option(
@@ -46,10 +45,17 @@ class Select(BuiltinOp):
         named = {name: name for name in self.columns} if isinstance(self.columns, tuple) else self.columns
         sources = dict(named)
         for new, old in named.items():
-            ours, theirs = SequenceColumn(new), SequenceColumn(old)
+            if (theirs := schema.tokens.get(old)) is None:
+                continue
+            ours = replace(theirs, name=new)
             for name, source in zip(ours.family, theirs.family, strict=True):
-                if old in schema.tokens and source in schema.columns and source != theirs.windows_column:
+                if source in schema.columns and source != theirs.windows_column:
                     sources.setdefault(name, source)
+            if ours.loss and sources.get(ours.loss_column, theirs.loss_column) != theirs.loss_column:
+                raise ConfigError(
+                    f"{ours.loss_column!r} is where the loss mask of {new!r} goes. Choose another name, "
+                    "or change the mask with compute."
+                )
         if SPLIT in schema.columns:
             sources.setdefault(SPLIT, SPLIT)
         return sources

@@ -152,9 +152,9 @@ class Merge(BuiltinOp):
                     f"which of {', '.join(others)} is the {side}? "
                     'Name it as node.column (in Python, node["column"]).'
                 )
-        family = {
-            side + suffix: name + suffix for suffix in _FAMILY if name and name + suffix in schema.columns
-        }
+        masked = any(column.loss and column.stem == name for column in schema.tokens.values())
+        suffixes = [suffix for suffix in (*_FAMILY, *["_loss"] * masked) if name + suffix in schema.columns]
+        family = {side + suffix: name + suffix for suffix in suffixes if name}
         if schema.columns.get(name) is Kind.OTHER:
             raise ConfigError(
                 f"column {name!r} is neither text nor integers. Turn it into text with compute or explode."
@@ -168,7 +168,7 @@ def _with_riders(own: dict[str, str], schema: Schema, key: Sequence[str] | None)
     if reserved & set(key or ()):
         raise ConfigError("a key column cannot be called encoder or decoder. Rename it with select.")
     used = set(own.values()) - set(key or ())
-    return {**own, **{name: name for name in schema.columns if name not in used | reserved}}
+    return {**own, **{name: name for name in schema.columns if name not in {*used, *reserved, *own}}}
 
 
 def _check_pairable(inputs: Sequence[Schema]) -> None:

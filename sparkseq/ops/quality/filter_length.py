@@ -8,6 +8,8 @@ from typing import ClassVar
 
 import numpy as np
 
+from sparkseq.arrays.conversations import CONVERSATION_COLUMNS, MESSAGES, is_conversation, message_texts_sql
+from sparkseq.arrays.sequence_column import preference
 from sparkseq.columns import stem
 from sparkseq.engine.execute.frame import Frame
 from sparkseq.engine.execute.ledger import Gauge
@@ -17,11 +19,17 @@ from sparkseq.errors import ConfigError
 from sparkseq.kernels.filter import FilterKernel
 from sparkseq.kernels.text.characters import SPACES
 from sparkseq.kernels.text.filter_length import LengthRules, Unit
-from sparkseq.ops.shared.sequences import check_lengths, for_each, refuse_packed, refuse_padded
+from sparkseq.ops.shared.sequences import (
+    check_lengths,
+    for_each,
+    may_be_preferences,
+    refuse_packed,
+    refuse_padded,
+)
 from sparkseq.ops.shared.splits import splits_option
 from sparkseq.plan.op import BuiltinOp
 from sparkseq.plan.options import at_least, option
-from sparkseq.plan.schema import Schema
+from sparkseq.plan.schema import SIDES, Kind, Schema
 
 # Longer than any word of text that was segmented: Chinese and Japanese, then Thai, Lao, Burmese and Khmer.
 _UNSPACED_RUN = (
@@ -36,6 +44,9 @@ class FilterLength(BuiltinOp):
 
     A null has length 0. `words` counts runs between white space, so a sentence of Chinese, Japanese or
     Thai is one word or a few. The run warns when it meets such text: use `tokens` for it.
+
+    A conversation is as long as its messages' contents. For preferences, one number bounds the prompt
+    together with each answer, and `max_ratio` compares the two answers.
     """
 
     # It joins the kernels before it, and is a column expression otherwise: neither costs a stage.
@@ -54,13 +65,18 @@ class FilterLength(BuiltinOp):
     max: int | Mapping[str, int] | None = option(
         "The greatest length to keep: one number, or `{encoder: 512, decoder: 64}`.", None
     )
+    max_total: int | None = option(
+        "The greatest length to keep of all sides together, as for `causal`.", None
+    )
     max_ratio: float | None = option("How many times as long as the shorter side the longer may be.", None)
-    columns: tuple[str, ...] | None = option("Default: the text columns, or for `tokens` their ids.", None)
+    columns: tuple[str, ...] | None = option(
+        "Default: the text columns or the conversation, or for `tokens` their ids.", None
+    )
     splits: tuple[str, ...] = splits_option()
 
     def validate(self) -> None:
         at_least(1, max_ratio=self.max_ratio)
-        check_lengths(0, min=self.min, max=self.max)
+        check_lengths(0, min=self.min, max=self.max, max_total=self.max_total)
 
     def check(self, schema: Schema) -> Schema:
         schema.droppable_splits(self.splits)
@@ -75,11 +91,17 @@ class FilterLength(BuiltinOp):
         if self.unit == "tokens":
             for name, length in rules.longest.items():
                 step.limit(name, length)
-        if self.unit == "words" and (self.min != 1 or self.max is not None or self.max_ratio):
+        else:
+            for field in map(frame.arrow.field, rules.columns):
+                if not is_conversation(field.type):
+                    frame.schema.require([field.name], Kind.TEXT)
+        if self.unit == "words" and (
+            self.min != 1 or self.max is not None or self.max_total or self.max_ratio
+        ):
             frame = _watch_for_unspaced(step, frame, rules.columns)
         if frame.kernels:
             return step.kernel(frame, FilterKernel(rules, self.splits))
-        lengths = {name: self._measure(column(name)) for name in rules.columns}
+        lengths = {name: self._measure(_value(frame, name, rules.separator)) for name in rules.columns}
         return step.drop(frame, rules.reasons(lengths), self.splits)
 
     def _measure(self, value: Column) -> Column:
@@ -99,13 +121,41 @@ class FilterLength(BuiltinOp):
         for name, bound in longest.items():
             if bound < shortest[name]:
                 raise ConfigError(f"'min' is {shortest[name]} but 'max' is {bound}, so no row could pass")
-        return LengthRules(columns, self.unit, shortest, longest, self.max_ratio)
+        prompt = self._prompt(schema, columns)
+        min_total, max_total = 0, self.max_total
+        if prompt and isinstance(self.min, int):
+            min_total, shortest = self.min, dict.fromkeys(columns, min(self.min, 1))
+        if prompt and isinstance(self.max, int):
+            max_total = self.max if max_total is None else min(self.max, max_total)
+        least = max(min_total, sum(shortest.values()) * (not prompt))
+        if max_total is not None and max_total < least:
+            raise ConfigError(f"'min' comes to {least} but 'max_total' is {max_total}, so no row could pass")
+        return LengthRules(
+            columns, self.unit, shortest, longest, self.max_ratio, prompt, min_total, max_total
+        )
+
+    def _prompt(self, schema: Schema, columns: Sequence[str]) -> str | None:
+        """If these are the three columns of a preference."""
+        if self.unit != "tokens":
+            is_text = schema.columns.get(MESSAGES) is Kind.TEXT
+            return MESSAGES if {*columns} == {*CONVERSATION_COLUMNS} and not is_text else None
+        three = preference(map(schema.sequence, columns))
+        return three[0].name if three and len(columns) == 3 else None
 
     def _columns(self, schema: Schema) -> tuple[str, ...]:
         if self.unit != "tokens":
             has_text = any(stem(name) in schema.columns for name in schema.tokens)
             if self.columns is None and schema.tokens and not has_text:
                 raise ConfigError("the text is now tokens. Set unit: tokens, or move this before tokenize.")
+            if self.columns and any(schema.columns.get(name) is Kind.OTHER for name in self.columns):
+                return schema.require(self.columns)  # conversations, as their type has yet to show
+            if (
+                self.columns is None
+                and MESSAGES in schema.columns
+                and not schema.columns.keys() & {"text", *SIDES}
+            ):
+                is_preference = schema.columns.keys() >= {*CONVERSATION_COLUMNS}
+                return () if schema.open else CONVERSATION_COLUMNS if is_preference else (MESSAGES,)
             return schema.text_columns(self.columns)
         chosen = self.columns and tuple(
             f"{n}_ids" if f"{n}_ids" in schema.tokens else n for n in self.columns
@@ -113,16 +163,24 @@ class FilterLength(BuiltinOp):
         columns = schema.sequence_columns(chosen)
         refuse_packed(schema, columns)
         refuse_padded(schema, columns)
-        return columns
+        return () if may_be_preferences(schema) else columns
+
+
+def _value(frame: Frame, name: str, separator: str) -> Column:
+    """The column, or the text of a conversation."""
+    if not is_conversation(frame.arrow.field(name).type):
+        return column(name)
+    return F.array_join(F.expr(message_texts_sql("`" + name.replace("`", "``") + "`")), separator)
 
 
 def _watch_for_unspaced(step: Step, frame: Frame, columns: Sequence[str]) -> Frame:
     # A column that a pending kernel makes is not in the DataFrame yet.
-    present = [name for name in columns if (name, "string") in frame.df.dtypes]
+    before, after = frame.kernel_input, frame.arrow
+    present = [name for name in columns if name in before.names and before.field(name) == after.field(name)]
     if not present:
         return frame
     found = functools.reduce(
-        operator.or_, (F.substring(column(n), 1, 48).rlike(_UNSPACED_RUN) for n in present)
+        operator.or_, (F.substring(_value(frame, n, " "), 1, 48).rlike(_UNSPACED_RUN) for n in present)
     )
     return step.gauge(frame, frame.if_live(found.cast("bigint")), _UnspacedGauge())
 

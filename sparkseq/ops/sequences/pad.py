@@ -1,15 +1,16 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import ClassVar
 
-from sparkseq.arrays.sequence_column import SequenceColumn
+from sparkseq.arrays.sequence_column import NO_LOSS, SequenceColumn
 from sparkseq.engine.execute.frame import Frame
 from sparkseq.engine.step import Step
 from sparkseq.errors import ConfigError
 from sparkseq.kernels.sequences.pad import Padding, PadKernel
 from sparkseq.ops.shared import sequences
+from sparkseq.ops.shared.followers import with_followers
 from sparkseq.ops.shared.sequences import COLUMNS_DOC, Lengths, Sides
 from sparkseq.plan.op import BuiltinOp
 from sparkseq.plan.options import option
@@ -21,12 +22,15 @@ class Pad(BuiltinOp):
     """Brings each sequence up to `length`, and adds `c_length`, the number of its real tokens.
 
     A longer sequence stops the run, and a null stays a null. The reader pads batches by itself:
-    this is for other tools that need rows of one shape.
+    this is for other tools that need rows of one shape. A loss mask, and any list of yours with an
+    item for each token, is padded with the ids: with -100 if its name has `label` in it, else with 0.
     """
 
     is_kernel: ClassVar[bool] = True
 
-    length: Lengths = option("The length to pad to: one number, or one for each column to pad.")
+    length: Lengths = option(
+        "The length to pad to, up to 16,777,216: one number, or one for each column to pad."
+    )
     side: Sides = option("Where the padding goes, for all columns or for each.", "right")
     value: int | Mapping[str, int] | None = option(
         "What to pad with, for all columns or for each. By default the pad id, or 0 for plain integers.", None
@@ -34,31 +38,48 @@ class Pad(BuiltinOp):
     columns: tuple[str, ...] | None = option(COLUMNS_DOC, None)
 
     def validate(self) -> None:
-        sequences.check_lengths(length=self.length)
+        sequences.check_lengths(1, sequences.MOST_WIDTH, length=self.length)
 
     def check(self, schema: Schema) -> Schema:
         settings = self._settings(schema)
         sequences.refuse_packed(schema, settings)
         sequences.refuse_padded(schema, settings)
         for column, (_, side, _) in settings.items():
-            schema = sequences.with_new_column(schema, schema.sequence(column).length_column, Kind.OTHER)
-            schema = schema.with_sequence(schema.sequence(column), padded=side)
+            schema = _with_padded(schema, column, side)
         return schema
 
     def compile(self, step: Step, frame: Frame) -> Frame:
-        paddings = {}
-        for name, (length, side, value) in self._settings(frame.schema).items():
-            column = frame.schema.sequence(name)
+        settings, paddings = self._settings(frame.schema), {}
+        frame, columns = with_followers(step, frame, list(settings))
+        for column in columns:
+            length, side, value = settings[column.name]
+            # The reader takes a list of integers for a sequence, so it needs a true length of its own.
+            integers = [name for name in column.followers if frame.schema.columns[name] is Kind.INTEGERS]
+            column = replace(
+                column, followers=tuple(name for name in column.followers if name not in integers)
+            )
             paddings[column] = Padding(length, side, _pad_id(frame, column) if value is None else value)
-            step.limit(name, length)
+            step.limit(column.name, length)
+            for name in integers:
+                paddings[frame.schema.sequence(name)] = Padding(
+                    length, side, NO_LOSS * ("label" in name.lower())
+                )
+                step.schema = _with_padded(step.schema, name, side)
         return step.kernel(frame, PadKernel(paddings))
 
     def _settings(self, schema: Schema) -> dict[str, tuple[int, str, int | None]]:
-        columns = sequences.chosen_columns(schema, self.columns, self.length)
+        columns = sequences.chosen_columns(schema, self.columns, self.length, self.side, self.value)
         lengths = sequences.for_each("length", self.length, columns)
         sides = sequences.for_each("side", self.side, columns, default="right")
         values = sequences.for_each("value", self.value, columns, default=None)
         return {column: (lengths[column], sides[column], values[column]) for column in columns}
+
+
+def _with_padded(schema: Schema, name: str, side: str) -> Schema:
+    column = schema.sequence(name)
+    return sequences.with_new_column(schema, column.length_column, Kind.OTHER).with_sequence(
+        column, padded=side
+    )
 
 
 def _pad_id(frame: Frame, column: SequenceColumn) -> int:

@@ -3,12 +3,11 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 from typing import ClassVar
 
-from sparkseq.arrays.integers import check_fits
 from sparkseq.arrays.ragged import MOST_ITEMS
 from sparkseq.arrays.sequence_column import SequenceColumn
 from sparkseq.engine.execute.frame import Frame
 from sparkseq.engine.step import Step
-from sparkseq.kernels.sequences.enumerate import EnumerateKernel
+from sparkseq.kernels.sequences.enumerate import EnumerateKernel, check_window
 from sparkseq.ops.shared import sequences
 from sparkseq.ops.shared.sequences import COLUMNS_DOC
 from sparkseq.plan.op import BuiltinOp
@@ -26,13 +25,13 @@ class SequenceEnumerate(BuiltinOp):
 
     is_kernel: ClassVar[bool] = True
 
-    win_size: int = option("How many tokens a window holds.")
+    win_size: int = option("How many tokens a window holds, up to 1,048,576.")
     pad_value: int = option("What fills a window past the end of its sequence.", 0)
     columns: tuple[str, ...] | None = option(COLUMNS_DOC, None)
 
     def validate(self) -> None:
         sequences.check_lengths(win_size=self.win_size)
-        check_fits("pad_value", self.pad_value, "int64")
+        check_window(self.win_size, self.pad_value, "int64")
 
     def check(self, schema: Schema) -> Schema:
         columns = self._columns(schema)

@@ -81,6 +81,10 @@ class SpanCorrupt(BuiltinOp):
             raise ConfigError(f"this takes one column, but has {', '.join(columns)}. Name one in 'columns'.")
         if not columns or schema.sequence(columns[0]).vocab is None:
             raise ConfigError("the sentinels come from a vocabulary, so the column must come from tokenize")
+        if schema.tokens[columns[0]].loss or schema.tokens[columns[0]].role:
+            raise ConfigError(
+                "this is for plain text: it would hide spans of a conversation whatever its loss mask"
+            )
         if sum(bool(tokens.packed_length) for tokens in schema.tokens.values()) > 1:
             raise ConfigError("the rows are packed pairs, which this would tear apart. Move it before pack.")
         return schema.tokens[columns[0]]

@@ -1,13 +1,17 @@
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from typing import ClassVar
 
+from sparkseq.arrays.sequence_column import preference
+from sparkseq.columns import TRAIN
 from sparkseq.engine.execute.frame import Frame
 from sparkseq.engine.step import Step
 from sparkseq.errors import ConfigError
 from sparkseq.kernels.sequences.truncate import TruncateKernel
 from sparkseq.ops.shared import sequences
+from sparkseq.ops.shared.followers import with_followers
 from sparkseq.ops.shared.sequences import COLUMNS_DOC, Lengths, Sides
 from sparkseq.plan.op import BuiltinOp
 from sparkseq.plan.options import option
@@ -19,9 +23,15 @@ class Truncate(BuiltinOp):
     """Cuts sequences down to `length`, or a pair down to `total`, in every split.
 
     The eos and bos that tokenize added stay at the ends. The ledger counts the tokens cut.
+    A loss mask, and any list of yours with an item for each token, is cut with the ids.
+    For preferences, one number bounds the prompt together with each answer.
     """
 
     is_kernel: ClassVar[bool] = True
+    advice: ClassVar = {
+        "no_loss": "Raise the limit, or keep the end of each conversation with side: left.",
+        "equal_answers": "Raise the limit, or cut the start of long prompts with side: left.",
+    }
 
     length: Lengths | None = option(
         "The most tokens to keep: one number, or one for each column to cut.", None
@@ -35,6 +45,9 @@ class Truncate(BuiltinOp):
         None,
     )
     columns: tuple[str, ...] | None = option(COLUMNS_DOC, None)
+    splits: tuple[str, ...] = option(
+        "The splits that lose a row if it is left with `no_loss` token, or with `equal_answers`.", (TRAIN,)
+    )
 
     def validate(self) -> None:
         if (self.length is None) == (self.total is None):
@@ -48,28 +61,74 @@ class Truncate(BuiltinOp):
 
     def check(self, schema: Schema) -> Schema:
         columns = tuple(self._limits(schema))
-        if self.total is not None and len(columns) != 2 and (self.columns or not schema.open):
+        is_pair = len(columns) == 2 or (preference(map(schema.sequence, columns)) and len(columns) == 3)
+        if (
+            self._total(schema) is not None
+            and not is_pair
+            and ((self.columns and columns) or not schema.open)
+        ):
             raise ConfigError(
                 f"'total' bounds the sum of two columns, but this step has {', '.join(columns)}. "
                 "Name two in 'columns', or use 'length'."
             )
-        self._trimmed(columns)
-        sequences.for_each("side", self.side, columns, default="right")
+        self._sides(schema)
         sequences.refuse_cutting(schema, columns)
-        for column in columns:
-            schema = schema.with_sequence(schema.sequence(column))
+        schema.droppable_splits(self.splits)
+        for column in map(schema.sequence, columns):
+            schema = schema.with_sequence(column)
+            schema = replace(schema, dropped=schema.dropped or column.loss or bool(column.role))
         return schema
 
     def compile(self, step: Step, frame: Frame) -> Frame:
-        lengths = self._limits(frame.schema)
-        cuts = sequences.cuts_of(step, frame, lengths, self.side)
-        return step.kernel(frame, TruncateKernel(cuts, self.total, self._trimmed(tuple(lengths))))
+        schema = frame.schema
+        lengths, sides, total = self._limits(schema), self._sides(schema), self._total(schema)
+        # Labels that are cut just as the ids are may follow them, and so keep the label of the eos.
+        framed = {(lengths[n], sides[n]) for n in lengths if schema.sequence(n).eos or schema.sequence(n).bos}
+        loose = [
+            n
+            for n in lengths
+            if not total and not schema.sequence(n).vocab and (lengths[n], sides[n]) in framed
+        ]
+        frame, columns = with_followers(step, frame, [name for name in lengths if name not in loose], loose)
+        columns += [schema.sequence(name) for name in loose if not any(name in c.followers for c in columns)]
+        cuts = sequences.cuts_of(step, frame, columns, lengths, sides)
+        answers = tuple(column.name for column in preference(schema.tokens.values()) or ())[1:]
+        trim = self._trimmed(tuple(lengths))
+        return step.kernel(frame, TruncateKernel(cuts, total, trim, answers, self.splits))
+
+    def _total(self, schema: Schema) -> int | None:
+        if isinstance(self.length, int) and preference(map(schema.sequence, self._limits(schema))):
+            return self.length
+        return self.total
+
+    def _sides(self, schema: Schema) -> dict[str, str]:
+        columns = tuple(self._limits(schema))
+        sides = sequences.for_each("side", self.side, columns, default="right")
+        trim = self._trimmed(columns)
+        if not (three := preference(schema.tokens.values())):
+            return sides
+        prompt, *answers = (column.name for column in three)
+        is_joint = self._total(schema) is not None
+        if is_joint and len(columns) == 2:
+            raise ConfigError(
+                "the rows are preferences, whose two answers share a prompt. Leave 'columns' out."
+            )
+        if is_joint and not isinstance(self.side, Mapping):
+            sides |= dict.fromkeys(answers, "right")
+        if "left" in map(sides.get, answers) or (
+            sides.get(prompt) == "right" and (trim == prompt or not is_joint)
+        ):
+            raise ConfigError(
+                "the rows are preferences, and this would take tokens out between a prompt and its answer. "
+                "Cut prompts on the left and answers on the right: side: {prompt: left}."
+            )
+        return sides
 
     def _limits(self, schema: Schema) -> dict[str, int]:
-        columns = sequences.chosen_columns(schema, self.columns, self.length)
+        columns = sequences.chosen_columns(schema, self.columns, self.length, self.side)
         return sequences.for_each("length", self.length or self.total, columns)
 
     def _trimmed(self, columns: tuple[str, ...]) -> str | None:
-        if self.trim is None or len(columns) != 2:
+        if self.trim is None or len(columns) < 2:
             return None
         return sequences.column_named("trim", self.trim, columns)

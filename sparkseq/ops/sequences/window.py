@@ -9,6 +9,7 @@ from sparkseq.engine.step import Step
 from sparkseq.errors import ConfigError
 from sparkseq.kernels.sequences.window import WindowKernel
 from sparkseq.ops.shared import sequences
+from sparkseq.ops.shared.followers import with_followers
 from sparkseq.plan.op import BuiltinOp
 from sparkseq.plan.options import option
 from sparkseq.plan.schema import Schema
@@ -19,21 +20,25 @@ class Window(BuiltinOp):
     """Makes one row for each window of a long sequence. Other columns are repeated.
 
     No token is lost: windows go on until one reaches the end, and that one may be short.
+    A loss mask, and any list of yours with an item for each token, is cut with the ids.
     """
 
     is_kernel: ClassVar[bool] = True
     multiplies_rows: ClassVar[bool] = True
     advice: ClassVar = {
         "too_short": "Lower 'size', or set drop_short: false.",
+        "no_loss": "Raise 'size': these windows hold no token that is trained on.",
         "tokens_cut": "Lower 'size' or 'stride', or set drop_short: false.",
     }
 
-    size: int = option("The most tokens that a window holds.")
+    size: int = option("The most tokens that a window holds, up to 16,777,216.")
     stride: int | None = option("How far each window starts after the one before; by default `size`.", None)
     drop_short: bool = option(
         "Keep only full windows. The ledger counts the rows and tokens left out.", False
     )
-    splits: tuple[str, ...] = option("The splits in which `drop_short` applies.", (TRAIN,))
+    splits: tuple[str, ...] = option(
+        "The splits in which `drop_short` applies, and a window with `no_loss` token is dropped.", (TRAIN,)
+    )
     columns: tuple[str, ...] | None = option(
         "The integer array to cut; by default the one token column. Several, such as ids and their labels, "
         "must be equally long in each row.",
@@ -41,7 +46,7 @@ class Window(BuiltinOp):
     )
 
     def validate(self) -> None:
-        sequences.check_lengths(size=self.size, stride=self.stride)
+        sequences.check_lengths(1, sequences.MOST_WIDTH, size=self.size, stride=self.stride)
         if self.stride is not None and self.stride > self.size:
             raise ConfigError(
                 f"'stride' ({self.stride}) is larger than 'size' ({self.size}), which would skip tokens"
@@ -50,6 +55,7 @@ class Window(BuiltinOp):
     def check(self, schema: Schema) -> Schema:
         schema = replace(schema, dropped=schema.dropped or self.drop_short)
         columns = schema.sequence_columns(self.columns)
+        sequences.refuse_preference(schema, columns, "a window of one is no preference. Use truncate.")
         if self.columns is None and len(columns) > 1:
             raise ConfigError(
                 f"there are several token columns: {', '.join(columns)}. Name the one to cut in 'columns'; "
@@ -59,11 +65,13 @@ class Window(BuiltinOp):
         schema.droppable_splits(self.splits)
         for column in columns:
             schema = schema.with_sequence(schema.sequence(column))
+            schema = replace(schema, dropped=schema.dropped or schema.sequence(column).loss)
         return schema
 
     def compile(self, step: Step, frame: Frame) -> Frame:
-        columns = tuple(map(frame.schema.sequence, frame.schema.sequence_columns(self.columns)))
+        frame, columns = with_followers(step, frame, frame.schema.sequence_columns(self.columns))
         for column in columns:
             step.limit(column.name, self.size)
         drop_short_in = self.splits if self.drop_short else ()
-        return step.kernel(frame, WindowKernel(columns, self.size, self.stride or self.size, drop_short_in))
+        kernel = WindowKernel(tuple(columns), self.size, self.stride or self.size, drop_short_in, self.splits)
+        return step.kernel(frame, kernel)

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Literal, TypeAlias
 
 from sparkseq.arrays.ragged import MOST_ITEMS
-from sparkseq.arrays.sequence_column import SequenceColumn
+from sparkseq.arrays.sequence_column import PREFERENCE_ROLES, SequenceColumn, preference
 from sparkseq.columns import stem
 from sparkseq.engine.execute.frame import Frame
 from sparkseq.engine.step import Step
@@ -20,20 +20,31 @@ Lengths: TypeAlias = int | Mapping[str, int]
 Sides: TypeAlias = Literal["right", "left"] | Mapping[str, Literal["right", "left"]]
 
 COLUMNS_DOC = "The integer arrays to work on; by default the token columns."
+MOST_WIDTH = 1 << 24  # a row of 64 MiB, which is longer than any model's context
 
 
-def check_lengths(minimum: int = 1, **options: Lengths | None) -> None:
+def check_lengths(minimum: int = 1, most: int = MOST_ITEMS, **options: Lengths | None) -> None:
     for name, value in options.items():
         if value == {}:
             raise ConfigError(f"option {name!r} is empty. Give a number, or one for each column.")
         for length in value.values() if isinstance(value, Mapping) else [value]:
             at_least(minimum, **{name: length})
-            if length is not None and length > MOST_ITEMS:
-                raise ConfigError(f"option {name!r} must be at most {MOST_ITEMS:,}, but is {length:,}")
+            if length is not None and length > most:
+                raise ConfigError(f"option {name!r} must be at most {most:,}, but is {length:,}")
 
 
-def chosen_columns(schema: Schema, columns: Sequence[str] | None, length: Lengths | None) -> tuple[str, ...]:
+def may_be_preferences(schema: Schema) -> bool:
+    """Until the data is read, preferences are planned as conversations."""
+    return schema.open and any(column.role == "conversation" for column in schema.tokens.values())
+
+
+def chosen_columns(
+    schema: Schema, columns: Sequence[str] | None, length: Lengths | None, *others: Any
+) -> tuple[str, ...]:
     """The op's `columns`; without them, those that have a `length` of their own, else the token columns."""
+    keys = {stem(key) for value in others if isinstance(value, Mapping) for key in value}
+    if may_be_preferences(schema) and keys.intersection(PREFERENCE_ROLES):
+        return ()
     if columns is not None or not isinstance(length, Mapping):
         return schema.sequence_columns(columns)
     named = [f"{key}_ids" if f"{key}_ids" in schema.columns else key for key in length]
@@ -102,6 +113,11 @@ def refuse_windows(schema: Schema, columns: Iterable[str]) -> None:
             )
 
 
+def refuse_preference(schema: Schema, columns: Iterable[str], because: str) -> None:
+    if (three := preference(schema.tokens.values())) and any(column.name in columns for column in three):
+        raise ConfigError(f"the rows are preferences, and {because}")
+
+
 def refuse_cutting(schema: Schema, columns: Sequence[str]) -> None:
     """For an op that takes tokens out of these columns."""
     refuse_packed(schema, columns)
@@ -114,14 +130,17 @@ def vocab_of(frame: Frame, column: SequenceColumn) -> Tokenizer | None:
 
 
 def cuts_of(
-    step: Step, frame: Frame, lengths: Mapping[str, int], side: Sides = "right"
+    step: Step,
+    frame: Frame,
+    columns: Iterable[SequenceColumn],
+    lengths: Mapping[str, int],
+    sides: Mapping[str, str],
 ) -> dict[SequenceColumn, Cut]:
     cuts = {}
-    for name, end in for_each("side", side, list(lengths), default="right").items():
-        column = frame.schema.sequence(name)
+    for column in columns:
         vocab = vocab_of(frame, column)
         bos = vocab.bos_id if vocab and column.bos else None
         eos = vocab.eos_id if vocab and column.eos else None
-        cuts[column] = Cut(lengths[name], end, bos, eos)
-        step.limit(name, lengths[name])
+        cuts[column] = Cut(lengths[column.name], sides.get(column.name, "right"), bos, eos)
+        step.limit(column.name, lengths[column.name])
     return cuts

@@ -105,7 +105,7 @@ def test_hf_pairs(first):
 def test_hf_packed_text_has_positions_and_no_loss_across_examples(first):
     assert first(PACKED_TEXT, SEVEN, layout="hf") == {
         "input_ids": [[5, 6, 1, 7, 1, 0, 0]],
-        "position_ids": [[0, 1, 2, 0, 1, 0, 0]],
+        "position_ids": [[0, 1, 2, 0, 1, 0, 1]],
         "labels": [[X, 6, 1, X, 1, X, X]],
     }
 
@@ -167,7 +167,8 @@ def test_packed_layouts_agree_with_plain_python(tmp_path_factory, rows):
     def check(batch, key, of_example, pad):
         for found, row in zip(batch[key], rows, strict=True):
             expected = [value for number, pair in enumerate(row, 1) for value in of_example(*pair, number)]
-            assert found == expected + [pad] * (len(found) - len(expected)), key
+            room = len(found) - len(expected)
+            assert found == expected + ([*range(room)] if key == "position_ids" else [pad] * room), key
 
     def labels(source, target, _):
         joined = [X] * len(source[:-1]) + target

@@ -135,7 +135,7 @@ def test_bad_columns():
     with pytest.raises(ss.ConfigError, match="pad_value is 200, but int8"):
         EnumerateKernel((A,), 2, 200).schema(batch_of(pa.int8(), a_ids=[[1]]).schema)
     with pytest.raises(ss.DataError, match="more than an Arrow array can"):
-        enumerate_lists(pa.array([[1, 2, 3]]), 2**30)
+        enumerate_lists(pa.array([[1] * 3000]), 2**20)
     with pytest.raises(RowError, match="'a_ids' has a null at index 1") as raised:
         run(EnumerateKernel((A,), 2, 0), batch_of(a_ids=[[1, 2], [], [3, None]]))
     assert raised.value.example["order"] == [2, ""]

@@ -130,3 +130,10 @@ def test_options_survive_yaml(tmp_path):
     plan = plan.tensors(inputs={"ids": {"column": "encoder_ids", "shape": (1, -1)}})
     (tmp_path / "plan.yaml").write_text(plan.to_yaml())
     assert ss.from_yaml(tmp_path / "plan.yaml") == plan
+
+
+def test_pack_takes_its_length_by_position_or_a_total_in_its_place():
+    assert schema_of(PAIRS.pack(8)) == schema_of(PAIRS.pack(length=8)) != schema_of(PAIRS.pack(total=8))
+    for options in ({}, {"length": 8, "total": 8}):
+        with pytest.raises(ss.ConfigError, match="'total'"):
+            PAIRS.pack(**options)

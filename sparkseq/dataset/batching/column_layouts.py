@@ -1,0 +1,135 @@
+"""What a layout is, and the two that keep the stored columns under their own names."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+
+from sparkseq.arrays.ragged import is_list
+from sparkseq.arrays.sequence_column import SequenceColumn
+from sparkseq.arrays.token_rows import TokenRows
+from sparkseq.dataset.batching.grids import Grid, Padded, flat_windows, other_column, stored_pad
+from sparkseq.dataset.batching.order import Side
+from sparkseq.dataset.batching.selection import Selection
+from sparkseq.errors import ConfigError
+
+Batch = dict[str, np.ndarray]
+Arrays = dict[str, Padded]
+
+
+@dataclass
+class Layout(ABC):
+    selection: Selection
+
+    def __post_init__(self) -> None:
+        self._sequences = self._choose()
+        self.others = [name for name in self.selection.others if self._passes_on(name)]
+        windows = [c.windows_column for c in self._sequences if self._has_windows(c)]
+        stored = [name for column in self._sequences for name in (column.name, *column.companions)]
+        self.columns = list(dict.fromkeys([*stored, *windows, *self.others]))
+
+    def __call__(self, rows: pa.RecordBatch) -> Batch:
+        batch = {name: array for name, (array, _) in self._arrange(rows).items()}
+        for name in self.others:
+            if name in batch:
+                raise ConfigError(
+                    f"the column {name!r} has the name of an array that this layout makes. "
+                    "Leave it out with columns=, or rename it in the pipeline."
+                )
+            batch[name] = self._other(rows[name])
+        return batch
+
+    def filler(self, row: pa.RecordBatch) -> Batch:
+        """A batch in the shape of this row that holds no token and adds no loss."""
+        if not self._sequences:
+            return self(row.slice(0, 0))
+        pads = {name: pad for name, (_, pad) in self._arrange(row).items()}
+        return {
+            key: np.full_like(array, None if array.dtype == object else pads.get(key, 0))
+            for key, array in self(row).items()
+        }
+
+    @property
+    def sides(self) -> list[Side]:
+        return [Side((column.name,), column.packed_length or 1) for column in self._sequences]
+
+    @abstractmethod
+    def _arrange(self, rows: pa.RecordBatch) -> Arrays: ...
+
+    def _choose(self) -> list[SequenceColumn]:
+        return self.selection.sequences
+
+    def _passes_on(self, name: str) -> bool:
+        return True
+
+    def _has_windows(self, column: SequenceColumn) -> bool:
+        return column.windows_column in self.selection.window_sizes
+
+    def _other(self, array: pa.Array) -> np.ndarray:
+        return other_column(array)
+
+    def _pad(self, column: SequenceColumn, rows: pa.RecordBatch) -> int:
+        if self.selection.pad_value is not None:
+            return self.selection.pad_value
+        pad = stored_pad(column, rows) if column.padded else None
+        vocab = self.selection.vocab(column)
+        return next(v for v in (pad, vocab.get("pad_id"), vocab.get("eos_id"), 0) if v is not None)
+
+    def _windows(self, tokens: TokenRows, rows: pa.RecordBatch) -> np.ndarray:
+        return flat_windows(tokens, rows, self.selection.window_sizes[tokens.column.windows_column])
+
+    def _read(self, column: SequenceColumn, rows: pa.RecordBatch) -> tuple[TokenRows, Grid, int]:
+        """With a padding that fits the type in which the column is stored."""
+        tokens, pad = TokenRows.of(column, rows), self._pad(column, rows)
+        limits = np.iinfo(tokens.ids.values.dtype)
+        if not limits.min <= pad <= limits.max:
+            raise ConfigError(f"pad_value {pad} does not fit {column.name}, which holds {limits.dtype}.")
+        return tokens, Grid.of(tokens, rows), pad
+
+
+class Plain(Layout):
+    def _arrange(self, rows: pa.RecordBatch) -> Arrays:
+        batch: Arrays = {}
+        for column in self._sequences:
+            tokens, grid, pad = self._read(column, rows)
+            batch[column.name] = grid.fill(tokens.ids.values, pad)
+            batch[f"{column.stem}_mask"] = grid.mask, 0
+            if (loss := tokens.loss) is not None:
+                batch[column.loss_column] = grid.fill(loss, 0, np.int8)
+            if column.packed:
+                batch |= segment_arrays(column.stem, tokens, grid)
+            if self._has_windows(column):
+                batch[column.windows_column] = grid.fill(self._windows(tokens, rows), pad)
+        return batch
+
+
+class Unpadded(Layout):
+    """Packed rows come apart again: there is one length, and one item of each other column, an example."""
+
+    def _arrange(self, rows: pa.RecordBatch) -> Arrays:
+        batch: Arrays = {}
+        for column in self._sequences:
+            tokens = TokenRows.of(column, rows)
+            batch[column.name] = tokens.ids.values.copy(), 0
+            batch[f"{column.stem}_lengths"] = tokens.example_lengths, 0
+            if (loss := tokens.loss) is not None:
+                batch[column.loss_column] = loss.astype(np.int8), 0
+            if self._has_windows(column):
+                batch[column.windows_column] = self._windows(tokens, rows).copy(), 0
+        return batch
+
+    def filler(self, row: pa.RecordBatch) -> Batch:
+        return self(row.slice(0, 0))
+
+    def _other(self, array: pa.Array) -> np.ndarray:
+        return other_column(array.flatten() if self.selection.packed and is_list(array.type) else array)
+
+
+def segment_arrays(prefix: str, tokens: TokenRows, grid: Grid) -> Arrays:
+    return {
+        f"{prefix}_segment_ids": grid.fill(tokens.segment_ids, 0, np.int32),
+        f"{prefix}_positions": grid.fill(tokens.positions, 0, np.int32),
+    }

@@ -1,0 +1,123 @@
+"""Where the loss lies in each layout: by a stored mask, or by the user's own labels."""
+
+import pyarrow as pa
+import pytest
+
+import sparkseq as ss
+from tests.dataset.builder import as_lists, build, table
+
+NO = -100
+PLAIN = {"sequence": True}
+MASK = pa.list_(pa.int8())
+
+
+def first(root, rows, entries, **options):
+    dataset = ss.load(build(root, rows, entries=entries))
+    return as_lists(next(iter(dataset.batches("train", batch_size=9, shuffle=False, **options))))
+
+
+def chat(root, **options):
+    rows = table(c_ids=[[5, 6, 7], [8, 9]], c_loss=pa.array([[0, 1, 0], [0, 1]], MASK))
+    return first(root, rows, {"c_ids": {"loss": True}}, **options)
+
+
+@pytest.mark.parametrize(
+    ("layout", "name", "expected"),
+    [
+        ("hf", "labels", [[NO, 6, NO], [NO, 9, NO]]),
+        ("causal", "labels", [[NO, 6, NO], [NO, 9, NO]]),
+        ("t5x", "decoder_loss_weights", [[0, 1, 0], [0, 1, 0]]),
+        ("plain", "c_loss", [[0, 1, 0], [0, 1, 0]]),
+        ("ragged", "c_loss", [0, 1, 0, 0, 1]),
+    ],
+)
+def test_every_layout_follows_the_mask(tmp_path, layout, name, expected):
+    assert chat(tmp_path / "a", layout=layout)[name] == expected
+    assert chat(tmp_path / "b", layout=layout, columns=["c", "c_loss"])[name] == expected
+
+
+def test_a_mask_is_packed_and_padded_with_its_ids(tmp_path):
+    rows = table(c_ids=[[5, 6, 7, 8]], c_loss=pa.array([[0, 1, 1, 1]], MASK), c_segment_lengths=[[2, 2]])
+    assert first(tmp_path / "a", rows, {"c_ids": {"loss": True, "packed_length": 8}}, layout="hf") == {
+        "input_ids": [[5, 6, 7, 8, 0, 0, 0, 0]],
+        "position_ids": [[0, 1, 0, 1, 0, 1, 2, 3]],
+        "labels": [[NO, 6, NO, 8, NO, NO, NO, NO]],
+    }
+    assert ss.load(tmp_path / "a").manifest["splits"]["train"]["loss_tokens"] == {"c_ids": 3}
+    rows = table(c_ids=[[0, 5, 6, 7]], c_loss=pa.array([[0, 0, 0, 1]], MASK), c_length=[3])
+    batch = first(tmp_path / "b", rows, {"c_ids": {"loss": True, "padded": "left"}}, layout="hf")
+    assert batch["labels"] == [[NO, NO, NO, 7]]
+
+
+@pytest.mark.parametrize(("layout", "expected"), [("hf", [[NO, NO, 9]]), ("causal", [[NO, NO, 9]])])
+def test_a_decoder_can_have_a_mask(tmp_path, layout, expected):
+    rows = table(encoder_ids=[[5, 1]], decoder_ids=[[3, 8, 9]], decoder_loss=pa.array([[0, 0, 1]], MASK))
+    assert (
+        first(tmp_path, rows, {"decoder_ids": {"loss": True, "bos": True}}, layout=layout)["labels"]
+        == expected
+    )
+
+
+def test_datasets_read_as_one_sum_their_loss_and_must_agree_on_it(tmp_path):
+    chat(tmp_path / "a"), chat(tmp_path / "b")
+    assert ss.load([tmp_path / "a", tmp_path / "b"]).manifest["splits"]["train"]["loss_tokens"] == {
+        "c_ids": 4
+    }
+    build(tmp_path / "c", table(c_ids=[[5]], c_loss=pa.array([[1]], MASK)))
+    with pytest.raises(ss.DataError, match="has loss True in one"):
+        ss.load([tmp_path / "a", tmp_path / "c"])
+
+
+@pytest.mark.parametrize(
+    ("mask", "message"), [([1], "has 1 for 2"), ([1, 2], "holds 2, where 0 or 1"), ([1, None], "holds nan")]
+)
+def test_a_spoilt_mask_is_not_stored(tmp_path, mask, message):
+    with pytest.raises(ss.DataError, match=message):
+        build(
+            tmp_path, table(c_ids=[[5, 6]], c_loss=pa.array([mask], MASK)), entries={"c_ids": {"loss": True}}
+        )
+
+
+def test_preferences_have_no_one_target(tmp_path):
+    rows = table(prompt_ids=[[5, 6]], chosen_ids=[[7]], rejected_ids=[[8]])
+    entries = {f"{role}_ids": {"role": role} for role in ("prompt", "chosen", "rejected")}
+    with pytest.raises(ss.ConfigError, match="these are preferences"):
+        first(tmp_path / "a", rows, entries, layout="hf")
+    batch = first(tmp_path / "b", rows, entries, layout="causal", columns=["prompt", "chosen"])
+    assert (batch["input_ids"], batch["labels"]) == ([[5, 6, 7]], [[NO, NO, 7]])
+
+
+OWN = {"labels": PLAIN, "attention_mask": PLAIN}
+
+
+@pytest.mark.parametrize("layout", ["hf", "causal"])
+def test_the_users_labels_and_attention_mask_are_taken(tmp_path, layout):
+    ids, labels = [[5, 6, 0], [8, 9]], [[NO, 6, NO], [NO, 4]]
+    assert first(tmp_path / "a", table(input_ids=ids, labels=labels), OWN, layout=layout) == {
+        "input_ids": [[5, 6, 0], [8, 9, 0]],
+        "attention_mask": [[1, 1, 1], [1, 1, 0]],
+        "labels": [[NO, 6, NO], [NO, 4, NO]],
+    }
+    batch = first(
+        tmp_path / "b", table(input_ids=ids, attention_mask=[[1, 1, 0], [1, 1]]), OWN, layout=layout
+    )
+    assert batch["attention_mask"] == [[1, 1, 0], [1, 1, 0]]
+    assert batch["labels"] == [[5, 6, NO], [8, 9, NO]]
+
+
+def test_labels_of_another_length_are_a_decoders_only_beside_input_ids(tmp_path):
+    batch = first(tmp_path / "a", table(input_ids=[[5, 6, 7]], labels=[[8, NO]]), OWN, layout="hf")
+    assert batch["labels"] == [[8, NO]]
+    batch = first(tmp_path / "b", table(text_ids=[[5, 6, 7]], labels=[[0, 4]]), OWN, layout="hf")
+    assert batch["labels"] == [[5, 6, 7]]
+
+
+def test_the_users_labels_are_taken_from_packed_rows(tmp_path):
+    shared = {"input_ids": [[5, 6, 7, 8]], "input_segment_lengths": [[2, 2]]}
+    packed = {"packed_length": 5, "sequence": True}
+    nested = first(
+        tmp_path / "a", table(**shared, labels=[[[NO, 6], [7, NO]]]), {"input_ids": packed}, layout="hf"
+    )
+    rows = table(**shared, labels=[[NO, 6, 7, NO]], labels_segment_lengths=[[2, 2]])
+    assert nested == first(tmp_path / "b", rows, {"input_ids": packed, "labels": packed}, layout="hf")
+    assert nested["labels"] == [[NO, 6, NO, NO, NO]]

@@ -1,0 +1,125 @@
+"""Columns that belong together stay in step on Spark."""
+
+import pytest
+
+import sparkseq as ss
+from tests.ops.running import ledger, table
+from tests.support.pipelines import made_up_pairs, paired
+
+IDS = [list(range(10 * n, 10 * n + size)) for n, size in enumerate([7, 2, 5, 0, 9], 1)]
+
+
+def labelled(spark):
+    rows = [(ids, [-token for token in ids], [token / 2 for token in ids], ["a", "b"]) for ids in IDS]
+    schema = "input_ids array<int>, labels array<bigint>, w array<double>, topics array<string>"
+    return table(spark, schema, rows)
+
+
+def test_the_users_lists_are_cut_and_padded_with_the_ids(spark):
+    plan = labelled(spark).window(size=6, columns="input_ids").truncate(length=4, side="left")
+    rows = list(plan.pad(length=5, side="left").iterator(spark=spark))
+    expected = [ids[start : start + 6][-4:] for ids in IDS for start in range(0, max(len(ids), 1), 6)]
+    assert len(rows) == len(expected)
+    for row, ids in zip(rows, expected, strict=True):
+        room = 5 - len(ids)
+        assert row["input_ids"] == [0] * room + ids
+        assert row["labels"] == [-100] * room + [-token for token in ids]
+        assert row["w"] == [0] * room + [token / 2 for token in ids]
+        assert row["topics"] == ["a", "b"]
+
+
+def test_the_users_labels_are_chunked_by_pack_and_reach_the_model(spark, tmp_path):
+    dataset = labelled(spark).pack(length=4, columns="input_ids").write(tmp_path, spark=spark)
+    assert dataset.manifest["format_version"] == 1
+    (batch,) = dataset.batches("train", batch_size=99, layout="hf")
+    inside = (batch["input_ids"] > 0) & (batch["position_ids"] > 0)
+    assert inside.sum() == sum(map(len, IDS)) - 8
+    assert (batch["labels"][inside] == -batch["input_ids"][inside]).all()
+    assert (batch["labels"][~inside] == -100).all()
+
+
+def test_a_list_that_may_or_may_not_follow_is_never_guessed(spark, tmp_path):
+    rows = [([1, 2, 3], [1, 1, 1]), ([4, 5, 6], [1, 1, 1]), ([7, 8, 9], None)]
+    with pytest.raises(ss.DataError, match="'mask' is as long as 'a' in 2 of 3 rows"):
+        list(
+            table(spark, "a array<int>, mask array<int>", rows)
+            .truncate(length={"a": 2})
+            .iterator(spark=spark)
+        )
+    plan = table(spark, "a array<int>, colour array<int>", rows[:2]).truncate(length={"a": 2})
+    dataset = plan.write(tmp_path, spark=spark)
+    assert [row["colour"] for row in dataset.rows("train")] == [[1, 1, 1]] * 2
+    assert any("'colour' is as long as 'a' in 2 of 2 rows" in text for text in dataset.manifest["warnings"])
+
+
+def test_computed_ids_keep_their_vocabulary_and_a_total_bounds_causal_rows(spark, tmp_path):
+    pairs = paired(tmp_path, *made_up_pairs(150)).train_vocab(vocab_size=400, byte_fallback=False).tokenize()
+    dataset = (
+        pairs.compute(column="encoder_ids", expression="slice(encoder_ids, 2, 1000)")
+        .compute(column="labels", expression="transform(encoder_ids, x -> -x)")
+        .truncate(length={"encoder": 12, "labels": 12})
+        .filter_length(unit="tokens", max_total=60, columns=["encoder", "decoder"])
+        .pack(total=64, columns=["encoder_ids", "decoder_ids"])
+        .write(tmp_path / "out", spark=spark)
+    )
+    eos, sizes = dataset.vocab().eos_id, []
+    for row in dataset.rows("train"):
+        assert [-label for labels in row["labels"] for label in labels] == row["encoder_ids"]
+        assert {labels[-1] for labels in row["labels"]} == {-eos}
+        sizes += map(sum, zip(row["encoder_segment_lengths"], row["decoder_segment_lengths"], strict=True))
+    assert 50 < max(sizes) <= 60
+    assert ledger(dataset, "filter_length")[0]["dropped"] == {"too_long": 150 - len(sizes)}
+    assert {
+        batch["input_ids"].shape[1] for batch in dataset.batches("train", batch_size=2, layout="causal")
+    } == {64}
+    assert not any("full" in text for text in dataset.manifest["warnings"])
+
+
+@pytest.mark.parametrize("after_a_kernel", [False, True])
+def test_a_conversation_is_as_long_as_its_contents(spark, after_a_kernel):
+    def turns(*contents):
+        return [("user", content) for content in contents]
+
+    kind = "array<struct<role:string,content:string>>"
+    rows = [
+        (turns("a b", None, "c"), turns("d"), turns("e f"), "x"),
+        (turns("a b", "c"), turns("d"), turns("e f g"), "x"),
+        (turns("a"), turns(""), turns("e"), "x"),
+        (turns("abc", "de"), turns("f"), turns("g"), "x"),
+        (None, turns("f"), turns("g"), "x"),
+    ]
+    source = table(spark, f"messages {kind}, chosen {kind}, rejected {kind}, note string", rows)
+
+    def kept(plan, **options):
+        plan = plan.normalize(columns="note") if after_a_kernel else plan
+        return [row["id"] for row in plan.filter_length(**options).iterator(spark=spark)]
+
+    assert kept(source, unit="words", max=5) == [0, 3]
+    assert kept(source.select(columns=["id", "messages", "note"]), min=2, max=4) == [0, 1]
+
+
+@pytest.mark.parametrize(
+    "build",
+    [
+        lambda plan: plan.pad(length=2_000_000_000),
+        lambda plan: plan.window(size=500_000_000),
+        lambda plan: plan.sequence_enumerate(win_size=500_000_000),
+    ],
+)
+def test_a_size_that_no_memory_holds_is_refused_at_once(build):
+    with pytest.raises(ss.ConfigError, match=r"must be at most (16,777,216|1,048,576), but is"):
+        build(ss.read_parquet("a.parquet"))
+
+
+def test_a_dataframe_step_after_pack_keeps_the_shuffle_before_it(spark, tmp_path):
+    source = table(spark, "a array<int>", [([n] * (1 + n % 7),) for n in range(300)])
+    packed = source.pack(length=16, columns="a", strategy="concat")
+    plans = {"alone": packed, "followed": packed.compute(column="n", expression="size(a)")}
+    datasets = [
+        plan.write(tmp_path / name, seed=3, shard_bytes=9000, spark=spark) for name, plan in plans.items()
+    ]
+    alone, followed = (sorted(row["a"] for row in dataset.rows("train")) for dataset in datasets)
+    assert alone == followed
+    assert sum(ids == sorted(ids) for ids in followed) < len(followed) / 2
+    # The chunks of one example now lie in several shards.
+    assert datasets[1].export("megatron", tmp_path / "documents")["records"] == 300
