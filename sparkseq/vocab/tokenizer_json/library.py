@@ -29,6 +29,12 @@ def is_version_1() -> bool:
     return hasattr(_library(), "CompiledTokenizer")
 
 
+def follows_ignore_merges() -> bool:
+    """Versions before 0.19 pass over this setting of Llama 3's model."""
+    model = {"type": "BPE", "vocab": {"a": 0, "aa": 1}, "merges": [], "ignore_merges": True}
+    return LibraryTokenizer.of_parts(model).encode(["aa"]).values.tolist() == [1]
+
+
 def library_that_trains(purpose: str) -> ModuleType:
     """The module `tokenizers`, with the interface of 0.x."""
     library = require("tokenizers", extra="tokenizers", purpose=purpose)

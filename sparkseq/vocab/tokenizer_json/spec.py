@@ -41,7 +41,11 @@ def is_plain_bpe(model: Spec) -> bool:
 
 
 def merges(model: Spec) -> list[list[str]]:
-    return [pair.split(" ") if isinstance(pair, str) else pair for pair in model["merges"]]
+    """The library takes any string that starts with `#version` for the header of a `merges.txt`."""
+    pairs = model["merges"]
+    if pairs and isinstance(pairs[0], str):
+        return [pair.split(" ") for pair in pairs if not pair.startswith("#version")]
+    return pairs
 
 
 def _steps(component: Spec | None, key: str) -> list[Spec]:

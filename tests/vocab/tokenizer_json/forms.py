@@ -135,7 +135,7 @@ def library_ids(text, rows):
         encoded = loaded.encode_batch(rows, add_special_tokens=False, encode_special_tokens=True)
     else:
         loaded.encode_special_tokens = True
-        encoded = loaded.encode_batch_fast(rows, add_special_tokens=False)
+        encoded = getattr(loaded, "encode_batch_fast", loaded.encode_batch)(rows, add_special_tokens=False)
     return [row.ids for row in encoded]
 
 

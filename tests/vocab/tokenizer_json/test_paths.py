@@ -2,6 +2,7 @@
 
 import json
 import random
+import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -9,7 +10,7 @@ import pytest
 from sparkseq.errors import DataError
 from sparkseq.vocab.cache import unit_cache
 from sparkseq.vocab.tokenizer_json import codec as json_codec
-from sparkseq.vocab.tokenizer_json.byte_level import encoder, merges, words
+from sparkseq.vocab.tokenizer_json.byte_level import encoder, long_runs, merges, words
 from sparkseq.vocab.tokenizer_json.codec import JsonCodec
 from sparkseq.vocab.tokenizer_json.library import is_version_1
 from tests.conftest import FULL
@@ -52,7 +53,10 @@ TAGS = [added("<x>"), added("<x>y"), added("end")]
 def shuffled_merges():
     """No trainer gives this: a merge can rank before those that make its two sides."""
     model = byte_model()
-    return {**model, "merges": random.Random(0).sample(model["merges"], len(model["merges"]))}
+    return {
+        **model,
+        "merges": ["#version: 0.2", *random.Random(0).sample(model["merges"], len(model["merges"]))],
+    }
 
 
 def whole_words():
@@ -127,10 +131,26 @@ def test_ids_do_not_depend_on_the_size_of_any_batch_or_cache(form, monkeypatch):
     monkeypatch.setattr(words, "BLOCK", 100)
     monkeypatch.setattr(merges, "BLOCK", 200)
     monkeypatch.setattr(merges, "LONGEST_RUN", 8)
-    monkeypatch.setattr(merges, "WINDOW", 64)
+    monkeypatch.setattr(merges, "FEW_RUNS", 2)
+    monkeypatch.setattr(long_runs, "WINDOW", 64)
     text, rng = FORMS[form][1](), random.Random(0)
     one_word = ["".join(rng.choices(letters, k=900)) for letters in ("=", "ab", "abel", " ", "語Σ")]
     check(JsonCodec(text.encode()), text, odd_rows(3, 100, longest=400) + one_word)
+
+
+def test_memory_stays_bounded_as_distinct_words_grow(monkeypatch):
+    monkeypatch.setattr(json_codec, "is_version_1", lambda: False)
+    monkeypatch.setattr(unit_cache, "MOST_UNITS", 5000)
+    codec, rng, peaks = JsonCodec(FORMS["gpt-2"][1]().encode()), random.Random(0), []
+    assert codec.path == KERNEL
+    tracemalloc.start()
+    try:
+        for _ in range(60):
+            encoded(codec, [" ".join("".join(rng.choices("abelZdtm", k=7)) for _ in range(1000))])
+            peaks.append(tracemalloc.get_traced_memory()[1])
+    finally:
+        tracemalloc.stop()
+    assert peaks[-1] < 1.3 * peaks[14]
 
 
 def test_a_fast_path_that_disagrees_with_the_library_is_not_used(monkeypatch):

@@ -17,6 +17,7 @@ from sparkseq.vocab.tokenizer_json.byte_level.added_tokens import AddedTokens
 from sparkseq.vocab.tokenizer_json.byte_level.alphabet import ALPHABET, spelled
 from sparkseq.vocab.tokenizer_json.byte_level.merges import Merges
 from sparkseq.vocab.tokenizer_json.byte_level.words import WordFinder
+from sparkseq.vocab.tokenizer_json.library import follows_ignore_merges
 from sparkseq.vocab.tokenizer_json.spec import Spec
 
 BATCH_BYTES = 2 << 20  # of words that are looked up together
@@ -47,7 +48,8 @@ class ByteLevelEncoder:
         self._normalizes = bool(specs.normalizers(spec))
         pre_tokenizer = {**first, "add_prefix_space": False} if self._adds_space else spec["pre_tokenizer"]
         self._find_words = WordFinder(pre_tokenizer, most_digits)
-        self._whole_words = spec["model"]["vocab"] if spec["model"].get("ignore_merges") else None
+        ignores_merges = spec["model"].get("ignore_merges") and follows_ignore_merges()
+        self._whole_words = spec["model"]["vocab"] if ignores_merges else None
         self._known_words = UnitCache(lambda words: [self._solve(words)])
         self._known_runs = UnitCache(lambda runs: [merges.apply(runs)])
 

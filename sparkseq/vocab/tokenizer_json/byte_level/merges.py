@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from functools import cached_property
 from itertools import chain
 
 import numpy as np
@@ -11,13 +10,14 @@ import pyarrow as pa
 from sparkseq.arrays.ragged import Ragged, byte_slices, offsets_of, spans, text_buffers
 from sparkseq.vocab.cache.int_table import IntTable
 from sparkseq.vocab.tokenizer_json import spec as specs
-from sparkseq.vocab.tokenizer_json.byte_level.alphabet import ALPHABET, spelled
-from sparkseq.vocab.tokenizer_json.library import LibraryTokenizer
+from sparkseq.vocab.tokenizer_json.byte_level.alphabet import ALPHABET
+from sparkseq.vocab.tokenizer_json.byte_level.long_runs import LongRuns
 from sparkseq.vocab.tokenizer_json.spec import Spec
 
 BLOCK = 1 << 19  # bytes that are merged together
-LONGEST_RUN = 96  # bytes; the work here grows with the square of the length, so the library takes longer runs
-WINDOW = 1 << 16  # the most bytes of one run that the library gets at a time
+# On arrays, the work grows with the square of a run's length, and each length has a fixed cost.
+LONGEST_RUN = 128  # bytes
+FEW_RUNS = 64  # this many of the longest are merged one by one
 
 _NO_MERGE = np.uint32(0xFFFFFFFF)  # the -1 of an IntTable, as a rank that comes after all others
 
@@ -27,16 +27,16 @@ class Merges:
     def build(cls, model: Spec) -> Merges | None:
         """None for a model in which two pieces share an id, or a pair has two ranks."""
         vocab, pairs = model["vocab"], specs.merges(model)
-        if len(set(vocab.values())) < len(vocab) or any(len(pair) != 2 for pair in pairs):
+        if len(set(vocab.values())) < len(vocab):
             return None
         sides = np.fromiter(map(vocab.__getitem__, chain.from_iterable(pairs)), np.int32).reshape(-1, 2)
         keys = np.sort(_keys(sides[:, 0], sides[:, 1]))
         return None if (keys[1:] == keys[:-1]).any() else cls(vocab, pairs, sides)
 
     def __init__(self, vocab: dict[str, int], pairs: list[list[str]], sides: np.ndarray) -> None:
-        self._vocab, self._sides = vocab, sides
         self._ranks = IntTable(_keys(sides[:, 0], sides[:, 1]), np.arange(len(pairs)))
         self._merged = np.array([vocab[left + right] for left, right in pairs], np.int32)
+        self._long_runs = LongRuns(sides, self._merged)
         self._byte_ids = np.array([vocab.get(byte, -1) for byte in ALPHABET], np.int32)
         self._first_ranks = self._rank(np.repeat(self._byte_ids, 256), np.tile(self._byte_ids, 256))
         seams = {left[-1:] + right[:1] for left, right in pairs}
@@ -64,12 +64,11 @@ class Merges:
         return Ragged.concat([self._apply(*block) for block in blocks])
 
     def _apply(self, data: np.ndarray, offsets: np.ndarray) -> Ragged:
-        """Each run's ids are written over its first bytes, and the gaps are closed at the end."""
+        """Each run's ids are written in the place of its bytes, and the gaps are closed at the end."""
         sizes, ids = np.diff(offsets), np.full(len(data), -1, np.int32)
-        is_long = sizes > LONGEST_RUN
-        for start, size in zip(offsets[:-1][is_long], sizes[is_long], strict=True):
-            found = self._long_run(spelled(data[start : start + size]))
-            ids[start : start + len(found)] = found
+        is_long = sizes > (0 if len(sizes) <= FEW_RUNS else min(LONGEST_RUN, np.sort(sizes)[-FEW_RUNS]))
+        for start, stop in zip(offsets[:-1][is_long].tolist(), offsets[1:][is_long].tolist(), strict=True):
+            self._long_runs.merge(self._byte_ids.take(data[start:stop]), ids[start:stop])
         if not is_long.all():
             self._short_runs(data, offsets[:-1][~is_long], sizes[~is_long], ids)
         places = np.flatnonzero(ids >= 0)
@@ -110,33 +109,6 @@ class Merges:
 
     def _rank(self, left: np.ndarray, right: np.ndarray) -> np.ndarray:
         return self._ranks.find(_keys(left, right)).view(np.uint32)
-
-    def _long_run(self, text: str) -> np.ndarray:
-        """In windows that overlap, since the library needs some hundred bytes of memory for each byte.
-
-        A sequence of pieces is BPE's result if each two neighbours are BPE's result for their own
-        text. So two windows can be joined at a piece that both have in the same place.
-        """
-        parts, start, ids = [], 0, self._library.encode([text[:WINDOW]]).values
-        while start + WINDOW < len(text):
-            kept = len(ids) * 7 // 8
-            start += sum(len(self._pieces[token]) for token in ids[:kept].tolist())
-            following = self._library.encode([text[start : start + WINDOW]]).values
-            if not kept or following[0] != ids[kept]:
-                return self._library.encode([text]).values
-            parts.append(ids[:kept])
-            ids = following
-        return np.concatenate([*parts, ids])
-
-    @cached_property
-    def _pieces(self) -> dict[int, str]:
-        return {token: piece for piece, token in self._vocab.items()}
-
-    @cached_property
-    def _library(self) -> LibraryTokenizer:
-        """The merges alone, for text in the byte alphabet."""
-        merges = [f"{self._pieces[left]} {self._pieces[right]}" for left, right in self._sides.tolist()]
-        return LibraryTokenizer.of_parts({"type": "BPE", "vocab": self._vocab, "merges": merges})
 
 
 def _keys(left: np.ndarray, right: np.ndarray) -> np.ndarray:
