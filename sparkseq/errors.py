@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import difflib
+import errno
 import importlib
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from types import ModuleType
 
 _CAUSE = re.compile(r"^\s*(?:Caused by: |: )?((?:[\w$]+\.)*\w*(?:Error|Exception)): (\S.*)", re.MULTILINE)
@@ -47,6 +49,20 @@ def short_reason(error: BaseException) -> str:
         kind, message = (from_python or causes)[-1]
         return f"{kind.rpartition('.')[2]}: {message}"[:_REASON_CHARS]
     return (text.strip().splitlines() or [type(error).__name__])[0][:_REASON_CHARS]
+
+
+@contextmanager
+def on_full_disk(what: str, remedy: str) -> Iterator[None]:
+    """Gives a write that ran out of room a message of our own."""
+    try:
+        yield
+    except OSError as error:
+        # Hadoop and object stores give no error number.
+        is_full = error.errno == errno.ENOSPC or "No space left" in str(error)
+        if not is_full and not re.search(r"quota\b.*exceeded", str(error), re.IGNORECASE):
+            raise
+        cause = "the disk is full" if is_full else "the disk quota is used up"
+        raise SparkseqError(f"{what}: {cause}. {remedy}") from None
 
 
 def require(module: str, *, extra: str, purpose: str) -> ModuleType:

@@ -11,23 +11,29 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from sparkseq.columns import KEY, ORIGIN, PARTNER, TRAIN
-from sparkseq.dataset.batching.batches import Batches, BatchOptions, integer
-from sparkseq.dataset.format.manifest import MANIFEST_NAME, listed_files
+from sparkseq.dataset.batching.batch_options import BatchOptions, integer
+from sparkseq.dataset.batching.batches import Batches
+from sparkseq.dataset.batching.selection import stored_names
+from sparkseq.dataset.format.manifest import MANIFEST_NAME
 from sparkseq.dataset.read.combine import combined_manifest
 from sparkseq.dataset.read.shard_reader import Shard, ShardReader, scan
-from sparkseq.dataset.read.store import REMEDY, DamagedFile, Store
+from sparkseq.dataset.read.store import DamagedFile, Store
+from sparkseq.dataset.read.verify import miscounted, verify
+from sparkseq.dataset.trainers.examples import trainer_layout
 from sparkseq.errors import ConfigError, DataError, require, suggest
 from sparkseq.storage.glob import Glob, split_pattern
 from sparkseq.storage.location import Location
 from sparkseq.storage.paths import Path, locate_to_read, without_secrets
 
 if TYPE_CHECKING:
+    import datasets
+
     from sparkseq.dataset.batching.torch_batches import TorchBatches
+    from sparkseq.dataset.trainers.collator import Collator
     from sparkseq.vocab import Vocab
 
 
 _ROWS_AT_ONCE = 256
-_FINDINGS_SHOWN = 20
 
 
 def load(path: Path | Sequence[Path], filesystem: Any = None) -> Dataset:
@@ -152,6 +158,34 @@ class Dataset:
         rank, world_size = find_rank(rank, world_size)
         return TorchBatches(self.batches(split, batch_size, rank=rank, world_size=world_size, **options))
 
+    def to_hf(
+        self,
+        split: str = TRAIN,
+        layout: str | None = None,
+        *,
+        columns: list[str] | None = None,
+        cache_dir: Path | None = None,
+    ) -> datasets.Dataset:
+        """A memory-mapped `datasets.Dataset` for the trainers of transformers and TRL. See `collator`.
+
+        Pairs need `layout="causal"` for a causal model. The first call writes an Arrow file under
+        `cache_dir`, which by default is the cache of `datasets`.
+        """
+        require("datasets", extra="datasets", purpose="Dataset.to_hf()")
+        from sparkseq.dataset.trainers.cache import cached_examples
+        from sparkseq.dataset.trainers.tokenized_dataset import TokenizedDataset
+
+        layout, columns = trainer_layout(self._manifest, layout), stored_names(self._manifest, columns)
+        path = cached_examples(self._manifest, split, self._shards(split), layout, columns, cache_dir)
+        return TokenizedDataset.from_file(path)
+
+    def collator(self, layout: str | None = None, *, unpack: bool = False) -> Collator:
+        """The `data_collator` for `to_hf` with this layout. `unpack` gives each packed example a row."""
+        require("torch", extra="torch", purpose="Dataset.collator()")
+        from sparkseq.dataset.trainers.collator import Collator
+
+        return Collator.of(self._manifest, trainer_layout(self._manifest, layout), unpack)
+
     def trace(self, split: str, row: int) -> list[dict[str, Any]]:
         """The `file` and `line` of each example in a row, which is counted from 0 in stored order.
 
@@ -181,25 +215,7 @@ class Dataset:
 
         A DataError names the files that are missing, cut or altered.
         """
-        findings = []
-        checked = {"files": 0, "bytes": 0}
-        for store in self._stores:
-            findings += _miscounted(store)
-            for entry in listed_files(store.manifest):
-                try:
-                    checked["bytes"] += sum(map(len, store.chunks(entry)))
-                    if "index" in entry:
-                        ShardReader(Shard(store, entry))
-                except DamagedFile as damage:
-                    findings.append(damage.finding)
-                checked["files"] += 1
-        if findings := list(dict.fromkeys(findings)):
-            more = (
-                [f"and {len(findings) - _FINDINGS_SHOWN:,} more"] if len(findings) > _FINDINGS_SHOWN else []
-            )
-            lines = "\n  ".join(findings[:_FINDINGS_SHOWN] + more)
-            raise DataError(f"{self._roots} does not match its manifest:\n  {lines}\n{REMEDY}")
-        return checked
+        return verify(self._stores, self._roots)
 
     def export(
         self,
@@ -237,21 +253,13 @@ class Dataset:
         if not isinstance(split, str) or split not in self._manifest["splits"]:
             raise ConfigError(f"{self._roots} has no split {split!r}. {suggest(split, self.splits)}")
         for store in self._stores:
-            for finding in _miscounted(store):
+            for finding in miscounted(store):
                 raise DamagedFile(finding)
         return [
             Shard(store, entry)
             for store in self._stores
             for entry in store.manifest["splits"].get(split, {}).get("files", [])
         ]
-
-
-def _miscounted(store: Store) -> list[str]:
-    return [
-        f"{(store.folder / MANIFEST_NAME).path} gives {name} {split['rows']:,} rows, but lists {listed:,}"
-        for name, split in store.manifest["splits"].items()
-        if (listed := sum(file["rows"] for file in split["files"])) != split["rows"]
-    ]
 
 
 def _examples(store: Store, origins: dict[str, Any]) -> list[dict[str, Any]]:

@@ -7,7 +7,6 @@ import signal
 import subprocess
 import sys
 import time
-from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
@@ -17,6 +16,7 @@ from sparkseq.engine.execute import run
 from sparkseq.engine.outputs.cleanup import gc
 from tests.conftest import ROOT
 from tests.support.connect import connect_server
+from tests.support.disks import small_disk
 from tests.support.pipelines import contents
 from tests.support.processes import Process, user_environment
 
@@ -137,18 +137,6 @@ def test_two_processes_at_once(server, old, undisturbed, tmp_path):
         assert (first.finish(), second.finish()) == (0, 0), first.output + second.output
     gc(str(out))
     assert contents(ss.load(out)) in (undisturbed, contents(ss.load(old)))
-
-
-@contextmanager
-def small_disk(folder):
-    if subprocess.run(
-        ["mount", "-t", "tmpfs", "-o", "size=8m", "small", folder], capture_output=True
-    ).returncode:
-        pytest.skip("mounting a small file system needs root")
-    try:
-        yield folder
-    finally:
-        subprocess.run(["umount", "--lazy", folder], check=True)
 
 
 @pytest.mark.parametrize("free_kb", [0, 40, 330, 600])

@@ -3,63 +3,23 @@
 from __future__ import annotations
 
 import hashlib
+import logging
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
-from numbers import Integral
 from typing import Any
 
-import numpy as np
-
+from sparkseq.dataset.batching.batch_options import BatchOptions, integer
 from sparkseq.dataset.batching.layouts import LAYOUTS, Batch
 from sparkseq.dataset.batching.order import FixedSizeOrder, Order, TokenBudget, TokenBudgetOrder
-from sparkseq.dataset.batching.selection import Selection, stored_names
+from sparkseq.dataset.batching.selection import Selection
 from sparkseq.dataset.batching.shares import Deal
 from sparkseq.dataset.read.shard_reader import Shard, ShardReader
-from sparkseq.errors import ConfigError, ExhaustedError, suggest
+from sparkseq.errors import ConfigError, ExhaustedError
+
+log = logging.getLogger("sparkseq")
 
 # Raised whenever the same options come to give another order of rows.
 STATE_VERSION = 1
-
-
-@dataclass(frozen=True)
-class BatchOptions:
-    """All that a state must agree on."""
-
-    split: str
-    batch_size: int | None
-    max_tokens: int | None
-    layout: str
-    columns: list[str] | None
-    shuffle: bool
-    seed: int
-    drop_last: bool
-    pad_value: int | None
-
-    def checked(self, manifest: dict[str, Any]) -> BatchOptions:
-        if self.batch_size is not None and self.max_tokens is not None:
-            raise ConfigError("give batch_size or max_tokens, not both.")
-        batch_size = self.batch_size
-        if (
-            batch_size is None
-            and self.max_tokens is None
-            and (batch_size := manifest.get("batch_size")) is None
-        ):
-            raise ConfigError("give batch_size or max_tokens: this dataset stores no default batch size.")
-        if not isinstance(self.layout, str) or self.layout not in LAYOUTS:
-            raise ConfigError(f"unknown layout {self.layout!r}. {suggest(self.layout, LAYOUTS)}")
-        for name in ("shuffle", "drop_last"):
-            if not isinstance(getattr(self, name), bool | np.bool_):
-                raise ConfigError(f"{name} must be True or False, not {getattr(self, name)!r}.")
-        return replace(
-            self,
-            batch_size=None if batch_size is None else integer("batch_size", batch_size, 1),
-            max_tokens=None if self.max_tokens is None else integer("max_tokens", self.max_tokens, 1),
-            columns=stored_names(manifest, self.columns),
-            shuffle=bool(self.shuffle),
-            seed=integer("seed", self.seed),
-            drop_last=bool(self.drop_last),
-            pad_value=None if self.pad_value is None else integer("pad_value", self.pad_value),
-        )
 
 
 @dataclass(frozen=True)
@@ -100,20 +60,29 @@ class Batches:
                 raise ConfigError("max_tokens needs a column of token ids, and none is read. Use batch_size.")
             seed = options.seed if options.shuffle else None
             self._budget = TokenBudget(shards, seed, self._layout.sides, options.max_tokens)
-        batches = self._count(self._order(0))
+        order = self._order(0)
+        batches = self._count(order)
         self._steps = batches // self._world_size if options.drop_last else -(-batches // self._world_size)
+        if not self._steps:
+            log.warning("every epoch is empty: %s", options.why_empty(order.rows, self._world_size))
         self._position = self._start = Position()
         self._stream: Iterator[Batch] | None = None
+        self._just_loaded = False
 
     def __len__(self) -> int:
         """The steps of a whole epoch, which are the same on every rank and in every epoch."""
         return self._steps
 
     def __iter__(self) -> Batches:
+        if (start := self._loop_start()) != self._position:
+            log.warning(
+                f"the state was saved after the last batch of epoch {self._position.epoch}, so this loop is "
+                f"empty. Call set_epoch({start.epoch}) to go straight on."
+            )
         return self
 
     def __next__(self) -> Batch:
-        position = self._position
+        position, self._just_loaded = self._position, False
         if position.step == 0:
             self._start = position
         # A generator that raised is dead; taking it out first lets the next call try again.
@@ -150,13 +119,22 @@ class Batches:
             raise ConfigError("this state is damaged: its epoch or steps are not counts.") from None
         step = taken.pop()[1] if taken and taken[-1][0] == self._world_size else 0
         self._move_to(self._after(Position(epoch, tuple(taken)), step))
+        self._just_loaded = True
 
     def __getstate__(self) -> dict[str, Any]:
         return {**self.__dict__, "_stream": None}
 
     def _move_to(self, position: Position) -> None:
         self._position = self._start = position
-        self._stream = None
+        self._stream, self._just_loaded = None, False
+
+    def _loop_start(self) -> Position:
+        """The start of the next epoch, if a state from the end of one was loaded and no epoch was named."""
+        position = self._position
+        has_next = self._num_epochs == -1 or position.epoch + 1 < self._num_epochs
+        is_resumed = self._just_loaded and position != Position(position.epoch)
+        is_done = is_resumed and not self._steps_left(position)
+        return Position(position.epoch + 1) if is_done and has_next else position
 
     def _read(self, position: Position, worker: int = 0, workers: int = 1) -> Iterator[Batch]:
         """The rest of the epoch, or one worker's turns in it."""
@@ -235,11 +213,3 @@ class Batches:
                 "this state was saved from another dataset, or from this one before it was written again. "
                 "Load that dataset, or call set_epoch() instead."
             )
-
-
-def integer(name: str, value: Any, least: int | None = None) -> int:
-    if isinstance(value, bool) or not isinstance(value, Integral):
-        raise ConfigError(f"{name} must be a whole number, not {value!r}.")
-    if least is not None and int(value) < least:
-        raise ConfigError(f"{name} must be at least {least}, not {value}.")
-    return int(value)

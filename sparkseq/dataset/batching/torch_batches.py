@@ -1,8 +1,10 @@
-"""Batches for PyTorch's DataLoader. The only module that imports torch."""
+"""Batches for PyTorch's DataLoader."""
 
 from __future__ import annotations
 
+import inspect
 import os
+import traceback
 from collections.abc import Iterator, Mapping
 from itertools import chain
 from typing import Any
@@ -31,6 +33,7 @@ class TorchBatches(IterableDataset):
         return len(self._batches)
 
     def __iter__(self) -> Iterator[dict[str, Any]]:
+        self._refuse_second_sharding()
         worker = get_worker_info()
         if worker is None:
             return self._in_this_process()
@@ -41,6 +44,7 @@ class TorchBatches(IterableDataset):
         return self._in_worker(epochs, worker.id, worker.num_workers)
 
     def set_epoch(self, epoch: int) -> None:
+        self._refuse_second_sharding()
         self._catch_up()
         self._batches.set_epoch(epoch)
         self._publish()
@@ -60,8 +64,17 @@ class TorchBatches(IterableDataset):
         self._batches.load_state_dict(state)
         self._publish()
 
+    def _refuse_second_sharding(self) -> None:
+        if (ranks := self._batches._world_size) > 1 and _is_read_by_accelerates_sharding():
+            raise ConfigError(
+                f"these batches are one of {ranks} ranks' shares, and accelerate is sharing them out again, "
+                "which would lose rows. Give a Trainer data.to_hf() and data.collator(). In a loop of your "
+                "own, leave this DataLoader out of accelerator.prepare()."
+            )
+
     def _in_this_process(self) -> Iterator[dict[str, Any]]:
         self._catch_up()
+        self._begin_loop()
         for batch in self._batches:
             self._publish()
             yield self._as_tensors(batch)
@@ -78,8 +91,12 @@ class TorchBatches(IterableDataset):
         if not turns:
             self._shared.finish(epochs, worker, workers)
 
+    def _begin_loop(self) -> None:
+        if (start := self._batches._loop_start()) != self._batches._position:
+            self._batches._move_to(start)
+
     def _publish(self) -> None:
-        self._shared.write(self._batches._position, self._batches._num_epochs)
+        self._shared.write(self._batches._loop_start(), self._batches._num_epochs)
 
     def _start(self, epochs: int) -> Position:
         """Where a loop begins that comes `epochs` whole epochs after the published position."""
@@ -89,6 +106,8 @@ class TorchBatches(IterableDataset):
     def _catch_up(self) -> None:
         """Moves on to the next epoch if the last loop took all batches, here or in workers."""
         batches, epochs = self._batches, int(self._shared.finished.min())
+        if self._shared.begun[0]:
+            self._begin_loop()
         if batches._position.step and batches._position != batches._start:
             epochs = epochs or int(not batches._steps_left(batches._position))
         if epochs:
@@ -132,6 +151,17 @@ class _Shared:
     def finish(self, epochs: int, worker: int, workers: int) -> None:
         if self.begun[0] == epochs + 1:  # or else the dataset has moved since this worker began
             self.finished[worker::workers] = epochs + 1
+
+
+def _is_read_by_accelerates_sharding() -> bool:
+    """accelerate tells a dataset nothing, but its loaders call `set_epoch` and `__iter__` themselves."""
+    for frame, _ in traceback.walk_stack(inspect.currentframe()):
+        if frame.f_globals.get("__name__") == "accelerate.data_loader":
+            caller = frame.f_locals.get("self")
+            # A DataLoaderDispatcher has a `state`; an IterableDatasetShard has the number itself.
+            if getattr(getattr(caller, "state", caller), "num_processes", 1) > 1:
+                return True
+    return False
 
 
 def find_rank(rank: int | None, world_size: int | None) -> tuple[int, int]:

@@ -230,3 +230,33 @@ def test_bad_options_are_refused_before_the_first_batch(dataset, options, messag
 def test_the_stored_batch_size_is_the_default(tmp_path):
     data = ss.load(build(tmp_path, pairs(5), batch_size=3))
     assert [numbers(batch) for batch in data.batches("train")] == [[0, 1, 2], [3, 4]]
+
+
+@pytest.mark.parametrize("saved_on", [1, 2])
+def test_the_empty_rest_of_an_epoch_is_warned_of_unless_the_epoch_is_named(dataset, caplog, saved_on):
+    options = {"batch_size": 2, "num_epochs": 3}
+    saver, reader = dataset(5).batches(world_size=saved_on, **options), dataset(5).batches(**options)
+    state = saver.state_dict(steps=len(saver))
+    reader.load_state_dict(state)
+    reader.set_epoch(0)
+    assert [len(list(reader)) for _ in range(2)] == [0, 3] and not caplog.messages
+    reader.load_state_dict(state)
+    assert [len(list(reader)) for _ in range(2)] == [0, 3]
+    (message,) = caplog.messages
+    assert "set_epoch(1)" in message
+
+
+@pytest.mark.parametrize(
+    ("rows", "options", "words"),
+    [
+        (3, {"batch_size": 4}, "the 3 rows of 'train' cannot fill one batch, and drop_last"),
+        (5, {"batch_size": 3, "world_size": 2}, "on each of 2 ranks"),
+        (5, {"max_tokens": 500, "world_size": 2}, "Lower max_tokens"),
+        (0, {"batch_size": 4}, "has no rows"),
+    ],
+)
+def test_an_empty_epoch_is_warned_of(dataset, caplog, rows, options, words):
+    assert len(dataset(110).batches(drop_last=True, **options)) and not caplog.messages
+    assert list(dataset(rows).batches(drop_last=True, **options)) == []
+    (message,) = caplog.messages
+    assert words in message

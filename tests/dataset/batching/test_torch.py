@@ -91,6 +91,24 @@ def test_a_state_resumes_at_every_step_with_other_workers(data):
         assert resumed.state_dict(steps=len(epoch) - step) == states[-1]
 
 
+@pytest.mark.parametrize(("workers", "persistent"), [(0, False), (2, False), (2, True)])
+def test_a_state_from_the_end_of_an_epoch_goes_on_with_the_next(data, workers, persistent):
+    options = {"batch_size": 23, "shuffle": True, "num_epochs": 3}
+    straight, resumed = data.batches(**options), data.torch(**options)
+    state = straight.state_dict(steps=4)
+    epochs = [lists(straight) for _ in range(3)]
+    found = loader(resumed, workers, persistent_workers=persistent)
+    resumed.load_state_dict(state)
+    assert [lists(found), lists(found)] == epochs[1:]
+    resumed.load_state_dict(state)
+    list(islice(found, 1))
+    assert resumed.state_dict(steps=1) == state | {"epoch": 1, "taken": [[1, 1]]}
+    resumed.load_state_dict(state)
+    for epoch, rest in enumerate([[], epochs[1]]):  # a loop that names its epochs repeats none
+        resumed.set_epoch(epoch)
+        assert lists(found) == rest
+
+
 def test_workers_resume_a_state_from_another_world_size(data):
     state = data.batches("train", 8, shuffle=True, world_size=3).state_dict(steps=2)
     options = {"shuffle": True, "rank": 1, "world_size": 2}
