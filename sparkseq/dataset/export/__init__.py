@@ -11,7 +11,8 @@ from sparkseq.dataset.export.megatron import write_megatron
 from sparkseq.dataset.export.oip import write_oip
 from sparkseq.dataset.export.target import Target
 from sparkseq.dataset.read.shard_reader import Shard
-from sparkseq.errors import ConfigError, suggest
+from sparkseq.errors import ConfigError, on_full_disk, suggest
+from sparkseq.storage.paths import without_secrets
 
 FORMATS = ("megatron", "jsonl", "oip")
 
@@ -28,7 +29,8 @@ def export(
         raise ConfigError(f"unknown export format {format!r}. {suggest(format, FORMATS)}")
     if format != "oip" and (id_column is not None or batch_size is not None):
         raise ConfigError(f"an id column and a batch size apply to the oip format, not to {format}.")
-    with Target(to) as target:
+    remedy = "Nothing was exported. Free some space, or export to another place."
+    with on_full_disk(f"cannot write {without_secrets(to)}", remedy), Target(to) as target:
         if format == "megatron":
             records = write_megatron(manifest, shards, target)
         elif format == "jsonl":

@@ -1,6 +1,7 @@
 import datetime
 import gzip
 import json
+import shutil
 import struct
 
 import numpy as np
@@ -10,6 +11,7 @@ import pytest
 import sparkseq as ss
 from sparkseq.dataset.export.target import Target
 from tests.dataset.builder import build, pairs, table, tensors
+from tests.support.disks import small_disk
 
 
 def lines(path):
@@ -76,6 +78,18 @@ def test_an_export_replaces_nothing_and_leaves_nothing_when_it_fails(tmp_path):
     with pytest.raises(ss.ConfigError, match="apply to the oip format"):
         data.export("jsonl", out / "y", batch_size=2)
     assert [(path.name, path.read_text()) for path in out.iterdir()] == [("x_decoder.idx", "mine")]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("free_kb", [0, 8])
+@pytest.mark.parametrize("arguments", [("megatron", "x"), ("jsonl", "x.jsonl"), ("jsonl", "x.jsonl.gz")])
+def test_a_full_disk_gets_our_message_and_leaves_nothing(tmp_path, free_kb, arguments):
+    data = ss.load(build(tmp_path / "data", pairs(3000)))
+    with small_disk(tmp_path / "disk") as disk:
+        (disk / "filler").write_bytes(bytes(shutil.disk_usage(disk).free - free_kb * 1024))
+        with pytest.raises(ss.SparkseqError, match=r"disk/x.*: the disk is full\. Nothing was exported"):
+            data.export(arguments[0], disk / arguments[1])
+        assert [path.name for path in disk.iterdir()] == ["filler"]
 
 
 def test_a_file_that_appears_during_an_export_is_kept(tmp_path):
