@@ -7,7 +7,7 @@
 # These depend on how the machine was set up.
 - {tests: "tests/cli/test_whole_runs.py::test_without_java*", reason: "this environment has a Java of its own"}
 - {tests: "tests/deploy/test_databricks.py::*sandboxed*", reason: "unshare cannot make a mount namespace here"}
-- {tests: "tests/whole_runs/test_crashes.py::*", reason: "mounting a small file system needs root"}
+- {tests: "*full_disk*", reason: "mounting a small file system needs root"}
 
 # The quick lane runs these on classic Spark.
 - {lanes: [connect], tests: "tests/storage/*", reason: "a Spark Connect client has no Hadoop"}
@@ -16,3 +16,6 @@
 - {lanes: [oldest], tests: "tests/dataset/*", reason: "could not import 'torch'*"}
 - {lanes: [oldest], tests: "tests/dataset/*", reason: "could not import 'datasets'*"}
 - {lanes: [oldest], tests: "tests/formats/test_parquet.py::*", reason: "pyarrow checks pages from version 15"}
+
+# transformers does not work with the newest tokenizers. The slow lane runs these.
+- {lanes: [newest], tests: "*", reason: "could not import 'transformers'*"}
