@@ -55,6 +55,7 @@ from sparkseq.ops.splits.decontaminate import Decontaminate
 from sparkseq.ops.splits.split import Split
 from sparkseq.ops.tokens.detokenize import Detokenize
 from sparkseq.ops.tokens.tokenize import Tokenize
+from sparkseq.ops.tokens.tokenize_chat import TokenizeChat
 from sparkseq.ops.tokens.train_vocab import TrainVocab
 from sparkseq.plan.explain import explain
 from sparkseq.plan.node import Node, Ref
@@ -151,6 +152,7 @@ class Pipeline:
     mix = _fluent(Mix, as_method=True)
     train_vocab = _fluent(TrainVocab)
     tokenize = _fluent(Tokenize)
+    tokenize_chat = _fluent(TokenizeChat)
     detokenize = _fluent(Detokenize)
     sequence_enumerate = _fluent(SequenceEnumerate)
     window = _fluent(Window)

@@ -1,0 +1,130 @@
+"""From files and tables of conversations to stored ids and masks, on Spark."""
+
+import json
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+import sparkseq as ss
+from tests.kernels.chat.forms import TEMPLATES, expected, tokenizer_json, unmarked
+from tests.kernels.chat.running import assistant, call, ids_and_masks, system, user
+from tests.ops.running import ledger
+
+TEMPLATE = TEMPLATES["tools"]
+TOOLS = [{"name": "add", "z": 3, "a": 0.5}]
+CALLING = [
+    user("sum"),
+    assistant("", tool_calls=call("add", x=3)),
+    {"role": "tool", "content": "3"},
+    assistant("3"),
+]
+
+
+@pytest.fixture
+def vocab(tmp_path):
+    (folder := tmp_path / "model").mkdir()
+    (folder / "tokenizer.json").write_text(tokenizer_json())
+    config = {"bos_token": "<s>", "eos_token": "</s>", "chat_template": unmarked(TEMPLATE)}
+    (folder / "tokenizer_config.json").write_text(json.dumps(config))
+    return str(folder / "tokenizer.json")
+
+
+def write_lines(path, records):
+    path.write_text("".join(json.dumps(record) + "\n" for record in records))
+    return str(path)
+
+
+def test_files_of_every_format_to_ids_and_masks(spark, tmp_path, vocab):
+    records = [
+        {"messages": CALLING, "tools": TOOLS, "id": 1, "label": True},
+        {"conversations": [{"from": "human", "value": "q"}, {"from": "bot", "value": "a"}], "id": 2},
+        {"instruction": "i", "output": "o", "system": "s", "id": 3, "label": False},
+        {"messages": [{"role": "alien", "content": "?"}], "id": 4},
+        {"messages": [user("no answer")], "id": 5},
+        {"prompt": "<|im_end|>", "completion": "no", "id": 6},
+        {"prompt": "left out", "completion": "by SQL", "id": 7},
+    ]
+    path = write_lines(tmp_path / "chat.jsonl", records)
+    with pytest.raises(ss.DataError, match=r"chat.jsonl:2: message 2 of 'conversations' has the role 'bot'"):
+        ss.read_chat(path).write(tmp_path / "failed", spark=spark)
+    talks = ss.read_chat(path, roles={"bot": "assistant"}, on_error="quarantine")
+    data = (
+        talks.where("messages[0].content != 'left out'")
+        .tokenize_chat(vocab=vocab)
+        .write(tmp_path / "out", spark=spark)
+    )
+    rows = sorted(data.rows("train"), key=lambda row: row["id"])
+    assert [(row["id"], row["label"]) for row in rows] == [(1, True), (2, None), (3, False), (6, None)]
+    assert ids_and_masks(rows[:3]) == [
+        expected(TEMPLATE, "bytes", CALLING, TOOLS),
+        expected(TEMPLATE, "bytes", [user("q"), assistant("a")]),
+        expected(TEMPLATE, "bytes", [system("s"), user("i"), assistant("o")]),
+    ]
+    assert set(rows[0]) >= {"messages_ids", "messages_loss"} and not set(rows[0]) & {"messages", "tools"}
+    assert ledger(data, "read_chat")[0]["dropped"] == {"unknown_role": 1}
+    assert ledger(data, "tokenize_chat")[0]["dropped"] == {"no_loss": 1}
+    warnings = "\n".join(data.manifest["warnings"])
+    assert (
+        "in 1 row, the text spells a control token" in warnings and "in 1 row, `label` is false" in warnings
+    )
+
+
+def test_preferences_from_parquet_with_a_template_file(spark, tmp_path, vocab):
+    records = [{"prompt": "q", "chosen": "a", "rejected": reply, "score": 0.5} for reply in ("b", "a")]
+    pq.write_table(pa.Table.from_pylist(records), tmp_path / "pairs.parquet")
+    template = TEMPLATES["instruction brackets"]
+    (tmp_path / "chat.jinja").write_text("{{ strftime_now('') }}" + unmarked(template))
+    pairs = ss.read_chat(str(tmp_path / "pairs.parquet"))
+    data = pairs.tokenize_chat(vocab=vocab, template=str(tmp_path / "chat.jinja")).write(
+        tmp_path / "out", spark=spark
+    )
+    (row,) = data.rows("train")
+    for side, reply in (("chosen_ids", "a"), ("rejected_ids", "b")):
+        assert row["prompt_ids"] + row[side] == expected(template, "bytes", [user("q"), assistant(reply)])[0]
+    assert row["score"] == 0.5
+    assert ledger(data, "tokenize_chat")[0]["dropped"] == {"equal_answers": 1}
+    assert any("today's date" in warning for warning in data.manifest["warnings"])
+
+
+def test_a_table_of_messages_is_packed_with_its_mask(spark, tmp_path, vocab):
+    given = [[user(f"q{n}"), assistant("a" * n)] for n in range(20)]
+    df = spark.createDataFrame(
+        enumerate(given), "id int, messages array<struct<role: string, content: string>>"
+    )
+    talks = ss.from_dataframe(df, key="id").tokenize_chat(vocab=vocab)
+    data = talks.pack(length=128).write(tmp_path / "out", spark=spark)
+    found = []
+    for row in data.rows("train"):
+        ids, mask = row["messages_ids"], row["messages_loss"]
+        for length in row["messages_segment_lengths"]:
+            found.append((ids[:length], mask[:length]))
+            ids, mask = ids[length:], mask[length:]
+    assert sorted(found) == sorted(expected(TEMPLATE, "bytes", messages) for messages in given)
+
+
+def test_faults_say_where_they_are(spark, tmp_path, vocab):
+    path = write_lines(
+        tmp_path / "chat.jsonl", [{"prompt": text, "completion": "a"} for text in ("q", "boom")]
+    )
+    failing = "{{ 1 // (messages[0].content != 'boom') }}" + unmarked(TEMPLATE)
+    (tmp_path / "tokenizer.json").write_text(tokenizer_json())
+    for options, error, words in (
+        ({"template": failing}, ss.DataError, r"chat.jsonl:2.*ZeroDivisionError"),
+        ({"template": "{% if %}"}, ss.ConfigError, "line 1 of the chat template"),
+        ({"template": "missing.jinja"}, ss.ConfigError, "neither Jinja text nor a file"),
+        ({"vocab": str(tmp_path / "tokenizer.json")}, ss.ConfigError, "has no chat template"),
+    ):
+        with pytest.raises(error, match=words):
+            ss.read_chat(path).tokenize_chat(**{"vocab": vocab, **options}).write(
+                tmp_path / "out", spark=spark
+            )
+
+
+def test_options_are_checked_in_the_plan():
+    with pytest.raises(ss.ConfigError, match="Did you mean 'assistant'"):
+        ss.read_chat("a.jsonl", roles={"bot": "asistant"})
+    with pytest.raises(ss.ConfigError, match="no column 'messages'"):
+        ss.read_text("a.txt").tokenize_chat(vocab="a.json")
+    with pytest.raises(ss.ConfigError, match="cannot set 'messages'"):
+        ss.read_chat("a.jsonl").tokenize_chat(vocab="a.json", template_args={"messages": []})
