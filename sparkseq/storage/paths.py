@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import logging
 import os
 import re
@@ -47,7 +48,8 @@ def locate(path: Path, spark: Any = None, filesystem: Any = None) -> Location:
         found, inside = fs.FileSystem.from_uri(re.sub(r"^s3[an]:", "s3:", text))
     except (pa.ArrowException, OSError, ImportError) as error:
         if jvm_of(active_session()) is not None:
-            return _through_hadoop(text, active_session())
+            with contextlib.suppress(OSError):
+                return _through_hadoop(text, active_session())
         shown = without_secrets(text)
         reason = str(error).replace(text.partition(":")[2], shown.partition(":")[2])
         raise ConfigError(
