@@ -4,9 +4,12 @@ import re
 
 SPLIT = "split"
 TRAIN = "train"
-# A split names a folder, beside the three that the stored format has already.
-SPLIT_NAME = re.compile(r"(?!(?:index|vocabs|quarantine)$)[A-Za-z0-9][A-Za-z0-9_.-]{0,63}")
-SPLIT_NAME_RULE = "up to 64 letters, digits and ._- (not index, vocabs or quarantine), such as 'validation'"
+# A split names a folder, beside the files and folders that the stored format has already.
+SPLIT_NAME = re.compile(r"(?!(?:index|vocabs|quarantine|sources\.parquet)$)[A-Za-z0-9][A-Za-z0-9_.-]{0,63}")
+SPLIT_NAME_RULE = (
+    "up to 64 letters, digits and ._- "
+    "(not index, vocabs, quarantine or sources.parquet), such as 'validation'"
+)
 
 # Hidden columns travel with each row and stay out of what users read.
 HIDDEN_PREFIX = "_ss_"

@@ -10,7 +10,7 @@ from dataclasses import replace
 from sparkseq.columns import BRANCH, BRANCH_DIGITS, HIDDEN_PREFIX, ORIGIN
 from sparkseq.engine.execute import staging
 from sparkseq.engine.execute.frame import ADDED_BY, DROPPED_BY, MARK_PREFIX, Frame, Part
-from sparkseq.engine.execute.ledger import Entry, Gauge
+from sparkseq.engine.execute.ledger import Entry, Gauge, RowsGauge
 from sparkseq.engine.execute.run import Run
 from sparkseq.engine.read.ingest import Ingested, ingest
 from sparkseq.engine.read.listing import InputFile
@@ -133,6 +133,15 @@ class Step:
 
     def warn(self, message: str) -> None:
         self._run.record.warn(message, self._entry)
+
+    def warn_of(self, frame: Frame, rows: Column, origin: Column, finding: str) -> Frame:
+        """Warns if the condition `rows` holds for any: "in 12 rows, first at FILE:LINE, " and the finding."""
+        origins = F.when(rows, F.coalesce(origin, F.lit(-1)))
+        return self.gauge(frame, origins, RowsGauge(finding, self.describe_origin))
+
+    def note(self, message: str) -> None:
+        """For the report: something to know that is not a sign of a fault."""
+        self._run.record.notes.append(f"{self._entry.title}: {message}")
 
     def limit(self, column: str, length: int) -> None:
         """Notes a cut-off in tokens, for the report's histograms."""

@@ -6,17 +6,20 @@ from dataclasses import replace
 from typing import Any
 
 from sparkseq.columns import SPLIT
-from sparkseq.engine.execute.frame import Frame
+from sparkseq.engine.execute.frame import Frame, add_extents
 from sparkseq.engine.execute.ledger import Entry
 from sparkseq.engine.execute.run import Run
 from sparkseq.engine.execute.staging import stage
+from sparkseq.engine.leaks import is_last_chance, warn_of_leaks
 from sparkseq.engine.read.scan import Scans
 from sparkseq.engine.read.shifts import can_be_shifted, has_text_pairs
 from sparkseq.engine.spark.failures import explained
+from sparkseq.engine.spark.sql import F
 from sparkseq.engine.spark.types import with_real_types
 from sparkseq.engine.step import Step
+from sparkseq.plan.held_out import doubt_about, followed, newly_split, respelled_splits
 from sparkseq.plan.node import Node
-from sparkseq.plan.schema import Kind
+from sparkseq.plan.schema import Kind, Schema
 from sparkseq.plan.tree import Tree
 
 
@@ -24,13 +27,13 @@ class Walk:
     def __init__(self, run: Run, tree: Tree) -> None:
         self._run, self._tree, scans = run, tree, Scans(run)
         self._steps: dict[Node, Step] = {}
-        entries: dict[Node, Entry] = {}
+        self._entries: dict[Node, Entry] = {}
         for node in tree.steps:
-            label, sources = tree.labels[node], [entries[source] for source in node.inputs]
+            label, sources = tree.labels[node], [self._entries[source] for source in node.inputs]
             entry = run.record.ledger.open_entry(
                 label.node, label.step, node.op.op_name(), tree.where(node), sources
             )
-            entries[node], self._steps[node] = entry, Step(run, scans, entry, node.schema)
+            self._entries[node], self._steps[node] = entry, Step(run, scans, entry, node.schema)
 
     def identities(self) -> list[Any]:
         """What each step's result depends on besides its options."""
@@ -50,30 +53,58 @@ class Walk:
         frames: dict[Node, Frame] = {}
         for node, step in self._steps.items():
             with explained(tree.where(node)):
-                frame = _compile(run, node, step, [frames[source] for source in node.inputs])
+                frame = self._compile(node, step, [frames[source] for source in node.inputs])
                 is_shared = tree.uses[node] > 1
                 frames[node] = stage(run, frame, f"rows of {tree.name_of(node)}") if is_shared else frame
-        return frames[tree.root]
+        return warn_of_leaks(run, frames[tree.root])
 
+    def _compile(self, node: Node, step: Step, inputs: list[Frame]) -> Frame:
+        op, step.schema = node.op, node.schema_from([frame.schema for frame in inputs])
+        if node.parent and is_last_chance(inputs[0].schema, step.schema, is_kernel=op.is_kernel):
+            inputs[0] = warn_of_leaks(self._run, inputs[0])
+            step.schema = node.schema_from([frame.schema for frame in inputs])
+        for index, frame in enumerate(inputs):
+            is_named = node.parent is None or index > 0
+            must_count = is_named and frame.marked and not op.passes_rows_through
+            if (frame.kernels and not op.is_kernel) or must_count:
+                inputs[index] = step.stage(frame)
+        frame = op.compile(step, *inputs)
+        frame = replace(frame, schema=with_real_types(step.schema, frame.arrow))
+        if not inputs:
+            _warn_of_misspelled_split(step, frame)
+        if len(inputs) <= 1 and can_be_shifted(frame) and not any(map(has_text_pairs, inputs)):
+            frame = step.watch_for_shifts(frame)
+        if SPLIT in frame.schema.columns and frame.schema.splits is None:
+            frame = self._with_found_splits(step, frame)
+        return self._guarded(node, step, [each.schema for each in inputs], frame)
 
-def _compile(run: Run, node: Node, step: Step, inputs: list[Frame]) -> Frame:
-    op, step.schema = node.op, node.schema_from([frame.schema for frame in inputs])
-    for index, frame in enumerate(inputs):
-        is_named = node.parent is None or index > 0
-        if (frame.kernels and not op.is_kernel) or (is_named and frame.marked and not op.passes_rows_through):
-            inputs[index] = step.stage(frame)
-    frame = op.compile(step, *inputs)
-    frame = replace(frame, schema=with_real_types(step.schema, frame.arrow))
-    if not inputs:
-        _warn_of_misspelled_split(step, frame)
-    if len(inputs) <= 1 and can_be_shifted(frame) and not any(map(has_text_pairs, inputs)):
-        frame = step.watch_for_shifts(frame)
-    if SPLIT in frame.schema.columns and frame.schema.splits is None:
-        # The splits came with the data, and the shards cannot be planned without their names.
+    def _with_found_splits(self, step: Step, frame: Frame) -> Frame:
+        """The splits came with the data, and the shards cannot be planned without their names."""
         frame.schema.require([SPLIT], Kind.TEXT)
-        frame = stage(run, replace(frame, staged=False), "rows to find their splits")
-        frame = replace(frame, schema=frame.schema.with_splits(sorted(frame.extents)))
-    return frame
+        frame = stage(self._run, replace(frame, staged=False), "rows to find their splits")
+        if respelled := respelled_splits(list(frame.extents)):
+            step.warn(
+                f"the splits {', '.join(sorted(respelled))} are stored under their names in lower case."
+            )
+            split = F.when(F.col(SPLIT).isin(*respelled), F.lower(SPLIT)).otherwise(F.col(SPLIT))
+            extents = add_extents({respelled.get(name, name): e} for name, e in frame.extents.items())
+            frame = replace(frame, df=frame.df.withColumn(SPLIT, split), extents=extents)
+        found = frame.schema.with_splits(sorted(frame.extents))
+        return replace(frame, schema=replace(found, separated=frame.schema.separated))
+
+    def _guarded(self, node: Node, step: Step, inputs: list[Schema], frame: Frame) -> Frame:
+        """Checks the held-out rows again, now that the splits are known."""
+        splits = frame.schema.splits or ()
+        if set(splits).difference(*(each.splits or () for each in inputs)) and (doubt := doubt_about(splits)):
+            step.warn(doubt)
+        if node.parent and not node.op.chooses_split and newly_split(node.op, inputs, frame.schema):
+            earlier = [each for each in Tree(node.parent).steps if not each.op.shares_rows_out]
+            self._entries[node].too_early = [
+                (self._entries[each], each.op.stacks_rows)
+                for each in earlier
+                if each.parent or each.op.drops_rows
+            ]
+        return replace(frame, schema=followed(node.op, node.digest, inputs, frame.schema))
 
 
 def _warn_of_misspelled_split(step: Step, source: Frame) -> None:

@@ -15,7 +15,7 @@ from sparkseq.kernels.base import Kernel, Tally, in_splits
 class FilterKernel(Kernel):
     """Drops each row of these splits for the first reason whose mask holds it."""
 
-    reasons: Callable[[pa.RecordBatch], Mapping[str, np.ndarray]]
+    reasons: Callable[[pa.RecordBatch], Mapping[str, np.ndarray | pa.Array]]
     splits: tuple[str, ...]
 
     def run(self, batches: Iterator[pa.RecordBatch], tally: Tally) -> Iterator[pa.RecordBatch]:
@@ -27,7 +27,7 @@ def drop_for_reasons(
 ) -> pa.RecordBatch:
     droppable, kept = in_splits(batch, splits), np.ones(batch.num_rows, bool)
     for reason, mask in reasons.items():
-        faulty = np.asarray(mask, bool) & droppable
+        faulty = droppable & (mask if isinstance(mask, np.ndarray) else np.array(mask.fill_null(False)))
         batch = tally.drop(batch, faulty[kept], reason)
         kept &= ~faulty
     return batch

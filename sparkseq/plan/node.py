@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
 from sparkseq.errors import ConfigError
+from sparkseq.plan.held_out import followed
 from sparkseq.plan.op import BuiltinOp
 from sparkseq.plan.options import Options, given_options
 from sparkseq.plan.schema import Schema
@@ -57,7 +58,7 @@ class Node:
         self.schema: Schema = self.schema_from([node.schema for node in self.inputs])
 
     def schema_from(self, inputs: Sequence[Schema]) -> Schema:
-        schema = self.op.check(*inputs)
+        schema = followed(self.op, self.digest, inputs, self.op.check(*inputs))
         return replace(
             schema,
             vocabs={

@@ -45,6 +45,10 @@ class BuiltinOp(Options):
     is_kernel: ClassVar[bool] = False
     # Every row of the nodes it names goes on unseen, so their drops can be counted later.
     passes_rows_through: ClassVar[bool] = False
+    # It puts its inputs' rows one after another, and those without a split become `train`.
+    stacks_rows: ClassVar[bool] = False
+    # It picks the rows to hold out, where other ops only say which they are.
+    chooses_split: ClassVar[bool] = False
     # What it may do to rows; the plan records these in `Schema.dropped` and `Schema.multiplied`.
     drops_rows: ClassVar[bool] = False
     multiplies_rows: ClassVar[bool] = False

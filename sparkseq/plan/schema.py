@@ -7,6 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
+from sparkseq.arrays.conversations import CONVERSATION_COLUMNS, MESSAGES
 from sparkseq.arrays.sequence_column import SequenceColumn
 from sparkseq.columns import HIDDEN_PREFIX, SPLIT, TRAIN, is_hidden
 from sparkseq.errors import ConfigError, suggest
@@ -14,6 +15,7 @@ from sparkseq.errors import ConfigError, suggest
 _V = TypeVar("_V")
 
 SIDES = ("encoder", "decoder")
+_SOURCES = ("encoder", "text", MESSAGES)
 
 
 class Kind(enum.Enum):
@@ -33,6 +35,16 @@ class VocabUse:
 
 
 @dataclass(frozen=True)
+class Lineage:
+    """Where the rows are from. Each source is known by the digest of its step."""
+
+    sources: frozenset[str] = frozenset()
+    held_out: frozenset[str] = frozenset()  # some of whose rows a step has held out
+    sampled: frozenset[str] = frozenset()  # all of whose rows a vocabulary could learn from
+    repeats: bool = False  # one example may be there in two forms, such as a pair and its mirror
+
+
+@dataclass(frozen=True)
 class Schema:
     """Each op's `check` runs twice: when the plan is built, and on the real column types."""
 
@@ -46,6 +58,19 @@ class Schema:
     dropped: bool = False  # some step may have dropped rows
     multiplied: bool = False  # some step made several rows of one, or one of several
     history: frozenset[str] = frozenset()  # the names of the ops upstream
+    lineage: Lineage = Lineage()
+    separated: bool = False  # it is certain that no held-out row has its `source_column` in train
+
+    @property
+    def may_hold_out(self) -> bool:
+        return SPLIT in self.columns and self.splits != (TRAIN,)
+
+    @property
+    def source_column(self) -> str | None:
+        """What a model is given of an example, while each row is one: text, a conversation, or their ids."""
+        names = [*self._usual_texts()[:1], *(f"{name}_ids" for name in (*_SOURCES, "prompt"))]
+        found = next((name for name in names if name in self.columns), None)
+        return None if any(column.packed for column in self.tokens.values()) else found
 
     def require(self, names: Iterable[str], kind: Kind | None = None) -> tuple[str, ...]:
         """Returns the names, if each is such a column or may turn out to be."""
@@ -69,13 +94,21 @@ class Schema:
         """A text op's `columns`, checked. Empty only if the data has yet to show them."""
         if chosen is not None:
             return self._chosen(chosen, Kind.TEXT)
-        names = [name for name in SIDES if name in self.columns] or list({"text"} & set(self.columns))
+        names = self._plain_texts()
         if not names and not self.open:
             hint = "Text steps go before tokenize." if self.tokens else "Name some in 'columns'."
             raise ConfigError(
                 f"no column is called text, encoder or decoder; there are {self._list()}. {hint}"
             )
         return self.require(names, Kind.TEXT)
+
+    def compared_columns(self, chosen: Sequence[str] | None = None) -> tuple[str, ...]:
+        """As `text_columns`, for an op that takes conversations too."""
+        names = self._usual_texts() if chosen is None else self._chosen(chosen, None)
+        if not any(name in CONVERSATION_COLUMNS for name in names):
+            return self.text_columns(chosen)
+        self.require((name for name in names if name not in CONVERSATION_COLUMNS), Kind.TEXT)
+        return tuple(names)
 
     def sequence_columns(self, chosen: Sequence[str] | None = None) -> tuple[str, ...]:
         """A sequence op's `columns`, checked. Empty only if the data has yet to show them."""
@@ -119,7 +152,10 @@ class Schema:
             raise ConfigError(f"a column's name cannot be empty or start with {HIDDEN_PREFIX!r}: {name!r}")
         made = _without(self.tokens, [name])
         splits = None if name == SPLIT else self.splits
-        return replace(self, columns={**self.columns, name: kind}, tokens=made, splits=splits)
+        separated = self.separated and name not in (*_SOURCES, SPLIT)
+        return replace(
+            self, columns={**self.columns, name: kind}, tokens=made, splits=splits, separated=separated
+        )
 
     def with_splits(self, names: Iterable[str]) -> Schema:
         return replace(self.with_column(SPLIT, Kind.TEXT), splits=tuple(dict.fromkeys(names)))
@@ -133,7 +169,7 @@ class Schema:
         def renamed(names: tuple[str, ...]) -> tuple[str, ...]:
             return tuple(new for new, old in sources.items() if old in names)
 
-        return replace(
+        selected = replace(
             self,
             open=False,
             columns={new: self.columns.get(old, Kind.UNKNOWN) for new, old in sources.items()},
@@ -143,8 +179,19 @@ class Schema:
             vocabs={name: replace(use, columns=renamed(use.columns)) for name, use in self.vocabs.items()},
             splits=self.splits if sources.get(SPLIT) == SPLIT else None,
         )
+        is_same = sources.get(selected.source_column or "") == self.source_column
+        return replace(selected, separated=self.separated and is_same)
 
-    def _chosen(self, names: Sequence[str], kind: Kind) -> tuple[str, ...]:
+    def _plain_texts(self) -> list[str]:
+        return [name for name in SIDES if name in self.columns] or list({"text"} & set(self.columns))
+
+    def _usual_texts(self) -> list[str]:
+        """A field `text` that rides along with a conversation is not the example."""
+        if MESSAGES in self.columns and ("read_chat" in self.history or not self._plain_texts()):
+            return [name for name in CONVERSATION_COLUMNS if name in self.columns]
+        return self._plain_texts()
+
+    def _chosen(self, names: Sequence[str], kind: Kind | None) -> tuple[str, ...]:
         if not names:
             raise ConfigError("option 'columns' is empty. Name a column, or leave the option out.")
         return self.require(names, kind)
@@ -179,6 +226,7 @@ def combine(schemas: Sequence[Schema]) -> Schema:
         ordered=all(schema.ordered for schema in schemas),
         dropped=any(schema.dropped for schema in schemas),
         multiplied=any(schema.multiplied for schema in schemas),
+        separated=len(schemas) == 1 and schemas[0].separated,
         history=frozenset().union(*(schema.history for schema in schemas)),
     )
 

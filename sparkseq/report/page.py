@@ -56,6 +56,7 @@ def render_report(manifest: dict[str, Any], root: Location) -> str:
         _heading(name, manifest),
         _warnings(manifest["warnings"]),
         _totals(manifest, splits),
+        (tag("p.note", note) for note in manifest.get("notes", [])),
         funnel(steps, shown_drops),
         _lengths(manifest, filled, steps),
         _samples(samples, folder),

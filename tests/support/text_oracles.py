@@ -9,8 +9,27 @@ def is_noise(letter):
     return category[0] in "PZ" or category in ("Cc", "Cf")
 
 
-def loose(text):
+def split_text(text):
     return "".join(letter for letter in (text or "").lower() if not is_noise(letter)).replace("ς", "σ")
+
+
+def loose(text):
+    text = (text or "").lower().replace("ς", "σ")
+    runs = ["", *("".join(run) for _, run in itertools.groupby(text, is_noise)), ""]
+    return "".join(
+        _marks(run, before[-1:], after[:1]) if is_noise(run[0]) else run
+        for before, run, after in zip(runs, runs[1:], runs[2:], strict=False)
+    )
+
+
+def _marks(gap, before, after):
+    """What counts of the punctuation and spacing between two characters."""
+    gap = "".join("-" if unicodedata.category(letter) == "Pd" else letter for letter in gap)
+    if before.isdecimal() and after.isdecimal():
+        punctuation = "".join(letter for letter in gap if unicodedata.category(letter)[0] == "P")
+        return punctuation or " " * any(map(str.isspace, gap))
+    is_sign = after.isdecimal() and gap[-1] in "-." and not "a" <= (before + gap)[-2:-1] <= "z"
+    return "".join(letter for letter in gap if letter in "%#‰‱％＃٪") + gap[-1] * is_sign
 
 
 def normalize(text, form="NFC", lowercase=False, collapse_spaces=False, trim=True):
@@ -41,7 +60,7 @@ def length_fault(sides, unit, min=1, max=None, max_ratio=None):
 
 
 def has_repeats(text, times):
-    text = loose(text)
+    text = split_text(text)
     return any(
         text[start].isalpha() and text[start : start + size * times] == text[start : start + size] * times
         for size in range(3, 51)

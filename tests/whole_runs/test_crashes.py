@@ -9,10 +9,11 @@ import sys
 import time
 from pathlib import Path
 
+import psutil
 import pytest
 
 import sparkseq as ss
-from sparkseq.engine.execute import run
+from sparkseq.engine.execute import workspace
 from sparkseq.engine.outputs.cleanup import gc
 from tests.conftest import ROOT
 from tests.support.connect import connect_server
@@ -83,7 +84,7 @@ def test_a_killed_driver(server, old, undisturbed, tmp_path, moment, replacing, 
         with pytest.raises(ss.DataError, match="not a sparkseq dataset"):
             ss.load(out)
 
-    monkeypatch.setattr(run, "_remembered", {})  # as in a new process
+    monkeypatch.setattr(workspace, "_kept_in_process", {})  # as in a new process
     with caplog.at_level(logging.INFO, "sparkseq"):
         dataset = write(out, overwrite=replacing)
     assert contents(dataset) == undisturbed
@@ -123,6 +124,19 @@ def test_a_local_driver_leaves_no_jvm_behind(old, undisturbed, tmp_path, sent, c
             time.sleep(0.2)
     assert contents(ss.load(out)) == contents(ss.load(old))
     assert contents(write(out, overwrite=True)) == undisturbed
+
+
+@pytest.mark.parametrize("moment", ["reading the files", "shuffle, tokenize"])
+def test_a_killed_jvm_is_named(old, tmp_path, moment):
+    out = shutil.copytree(old, tmp_path / "out")
+    command = [sys.executable, "-m", "sparkseq", *arguments(out, "--overwrite")]
+    with Process(command, tmp_path / "log", user_environment()) as driver:
+        driver.wait_until(lambda: moment in driver.output)
+        (jvm,) = (child for child in psutil.Process(driver.pid).children() if child.name() == "java")
+        jvm.kill()
+        assert driver.finish() == 1, driver.output
+    assert "Spark's JVM is gone" in driver.output and "Traceback" not in driver.output, driver.output
+    assert contents(ss.load(out)) == contents(ss.load(old))
 
 
 def test_two_processes_at_once(server, old, undisturbed, tmp_path):

@@ -24,9 +24,35 @@ class Gauge(ABC):
         """Integer sums over one batch's int64 values, by default their sum and count. All are added up."""
         return np.array([values.sum(), len(values)], np.int64)
 
+    def combine(self, sums: np.ndarray | None, more: np.ndarray) -> np.ndarray:
+        return more if sums is None else sums + more
+
     @abstractmethod
     def review(self, sums: np.ndarray) -> Iterable[str]:
         """Warnings, from the sums over all rows. A DataError stops the run."""
+
+
+@dataclass(frozen=True)
+class RowsGauge(Gauge):
+    """Warns of rows, whose origins are the values, and says where the first is."""
+
+    finding: str = ""
+    describe: Callable[[int], list[str]] | None = None
+
+    def measure(self, values: np.ndarray) -> np.ndarray:
+        return np.array([len(values), values.min(initial=np.iinfo(np.int64).max)], np.int64)
+
+    def combine(self, sums: np.ndarray | None, more: np.ndarray) -> np.ndarray:
+        return more if sums is None else np.array([sums[0] + more[0], min(sums[1], more[1])], np.int64)
+
+    def review(self, sums: np.ndarray) -> Iterable[str]:
+        rows, first = sums.tolist()
+        if rows and self.describe:
+            places = self.describe(first) if first >= 0 else []
+            yield f"in {count(rows, 'row')}{''.join(f', first at {p}' for p in places)}, {self.finding}"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return RowsGauge, ()  # executors only measure
 
 
 @dataclass
@@ -41,6 +67,9 @@ class Entry:
     makes_pairs: bool = False  # every two rows that are not dropped become one
     tally: Tally = field(default_factory=Tally)
     limits: dict[str, int] = field(default_factory=dict)
+    # For a step that says which rows are held out: the earlier ones that took those rows for `train`,
+    # each with whether the rows that it adds are mere copies.
+    too_early: list[tuple[Entry, bool]] = field(default_factory=list)
 
     @property
     def title(self) -> str:
@@ -63,7 +92,7 @@ class Counts:
         names = batch.schema.names
         for name in self._gauges.keys() & names:
             measured = self._gauges[name].measure(batch[name].drop_null().to_numpy())
-            self.sums[name] = self.sums.get(name, 0) + measured
+            self.sums[name] = self._gauges[name].combine(self.sums.get(name), measured)
         if ADDED_BY in names:
             steps, counts = np.unique(batch[ADDED_BY].drop_null().to_numpy(), return_counts=True)
             for step, rows in zip(steps.tolist(), counts.tolist(), strict=True):
@@ -101,7 +130,7 @@ class Ledger:
             for number, tally in task.tallies.items():
                 self.entries[number].tally.absorb(tally)
             for name, measured in task.sums.items():
-                sums[name] = sums.get(name, 0) + measured
+                sums[name] = self.gauges[name][1].combine(sums.get(name), measured)
         findings = []
         for entry in self.entries:
             found, entry.tally.warned = +entry.tally.warned, Counter()
@@ -122,6 +151,20 @@ class Ledger:
                 "published. Check that no other program changes the work folder, and that SQL expressions "
                 "give the same result each time. Otherwise this is a fault in sparkseq: please report it."
             )
+
+    def early_losses(self) -> Iterator[str]:
+        """Warnings of rows that were dropped or repeated before anything said that they are held out."""
+        for entry in self.entries:
+            for earlier, copies in entry.too_early:
+                lost, added = earlier.tally.dropped.total(), earlier.tally.added * copies
+                if lost or added:
+                    changes = [f"dropped {count(lost, 'row')}"] * bool(lost) + [f"added {added:,}"] * bool(
+                        added
+                    )
+                    yield (
+                        f"{earlier.title}: {' and '.join(changes)} while all rows still counted as train, so "
+                        f"held-out rows may be among them. Move it after {entry.op} (step {entry.step})."
+                    )
 
     def to_json(self, show_example: Callable[[dict[str, Any]], dict[str, Any]]) -> list[dict[str, Any]]:
         return [

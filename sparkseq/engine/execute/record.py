@@ -21,6 +21,7 @@ class RunRecord:
         self.sources = Sources()
         self.quarantined: list[dict[str, Any]] = []
         self.warnings: list[str] = []
+        self.notes: list[str] = []
         self.timings: list[dict[str, Any]] = []
         self._inner_seconds = 0.0
 
@@ -44,6 +45,11 @@ class RunRecord:
         if message not in self.warnings:
             self.warnings.append(message)
             log.warning("%s", message)
+
+    def close_ledger(self, rows_stored: int) -> None:
+        self.ledger.check(rows_stored)
+        for warning in self.ledger.early_losses():
+            self.warn(warning)
 
     def describe_origins(self, origins: dict[str, Any]) -> list[str]:
         """`file:line` for each side of a row, or of a packed row's first example."""

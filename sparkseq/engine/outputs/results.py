@@ -71,7 +71,7 @@ def in_source_order(run: Run, tree: Tree) -> tuple[Frame, Callable[[], Iterator[
         frame = staging.stage(run, frame, "the packed rows")
     folder, stored = staging.store(run, frame, ShardPlan(frame.total), "the result")
     if not run.settings.preview_rows:
-        run.record.ledger.check(sum(part.rows for _, part in stored))
+        run.record.close_ledger(sum(part.rows for _, part in stored))
 
     def batches() -> Iterator[pa.RecordBatch]:
         for name in (name for _, part in stored for name in part.names):
@@ -85,5 +85,5 @@ def in_source_order(run: Run, tree: Tree) -> tuple[Frame, Callable[[], Iterator[
 
 def _finished(run: Run, tree: Tree) -> Frame:
     frame = staging.stage(run, Walk(run, tree).compile(), "the result")
-    run.record.ledger.check(frame.total.rows)
+    run.record.close_ledger(frame.total.rows)
     return frame

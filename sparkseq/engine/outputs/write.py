@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import functools
 import json
-import sys
 import time
 import uuid
 from collections.abc import Callable
@@ -24,6 +23,7 @@ from sparkseq.engine.execute.run import Run
 from sparkseq.engine.execute.sharding import PlannedShard
 from sparkseq.engine.execute.staging import shard_plan
 from sparkseq.engine.execute.tasks import TaskFiles
+from sparkseq.engine.outputs import versions
 from sparkseq.engine.outputs.card_and_report import refresh_card_and_report, write_card_and_report
 from sparkseq.engine.walk import Walk
 from sparkseq.errors import ConfigError, DataError
@@ -34,7 +34,6 @@ from sparkseq.plan.schema import Kind
 from sparkseq.plan.tree import Tree
 from sparkseq.report import review
 from sparkseq.storage.location import Location
-from sparkseq.version import __version__
 
 
 def write_dataset(run: Run, tree: Tree, output: Output, root: Location) -> tuple[dict[str, Any], bool]:
@@ -56,7 +55,10 @@ def write_dataset(run: Run, tree: Tree, output: Output, root: Location) -> tuple
     if existing and existing["fingerprint"] == fingerprint:
         if attempts.is_whole(root, existing):
             refresh_card_and_report(root)
-            return existing, False
+            changes = versions.differences(existing)
+            if changes:
+                run.record.warn(changes)
+            return {**existing, "warnings": existing["warnings"] + run.record.warnings}, False
     elif existing and not output.overwrite:
         reason = _difference(existing, _pipeline(tree), unknown)
         raise ConfigError(
@@ -117,12 +119,12 @@ def _store(
     shards: dict[str, list[dict[str, Any]]] = {name: [] for name in frame.schema.splits or [TRAIN]}
     for shard, summary in written:
         shards.setdefault(shard.split or TRAIN, []).append(summary)
-    record.ledger.check(sum(summary["file"]["rows"] for _, summary in written))
+    record.close_ledger(sum(summary["file"]["rows"] for _, summary in written))
     manifest = {
         **assemble_manifest(data, attempt, columns, shards, frame.vocabs, record.sources, record.quarantined),
         "fingerprint": fingerprint,
         "created": time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime()),
-        "versions": _versions(),
+        "versions": versions.in_use(),
         "pipeline": _pipeline(tree),
         "shuffle": output.shuffle,
         "seed": output.seed,
@@ -130,6 +132,7 @@ def _store(
         "report_examples": output.report_examples,
         "ledger": record.ledger_json(with_text=output.report_examples),
         "warnings": record.warnings,
+        "notes": record.notes,
         "timings": record.timings,
     }
     for warning in review(manifest, tree.op_classes):
@@ -171,10 +174,3 @@ def _describe_columns(frame: Frame) -> dict[str, dict[str, Any]]:
 
 def _pipeline(tree: Tree) -> dict[str, Any]:
     return json.loads(json.dumps(tree.to_config(), default=name_object))
-
-
-def _versions() -> dict[str, str]:
-    names = [
-        name for name in ("pyspark", "pyarrow", "numpy", "sentencepiece", "tokenizers") if name in sys.modules
-    ]
-    return {"sparkseq": __version__, **{name: sys.modules[name].__version__ for name in names}}

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import re
+import traceback
 from collections.abc import Iterator
 
 from sparkseq.errors import ConfigError, DataError, SparkseqError, short_reason
@@ -16,6 +17,16 @@ _BAD_VALUE = {
     "NumberFormatException",
     "SparkRuntimeException",
 }
+_WORKER_DIED = re.compile(r"Python worker exited unexpectedly|ExecutorLostFailure")
+_WORKER_GONE = (
+    "a worker of Spark was killed or crashed, as often as Spark would retry, and nothing was published. Most "
+    "often it ran out of memory: raise spark.executor.memoryOverhead, run fewer tasks at once "
+    "(--master local[N]), or lower shard_bytes. The machine's log (dmesg) says if it was killed for that."
+)
+_JVM_GONE = (
+    "Spark's JVM is gone, and nothing was published. If nobody stopped it, the system probably killed it for "
+    "lack of memory: lower spark.driver.memory, or free some. Then run again, from a new Python process."
+)
 
 
 def placed(error: SparkseqError, where: str) -> SparkseqError:
@@ -43,18 +54,31 @@ def explained(where: str | None = None) -> Iterator[None]:
 
 
 def _translate(error: Exception) -> SparkseqError | None:
+    if _jvm_is_gone(error):
+        return SparkseqError(_JVM_GONE)
     if isinstance(error, OSError):
         return SparkseqError(_with_remedy(str(error)))
     kinds = type(error).__mro__
     if not any(kind.__module__.partition(".")[0] in ("pyspark", "py4j", "grpc") for kind in kinds):
         return None
     names, reason = {kind.__name__ for kind in kinds}, short_reason(error)
+    if _WORKER_DIED.search(str(error)):
+        return SparkseqError(_WORKER_GONE)
     if names & _BAD_EXPRESSION:
         # Spark's list of near names would show the hidden columns.
         return ConfigError(re.sub(r"`_ss_\w+`, |, `_ss_\w+`", "", reason).rstrip(";"))
     if names & _BAD_VALUE:
         return DataError(f"a SQL expression failed on some row: {reason}")
     return SparkseqError(_with_remedy(f"Spark failed: {reason}"))
+
+
+def _jvm_is_gone(error: Exception) -> bool:
+    """py4j says so in many ways, by when it notices."""
+    modules = (frame.f_globals.get("__name__", "") for frame, _ in traceback.walk_tb(error.__traceback__))
+    from_py4j = any(module.startswith("py4j") for module in modules)
+    is_cut_off = isinstance(error, ConnectionError | EOFError) or type(error).__name__ == "Py4JNetworkError"
+    has_no_answer = type(error).__name__ == "Py4JError" and "Trace:" not in str(error)
+    return from_py4j and (is_cut_off or (has_no_answer and str(error).startswith("An error occurred")))
 
 
 def _with_remedy(message: str) -> str:

@@ -9,7 +9,6 @@ import pyarrow as pa
 
 from sparkseq.columns import BRANCH, POSITION
 from sparkseq.errors import require
-from sparkseq.kernels.text.loose import loosen
 
 if TYPE_CHECKING:
     from pyspark.sql import Column, DataFrame, SparkSession
@@ -54,12 +53,6 @@ def arrow_call(
     return make_udf(function, return_type)(*columns)
 
 
-def loose(text: Column) -> Column:
-    """Text without case, punctuation, spacing and invisible characters."""
-    # Even with the trip to Python, this takes under half the time of Spark's `regexp_replace`.
-    return arrow_call("loose", "binary", loosen, text.cast("binary")).cast("string")
-
-
 def stable_hash(purpose: str, values: Iterable[Column]) -> Column:
     """64 bits that depend on the values alone. Hashes for different purposes are unrelated."""
     # xxhash64 skips nulls, which would make (a, null) equal (null, a).
@@ -88,7 +81,12 @@ def lookup(numbers: Iterable[int], index: Column) -> Column:
 
 def content_hash(purpose: str, names: Sequence[str]) -> tuple[Column, Column]:
     """`identity_hash` of whole columns of any type. It goes by their JSON, as Spark hashes no maps."""
-    return identity_hash(purpose, [F.to_json(F.struct(*map(column, names)), _EXACT_JSON)])
+    return identity_hash(purpose, [as_json(*map(column, names))])
+
+
+def as_json(*values: Column) -> Column:
+    """Text that differs wherever the values do. Spark's own hash skips the nulls and edges within them."""
+    return F.to_json(F.struct(*values), _EXACT_JSON)
 
 
 _EXACT_JSON = {

@@ -12,6 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from sparkseq.kernels.text.characters import SIGNIFICANT, SPACES, Characters, run_starts
+from sparkseq.kernels.text.loose import loosen
 
 SHORTEST_REPEAT, LONGEST_REPEAT = 3, 50
 
@@ -47,7 +48,7 @@ class PairRules:
         sides = [Characters.of(pc.utf8_lower(side)) for side in texts]
         loose = [side.keep(side.matching(SIGNIFICANT)) for side in sides]
         if self.identical:
-            yield "identical", _identical(*loose)
+            yield "identical", _identical(*loose, *sides)
         if self.markup:
             yield "markup", np.any([_matches(side, _MARKUP) for side in texts], axis=0)
         if self.long_word:
@@ -75,10 +76,16 @@ def _matches(texts: pa.Array, pattern: str) -> np.ndarray:
     return pc.match_substring_regex(texts, pattern).to_numpy(zero_copy_only=False)
 
 
-def _identical(one: Characters, other: Characters) -> np.ndarray:
+def _identical(one: Characters, other: Characters, *sides: Characters) -> np.ndarray:
+    """Given both sides without any punctuation, which is quicker to rule most pairs out, and as they are."""
     same = one.lengths == other.lengths
     for row in np.flatnonzero(same).tolist():
         same[row] = one.text(row) == other.text(row)
+    if same.any():
+        rows = np.flatnonzero(same).tolist()
+        same[rows] = pc.equal(
+            *(loosen(pa.array([side.text(row) for row in rows])) for side in sides)
+        ).to_pylist()
     return same
 
 

@@ -1,4 +1,4 @@
-"""Text without case, punctuation, spacing and invisible characters."""
+"""Text without case, spacing, invisible characters, and the punctuation that is no part of a number."""
 
 from __future__ import annotations
 
@@ -7,33 +7,77 @@ from itertools import pairwise
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from sparkseq.arrays.ragged import offsets_of, spans
-from sparkseq.kernels.text.characters import SIGNIFICANT, Characters
+from sparkseq.arrays.ragged import offsets_of, ranges, spans
+from sparkseq.kernels.text.characters import SIGNIFICANT, SPACES, Characters
 
 _CHUNK_BYTES = 1 << 20
+_MAY_HAVE_MARKS = "[0-9][^A-Za-z0-9]+[0-9]|[-.][0-9]|[%#]"
 _ASCII_LOWER = bytes(range(256)).lower()
 
 
-def loosen(texts: pa.Array) -> pa.Array:
+def loosen(texts: pa.Array, *, keep_numbers: bool = True) -> pa.Array:
     """UTF-8 bytes in and out. Nulls stay, and an invalid byte counts as U+FFFD."""
-    noise = _ascii_noise()
-    raw = texts.cast(pa.binary()).to_numpy(zero_copy_only=False)
+    noise, binary = _ascii_noise(), texts.cast(pa.binary())
+    raw = binary.to_numpy(zero_copy_only=False)
+    needs_care = np.zeros(len(raw), bool)
+    if keep_numbers:
+        needs_care = pc.match_substring_regex(binary, _MAY_HAVE_MARKS).fill_null(False).to_numpy(False)
     rows = [row and row.translate(_ASCII_LOWER, noise) for row in raw]
-    others = [number for number, row in enumerate(rows) if row and not row.isascii()]
+    others = [
+        n
+        for n, (row, care) in enumerate(zip(rows, needs_care.tolist(), strict=True))
+        if care or (row and not row.isascii())
+    ]
+    if keep_numbers:
+        for number in others:
+            rows[number] = raw[number]
     sizes = np.array([len(rows[number]) for number in others], np.int64)
     for start, stop in spans(offsets_of(sizes), _CHUNK_BYTES):
         chosen = others[start:stop]
-        for number, row in zip(chosen, _loosen_unicode([rows[n] for n in chosen]), strict=True):
+        for number, row in zip(chosen, _loosen_unicode([rows[n] for n in chosen], keep_numbers), strict=True):
             rows[number] = row
     return pa.array(rows, pa.binary())
 
 
-def _loosen_unicode(rows: list[bytes]) -> list[bytes]:
+def without_noise(characters: Characters) -> Characters:
+    """Of text in lower case. Tells `1.5` from `15` and `1 5`, `-40` from `40`, and `8*2` from `8-2`."""
+    codes, is_digit = characters.codes, characters.matching(r"\p{Nd}")
+    significant = characters.matching(SIGNIFICANT)
+    kept = significant | characters.matching("[%#‰‱％＃٪]")
+    starts_row = np.zeros(len(codes) + 1, bool)
+    starts_row[characters.offsets] = True
+
+    # The gaps between two digits keep their punctuation, or else one space.
+    places = np.flatnonzero(significant)
+    between = is_digit[places[:-1]] & is_digit[places[1:]] & (np.diff(places) > 1)
+    left, right = places[:-1][between], places[1:][between]
+    in_one_row = characters.rows_of(left) == characters.rows_of(right)
+    left, right = left[in_one_row], right[in_one_row]
+    inside = ranges(left + 1, right - left - 1)
+    marks = inside[characters.matching(r"\p{P}")[inside]]
+    spaces = inside[characters.matching(f"[{SPACES}]")[inside]]
+    gaps, firsts = np.unique(np.searchsorted(left, spaces), return_index=True)
+    spaces = spaces[firsts[~np.isin(gaps, np.searchsorted(left, marks))]]
+
+    # A sign or a leading point, but not the hyphen of `COVID-19`.
+    is_dash = characters.matching(r"\p{Pd}")
+    signs = np.flatnonzero((is_dash | (codes == ord(".")))[:-1] & is_digit[1:] & ~starts_row[1:-1])
+    before = codes[signs - 1]
+    signs = signs[starts_row[signs] | (before < ord("a")) | (before > ord("z"))]
+
+    kept[np.concatenate([marks, spaces, signs])] = True
+    codes = np.where(is_dash, np.uint32(ord("-")), codes)
+    codes[spaces] = ord(" ")
+    return Characters(codes, characters.offsets).keep(kept)
+
+
+def _loosen_unicode(rows: list[bytes], keep_numbers: bool) -> list[bytes]:
     # Which small sigma a capital becomes depends on the spacing, so the two count as one.
     lowered = [row.decode(errors="replace").lower().replace("ς", "σ") for row in rows]
     characters = Characters.of(pa.array(lowered, pa.string()))
-    kept = characters.keep(characters.matching(SIGNIFICANT))
+    kept = without_noise(characters) if keep_numbers else characters.keep(characters.matching(SIGNIFICANT))
     text = kept.codes.tobytes().decode("utf-32-le")
     return [text[start:stop].encode() for start, stop in pairwise(kept.offsets.tolist())]
 

@@ -1,7 +1,7 @@
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import ClassVar
 
 from sparkseq.engine.execute.frame import Frame
@@ -35,7 +35,9 @@ class Format(BuiltinOp):
     def check(self, schema: Schema) -> Schema:
         schema.require(dict.fromkeys(self._kernel().fields))
         refuse_new_split(schema, self.column)
-        return schema.with_column(self.column, Kind.TEXT)
+        result = schema.with_column(self.column, Kind.TEXT)
+        # A tag or a prompt around a text leaves it different from all other texts.
+        return replace(result, separated=schema.separated) if self.column in self._kernel().fields else result
 
     def compile(self, step: Step, frame: Frame) -> Frame:
         return step.kernel(frame, self._kernel())

@@ -4,7 +4,8 @@ from dataclasses import dataclass, replace
 
 from sparkseq.columns import ORIGIN, PARTNER
 from sparkseq.engine.execute.frame import GROUP, Frame
-from sparkseq.engine.spark.sql import Column, F, column, loose, stable_hash
+from sparkseq.engine.spark.sql import Column, F, column, stable_hash
+from sparkseq.engine.spark.texts import split_text
 from sparkseq.engine.step import ITEM, Step
 from sparkseq.errors import ConfigError
 from sparkseq.plan.op import BuiltinOp
@@ -32,13 +33,15 @@ class Swap(BuiltinOp):
                     f"vocabulary {name!r} was trained on one side, but each side is about to hold the "
                     "text of both. Move this before train_vocab."
                 )
-        return replace(schema, multiplied=True)
+        return replace(
+            schema, multiplied=True, separated=False, lineage=replace(schema.lineage, repeats=True)
+        )
 
     def compile(self, step: Step, frame: Frame) -> Frame:
         if not self.both:
             return frame.with_columns(_mirror(frame))
         if GROUP not in frame.df.columns:
-            frame = frame.with_columns({GROUP: stable_hash("group", [loose(column("encoder"))])})
+            frame = frame.with_columns({GROUP: stable_hash("group", [split_text(column("encoder"))])})
         frame = step.expand(frame, F.array(F.lit(False), F.lit(True)), growth=2)
         frame = frame.with_columns(
             {

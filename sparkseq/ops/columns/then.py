@@ -8,11 +8,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
-from sparkseq.columns import BRANCH, BRANCH_DIGITS, ORIGIN, POSITION, SPLIT, is_hidden
-from sparkseq.engine.execute.frame import Frame
+from sparkseq.columns import BRANCH, BRANCH_DIGITS, ORIGIN, POSITION, SPLIT, TRAIN, is_hidden
+from sparkseq.engine.execute.frame import Extent, Frame
 from sparkseq.engine.spark.sql import DataFrame, F, content_hash
 from sparkseq.engine.step import Step
 from sparkseq.errors import ConfigError
+from sparkseq.figures import count
 from sparkseq.plan.op import NO_IDENTITY, BuiltinOp, Op
 from sparkseq.plan.options import build, given_options, option
 from sparkseq.plan.schema import Kind, Schema
@@ -70,7 +71,11 @@ class Then(BuiltinOp):
             return Schema(open=True, ordered=False)
         # The op may change any column. Later steps are checked again on what it really returns.
         return replace(
-            inputs[0], columns=dict.fromkeys(inputs[0].columns, Kind.UNKNOWN), open=True, splits=None
+            inputs[0],
+            columns=dict.fromkeys(inputs[0].columns, Kind.UNKNOWN),
+            open=True,
+            splits=None,
+            separated=False,
         )
 
     def check_portable(self) -> None:
@@ -124,14 +129,40 @@ def _restore_order(step: Step, before: Frame, df: DataFrame) -> tuple[Frame, int
         step.warn("the op did not keep the hidden _ss_ columns, so its rows lose their order and origin")
         step.schema = replace(step.schema, ordered=False)
         after = step.renumber(after, content, "the op's result")
+        _warn_of_held_out(step, before, after, None)
         return after, min(after.total.rows, before.total.rows)
     after = step.stage(after.with_df(after.df.where(_has_place())))
+    _warn_of_held_out(step, before, after, after.df)
     survivors = after.df.select(POSITION, BRANCH).distinct().count()
     if survivors < after.total.rows:
         copy = F.row_number().over(Window.partitionBy(POSITION, BRANCH).orderBy(*content)) - 1
         after = after.with_columns({BRANCH: F.concat(BRANCH, F.lpad(F.hex(copy), BRANCH_DIGITS, "0"))})
         step.schema = replace(step.schema, multiplied=True)
     return after, survivors
+
+
+def _warn_of_held_out(step: Step, before: Frame, after: Frame, placed: DataFrame | None) -> None:
+    """Built-in ops leave held-out rows whole and once. One of the user's own is only watched."""
+    given = sum(extent.rows for name, extent in before.extents.items() if name != TRAIN)
+    if not given:
+        return
+    result = sum(extent.rows for name, extent in after.extents.items() if name != TRAIN)
+    if placed is None:
+        sizes = (
+            (e.rows, after.extents.get(name, Extent()).rows)
+            for name, e in before.extents.items()
+            if name != TRAIN
+        )
+        kept = sum(map(min, sizes))
+    else:
+        place = [POSITION, BRANCH, SPLIT]
+        kept = before.df.where(before.split != TRAIN).join(placed.select(*place), place, "left_semi").count()
+    if kept < given:
+        step.warn(
+            f"the op dropped {given - kept:,} of {count(given, 'held-out row')}, or gave them another split."
+        )
+    if result > kept:
+        step.warn(f"the op added {count(result - kept, 'row')} to the held-out splits.")
 
 
 def _has_place() -> Any:

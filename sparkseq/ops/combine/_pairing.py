@@ -10,8 +10,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from sparkseq.columns import BRANCH, HIDDEN_PREFIX, ORIGIN, PARTNER, POSITION, SPLIT, is_hidden
-from sparkseq.engine.execute.frame import Frame, Part, widened
+from sparkseq.columns import BRANCH, HIDDEN_PREFIX, ORIGIN, PARTNER, POSITION, SPLIT, TRAIN, is_hidden
+from sparkseq.engine.execute.frame import DROPPED_BY, Frame, Part, widened
 from sparkseq.engine.execute.ledger import Gauge
 from sparkseq.engine.spark.sql import DataFrame, F, column
 from sparkseq.engine.step import Step
@@ -24,6 +24,10 @@ _TASK_BYTES = 48 << 20
 _OTHER = HIDDEN_PREFIX + "other_"
 # On a side whose records became several rows: which record a row is from, and `of` how many.
 RECORD = HIDDEN_PREFIX + "record"
+_HELD_OUT_LOST = (
+    "a held-out pair is lost, since its other side was dropped or quarantined. Filter after merge, or give "
+    "both sides their split first."
+)
 
 
 def pair_by_position(step: Step, encoder: Frame, decoder: Frame) -> Frame:
@@ -39,6 +43,9 @@ def pair_by_position(step: Step, encoder: Frame, decoder: Frame) -> Frame:
         paired = step.drop(paired, {"partner_dropped": alone})
         stand_ins = [POSITION, BRANCH, *([SPLIT] if _OTHER + SPLIT in paired.df.columns else [])]
         paired = paired.with_columns({name: F.coalesce(name, _OTHER + name) for name in stand_ins})
+        if SPLIT in paired.df.columns:
+            lost = F.col(DROPPED_BY).isNotNull() & (F.col(SPLIT) != TRAIN)
+            paired = step.warn_of(paired, lost, F.coalesce(ORIGIN, PARTNER), _HELD_OUT_LOST)
     if {RECORD, _OTHER + RECORD} <= set(paired.df.columns):
         own, other = F.col(RECORD), F.col(_OTHER + RECORD)
         apart = F.when(own["of"] == other["of"], (own != other).cast("bigint"))

@@ -21,6 +21,7 @@ class Concat(BuiltinOp):
     """
 
     starts_node: ClassVar[bool] = True
+    stacks_rows: ClassVar[bool] = True
     passes_rows_through: ClassVar[bool] = True
 
     nodes: tuple[Ref, ...] = option("The nodes, in order.")

@@ -32,6 +32,7 @@ class Mix(BuiltinOp):
     """
 
     starts_node: ClassVar[bool] = True  # unless it has only `by`
+    stacks_rows: ClassVar[bool] = True
     drops_rows: ClassVar[bool] = True
     multiplies_rows: ClassVar[bool] = True
     drops_on_purpose: ClassVar[bool] = True

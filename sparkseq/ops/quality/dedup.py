@@ -3,9 +3,11 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 from typing import ClassVar
 
+from sparkseq.arrays.conversations import MESSAGES, TOOLS
 from sparkseq.columns import BRANCH, HIDDEN_PREFIX, POSITION, TRAIN, stem
 from sparkseq.engine.execute.frame import Frame
-from sparkseq.engine.spark.sql import Column, F, column, identity_hash, loose
+from sparkseq.engine.spark.sql import Column, F, as_json, column, identity_hash
+from sparkseq.engine.spark.texts import comparable, conversations_among, exact_value
 from sparkseq.engine.step import Step
 from sparkseq.errors import ConfigError
 from sparkseq.ops.shared.splits import splits_option
@@ -27,9 +29,10 @@ class Dedup(BuiltinOp):
     }
 
     columns: tuple[str, ...] | None = option(
-        "Rows are copies if all these agree. Default: the text columns.", None
+        "Rows are copies if all these agree. Default: the text columns, or a conversation with its tools.",
+        None,
     )
-    loose: bool = option("Ignores case, punctuation and spacing.", False)
+    loose: bool = option("Ignores case, spacing, and punctuation that is no part of a number.", False)
     splits: tuple[str, ...] = splits_option()
 
     def check(self, schema: Schema) -> Schema:
@@ -42,10 +45,7 @@ class Dedup(BuiltinOp):
         return ("stage", "find the repeated 128-bit hashes", "join them back, and mark the later copies")
 
     def compile(self, step: Step, frame: Frame) -> Frame:
-        values = [
-            loose(column(name)) if self.loose and frame.schema.columns[name] is Kind.TEXT else column(name)
-            for name in self._columns(frame.schema)
-        ]
+        values = [value for name in self._columns(frame.schema) for value in self._values(frame, name)]
         hashed = frame.with_columns(dict(zip((_HIGH, _LOW), identity_hash("dedup", values), strict=True)))
         # Stored with the rows, the hashes are computed once, and are grouped without reading any text.
         if not frame.staged:
@@ -60,13 +60,27 @@ class Dedup(BuiltinOp):
         marked = step.drop(frame.with_df(joined), {"duplicate": rank != F.col(_WINNER)}, self.splits)
         return marked.with_df(marked.df.drop(_HIGH, _LOW, _WINNER))
 
+    def _values(self, frame: Frame, name: str) -> list[Column]:
+        value = column(name)
+        if self.loose and frame.schema.columns[name] is Kind.TEXT:
+            text = comparable(value)
+            return [F.when(text != "", text).otherwise(F.trim(value))]  # `:)` is not `:(`
+        if self.loose and conversations_among(frame.arrow, [name]):
+            contents = F.array_join(F.transform(value, lambda message: message["content"]), "¦", "")
+            others = F.transform(value, lambda message: message.dropFields("content"))
+            return [comparable(contents), as_json(others.alias("others"))]
+        if frame.schema.sequence(name).vocab:  # no null is among ids, so they need no JSON
+            return [F.size(value), value]
+        return [exact_value(frame.arrow, name)]
+
     def _columns(self, schema: Schema) -> tuple[str, ...]:
         if self.columns:
             return schema.require(self.columns)
         # A side that is tokenized already still tells rows apart.
         ids = tuple(name for name in schema.tokens if stem(name) not in schema.columns)
         if self.columns is not None or not ids:
-            return schema.text_columns(self.columns)
+            names = schema.compared_columns(self.columns)
+            return (*names, TOOLS) if MESSAGES in names and TOOLS in schema.columns else names
         if self.loose:
             raise ConfigError("'loose' compares text, but some is tokens now. Move this before tokenize.")
         return (*(name for name in ("text", *SIDES) if name in schema.columns), *ids)

@@ -1,6 +1,6 @@
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import ClassVar
 
 from sparkseq.engine.execute.frame import Frame
@@ -31,7 +31,7 @@ class Normalize(BuiltinOp):
     def check(self, schema: Schema) -> Schema:
         for name in schema.text_columns(self.columns):
             refuse_new_split(schema, name)
-        return schema
+        return replace(schema, separated=False)
 
     def compile(self, step: Step, frame: Frame) -> Frame:
         columns = frame.schema.text_columns(self.columns)

@@ -6,6 +6,7 @@ from typing import Any
 
 from sparkseq.columns import SPLIT, TRAIN
 from sparkseq.errors import ConfigError
+from sparkseq.plan.held_out import TRAINED_ON_HELD_OUT
 from sparkseq.plan.options import option
 from sparkseq.plan.schema import Schema
 
@@ -19,7 +20,7 @@ def refuse_late_split(schema: Schema) -> None:
     schema.refuse_after(
         ["mix", "window", "pack", "span_corrupt"], "related rows would end up in different splits"
     )
-    schema.refuse_after(["train_vocab"], "the vocabulary would be trained on held-out rows")
+    schema.refuse_after(["train_vocab"], TRAINED_ON_HELD_OUT)
 
 
 def refuse_new_split(schema: Schema, column: str) -> None:

@@ -2,26 +2,29 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import ClassVar
 
 from sparkseq.columns import BRANCH, HIDDEN_PREFIX, POSITION, SPLIT, TRAIN
 from sparkseq.engine.execute.frame import Frame
-from sparkseq.engine.spark.sql import Column, DataFrame, F, column, loose
+from sparkseq.engine.spark.sql import Column, DataFrame, F, column
+from sparkseq.engine.spark.texts import comparable, conversations_among, opening, turns
 from sparkseq.engine.step import Step
 from sparkseq.errors import ConfigError
 from sparkseq.ops.shared.splits import splits_option
 from sparkseq.plan.node import Ref
 from sparkseq.plan.op import BuiltinOp
 from sparkseq.plan.options import at_least, option
-from sparkseq.plan.schema import Schema
+from sparkseq.plan.schema import Kind, Schema
 
 _ROW = [POSITION, BRANCH]
 _OVERLAPS = HIDDEN_PREFIX + "overlaps"
 _FLAG = "flag"
 
 _CHINESE_AND_JAPANESE = r"\x{3041}-\x{30fa}\x{3400}-\x{9fff}\x{f900}-\x{faff}\x{20000}-\x{3ffff}"
-_WORD = rf"[{_CHINESE_AND_JAPANESE}]|[^{_CHINESE_AND_JAPANESE}\p{{P}}\p{{Z}}\p{{Cc}}\p{{Cf}}]+"
+# A number keeps its sign, and what joins it to the number before it.
+_MARK = r"(?:(?:(?<=\p{Nd})\p{P}+|(?<![a-z])[-.])(?=\p{Nd}))?"
+_WORD = rf"[{_CHINESE_AND_JAPANESE}]|{_MARK}[^{_CHINESE_AND_JAPANESE}\p{{P}}\p{{Z}}\p{{Cc}}\p{{Cf}}]+"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -30,6 +33,10 @@ class Decontaminate(BuiltinOp):
 
     A row overlaps if any of its texts equals any held-out text, on either side, but for case, punctuation
     and spacing. So a held-out pair's mirror goes too. Text that is blank or all punctuation matches nothing.
+    Punctuation that is part of a number counts: `1.5` is not `15`.
+
+    A held-out conversation is known by its first user turn, which no turn of a training one may equal.
+    `ngram` looks at all turns of both. System prompts are never compared.
     """
 
     drops_rows: ClassVar[bool] = True
@@ -55,13 +62,14 @@ class Decontaminate(BuiltinOp):
         at_least(1, ngram=self.ngram)
 
     def check(self, schema: Schema, *others: Schema) -> Schema:
-        schema.text_columns(self.columns)
+        schema.compared_columns(self.columns)
         schema.droppable_splits(self.splits)
         for ref, other in zip(self.against, others, strict=True):
             self._columns_of(ref, other)
         if not self.against and not schema.open and SPLIT not in schema.columns:
             raise ConfigError("no rows are held out yet. Move this after split, or name nodes in 'against'.")
-        return schema
+        is_thorough = not self.against and not self.columns and TRAIN in self.splits
+        return replace(schema, separated=schema.separated or is_thorough)
 
     def physical_steps(self) -> tuple[str, ...]:
         return (
@@ -73,12 +81,12 @@ class Decontaminate(BuiltinOp):
     def compile(self, step: Step, frame: Frame, *others: Frame) -> Frame:
         step.count_inputs([0])
         frame = step.stage(frame)
-        columns = frame.schema.text_columns(self.columns)
+        columns = frame.schema.compared_columns(self.columns)
         droppable = frame.split.isin(*self.splits)
         references = [
-            self._hashes(other.df, self._columns_of(ref, other.schema), F.lit(True))
+            self._hashes(other, other.df, self._columns_of(ref, other.schema), F.lit(True))
             for ref, other in zip(self.against, others, strict=True)
-        ] or [self._hashes(frame.df.where(~droppable | (frame.split != TRAIN)), columns, ~droppable)]
+        ] or [self._hashes(frame, frame.df.where(~droppable | (frame.split != TRAIN)), columns, ~droppable)]
         held = functools.reduce(lambda a, b: a.union(b), references).where(F.col("hash") != _hash(F.lit("")))
         # A held-out split that may lose rows gives way to those that may not, and still beats train.
         held, hashes = step.save(held.groupBy("hash").agg(F.max(_FLAG).alias("stays")), "held-out hashes")
@@ -89,7 +97,9 @@ class Decontaminate(BuiltinOp):
 
         # Only hashes and row numbers are joined, and the held-out side is distinct: a sentence that
         # occurs a billion times on both sides multiplies nothing.
-        candidates = self._hashes(frame.df.where(droppable), columns, frame.split == TRAIN)
+        candidates = self._hashes(
+            frame, frame.df.where(droppable), columns, frame.split == TRAIN, every_turn=True
+        )
         found = candidates.join(step.broadcast_if_small(held, hashes), "hash", "inner").where(
             F.col(_FLAG) | F.col("stays")
         )
@@ -104,26 +114,34 @@ class Decontaminate(BuiltinOp):
 
     def _columns_of(self, ref: Ref, schema: Schema) -> tuple[str, ...]:
         if ref.column is not None:
-            return schema.text_columns([ref.column])
+            return schema.compared_columns([ref.column])
         has_ours = self.columns is not None and all(name in schema.columns for name in self.columns)
         try:
-            return schema.text_columns(self.columns if has_ours else None)
+            return schema.compared_columns(self.columns if has_ours else None)
         except ConfigError:
             raise ConfigError(
                 f"a node in 'against' has no text column, only {', '.join(schema.columns)}. "
                 'Name the one to compare with: node.column, or node["column"] in Python.'
             ) from None
 
-    def _hashes(self, df: DataFrame, columns: Sequence[str], flag: Column) -> DataFrame:
+    def _hashes(
+        self, frame: Frame, df: DataFrame, columns: Sequence[str], flag: Column, *, every_turn: bool = False
+    ) -> DataFrame:
         """A row for each whole text and each run of words, with its own row's `flag`."""
-        texts = F.array(*(F.coalesce(column(name), F.lit("")) for name in columns))
-        df = df.select(*_ROW, flag.alias(_FLAG), F.explode(texts).alias("text"))
-        whole = _hash(loose(F.col("text")))
+        talks = conversations_among(frame.arrow, columns)
+        plain = frame.schema.require((name for name in columns if name not in talks), Kind.TEXT)
+        known_by = [*map(column, plain), *map(opening, talks[:1])]
+        # Any conversation may say "Thanks", so a held-out one's later turns count only for their runs.
+        later = map(turns, talks if every_turn or self.ngram else [])
+        texts = F.concat(F.array(*(F.coalesce(text, F.lit("")) for text in known_by)), *later)
+        df = df.select(*_ROW, flag.alias(_FLAG), F.posexplode(texts).alias("number", "text"))
+        counts_whole = F.lit(every_turn) | (F.col("number") < len(known_by))
+        whole = _hash(comparable(F.when(counts_whole, F.col("text")).otherwise("")))
         if not (size := self.ngram):
             return df.select(*_ROW, _FLAG, whole.alias("hash"))
         # The optimizer cannot see through an explode, so the words are found once, not once a run.
         words = F.transform(F.regexp_extract_all(F.lower("text"), F.lit(_WORD), 0), _hash)
-        df = df.select(*_ROW, _FLAG, "text", F.explode(F.array(words)).alias("words"))
+        df = df.select(*_ROW, _FLAG, "number", "text", F.explode(F.array(words)).alias("words"))
         starts = F.sequence(F.lit(1), F.size("words") - (size - 1))
         runs = F.transform(starts, lambda start: _hash(F.slice("words", start, size)))
         hashes = F.when(F.size("words") >= size, runs).otherwise(F.array().cast("array<bigint>"))

@@ -2,11 +2,13 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, ClassVar
 
+from sparkseq.arrays.conversations import MESSAGES
 from sparkseq.columns import SPLIT, TRAIN
 from sparkseq.engine.execute.frame import GROUP, Extent, Frame, add_extents
-from sparkseq.engine.spark.sql import Column, F, column, loose, stable_hash
+from sparkseq.engine.spark.sql import Column, F, column, stable_hash
+from sparkseq.engine.spark.texts import conversations_among, exact_value, opening, split_text
 from sparkseq.engine.step import Step
 from sparkseq.errors import ConfigError, DataError
 from sparkseq.ops.shared.splits import refuse_late_split
@@ -17,6 +19,10 @@ from sparkseq.plan.schema import SIDES, Kind, Schema
 _TICKETS = 1 << 62
 _MOST_ROWS = 2_000_000  # a counted split sorts this many hashes in one task
 _PREVIEW_SHARE = 0.05
+_COUNTS_MOVE = (
+    "a split by a number of rows changes when the corpus does: as it grows, rows that are held out today "
+    "move to train. To keep them held out, give fractions (validation, test)."
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -25,7 +31,12 @@ class Split(BuiltinOp):
 
     A row's split follows from a hash of `by`, so one source sentence is never in two splits, and with
     fractions a row keeps its split when the corpus grows. Rows that are held out already stay so.
+
+    With `validation_rows` or `test_rows`, held-out rows move to `train` as the corpus grows: when it
+    doubles, about half of them do. For a corpus that is written again and again, use fractions.
     """
+
+    chooses_split: ClassVar[bool] = True
 
     validation: float | None = option("The fraction of groups to hold out as `validation`.", None)
     test: float | None = option("The fraction of groups to hold out as `test`.", None)
@@ -34,7 +45,8 @@ class Split(BuiltinOp):
     )
     test_rows: int | None = option("Whole groups, until `test` has at least this many rows.", None)
     by: tuple[str, ...] | None = option(
-        "Rows that agree in these stay together. Default: the first text column. Text is compared loosely.",
+        "Rows that agree in these stay together. Default: the first text column, or a conversation's "
+        "first user turn. Text is compared without case, punctuation and spacing.",
         None,
     )
     seed: int = option("Chooses another split.", 0)
@@ -70,11 +82,13 @@ class Split(BuiltinOp):
         refuse_late_split(schema)
         if "swap" in schema.history and schema.multiplied and set(self.by or ()) & set(SIDES):
             raise ConfigError("after swap, splitting by a side parts a pair from its mirror. Split first.")
-        self._by(schema)
         known = schema.splits or (None if schema.open or SPLIT in schema.columns else ())
         if known is None:
             return schema.with_column(SPLIT, Kind.TEXT)
-        return schema.with_splits([TRAIN, *known, *self._held_out()])
+        by = self._by(schema)
+        by_source = by == (schema.source_column,) and self.by != (MESSAGES,) and not schema.lineage.repeats
+        result = schema.with_splits([TRAIN, *known, *self._held_out()])
+        return replace(result, separated=by_source and (schema.separated or not schema.may_hold_out))
 
     def physical_steps(self) -> tuple[str, ...]:
         counted = ("stage", "find the hash at which enough rows are held out")
@@ -83,6 +97,8 @@ class Split(BuiltinOp):
     def compile(self, step: Step, frame: Frame) -> Frame:
         counted = bool(self.validation_rows or self.test_rows) and not step.previewing
         frame = step.stage(frame) if counted else frame
+        if counted:
+            step.note(_COUNTS_MOVE)
         ticket = F.shiftrightunsigned(stable_hash(f"split/{self.seed}", [self._group(frame)]), 2)
         # The two draw from opposite ends, so that changing the size of one leaves the other as it is.
         tickets = {"test": ticket, "validation": _TICKETS - 1 - ticket}
@@ -113,7 +129,7 @@ class Split(BuiltinOp):
         return [name for name, (share, rows) in self._sizes().items() if share or rows]
 
     def _by(self, schema: Schema) -> tuple[str, ...]:
-        return schema.require(self.by) if self.by else schema.text_columns()[:1]
+        return schema.require(self.by) if self.by else schema.compared_columns()[:1]
 
     def _group(self, frame: Frame) -> Column:
         if not self.by and GROUP in frame.df.columns:
@@ -121,9 +137,15 @@ class Split(BuiltinOp):
         return self._hash_of_by(frame)
 
     def _hash_of_by(self, frame: Frame) -> Column:
-        kinds = frame.schema.columns
-        names = self._by(frame.schema)
-        return stable_hash("group", [loose(column(n)) if kinds[n] is Kind.TEXT else column(n) for n in names])
+        return stable_hash("group", [self._grouped(frame, name) for name in self._by(frame.schema)])
+
+    def _grouped(self, frame: Frame, name: str) -> Column:
+        # Named in `by`, a conversation is hashed whole, like any other array.
+        if not self.by and conversations_among(frame.arrow, [name]):
+            return split_text(opening(name))
+        if "map<" in dict(frame.df.dtypes)[name]:
+            return exact_value(frame.arrow, name)
+        return split_text(column(name)) if frame.schema.columns[name] is Kind.TEXT else column(name)
 
     def _limit(self, step: Step, frame: Frame, name: str, ticket: Column) -> int:
         """The split takes the tickets below this."""

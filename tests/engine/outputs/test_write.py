@@ -2,6 +2,7 @@ import contextlib
 import json
 import os
 import shutil
+import signal
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import ClassVar
@@ -234,3 +235,39 @@ def test_the_hash_that_evens_out_tasks_is_sparks(spark):
     values = [0, 1, 12345, 2**40 + 7]
     found = spark.createDataFrame([(value,) for value in values], "x long").selectExpr("hash(x)").collect()
     assert spark_hash(np.array(values)).tolist() == [row[0] for row in found]
+
+
+def test_a_rerun_says_that_the_versions_differ(spark, tmp_path, caplog):
+    plan = source(tmp_path / "a", ["a b"]).train_vocab(vocab_size=263, model_type="char").tokenize()
+    first = plan.write(tmp_path / "out").manifest
+    plan.write(tmp_path / "out")
+    assert "versions differ" not in caplog.text
+    older = {**first, "versions": {**first["versions"], "sparkseq": "0.0.1", "sentencepiece": "0.1.9"}}
+    (tmp_path / "out/manifest.json").write_text(json.dumps(older))
+    assert plan.write(tmp_path / "out").manifest == older
+    assert "made by sparkseq 0.0.1 (now" in caplog.text and "sentencepiece 0.1.9" in caplog.text
+    again = plan.write(tmp_path / "out", version=2, overwrite=True).manifest
+    assert again["versions"]["sparkseq"] == ss.__version__
+
+
+def test_a_split_cannot_take_the_name_of_a_stored_file(spark, tmp_path):
+    with pytest.raises(ss.ConfigError, match=r"not index, vocabs, quarantine or sources\.parquet"):
+        ss.read_text("a").assign_split("sources.parquet")
+    with pytest.raises(ss.DataError, match=r"a:1: column 'split' holds 'sources\.parquet'"):
+        source(tmp_path / "a", ["sources.parquet"]).compute("split", "text").write(tmp_path / "out")
+
+
+def test_a_line_break_within_a_row_stays_within_its_exported_line(spark, tmp_path):
+    dataset = source(tmp_path / "a", ["a\rb", "c"]).normalize().write(tmp_path / "out", shuffle=False)
+    dataset.export("jsonl", tmp_path / "rows")
+    assert (tmp_path / "rows").read_text().splitlines() == ['{"text":"a\\nb"}', '{"text":"c"}']
+
+
+def test_a_killed_worker_is_named(spark, tmp_path):
+    @dataclass(frozen=True, kw_only=True)
+    class Dies(ss.Op):
+        def apply(self, df):
+            return df.mapInArrow(lambda batches: os.kill(os.getpid(), signal.SIGKILL), df.schema)
+
+    with pytest.raises(ss.SparkseqError, match="a worker of Spark was killed or crashed"):
+        source(tmp_path / "a", ["x"]).then(Dies()).write(tmp_path / "out")

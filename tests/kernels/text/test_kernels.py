@@ -173,3 +173,10 @@ def test_loose_text_of_every_ascii_character_of_invalid_bytes_and_of_many_chunks
     found = loosen(pa.array([b"A \xff!", *(row.encode() for row in rows)])).cast(pa.string())
     assert found.to_pylist() == ["a\ufffd", *map(oracles.loose, rows)]
     assert found[2] == found[3]
+
+
+@given(st.lists(st.text("a1٣ .-–*%,é\u200b", max_size=7), max_size=8))
+def test_loose_text_with_numbers(rows):
+    assert loosen(pa.array(rows, pa.string())).cast(pa.string()).to_pylist() == list(map(oracles.loose, rows))
+    for_split = loosen(pa.array(rows, pa.string()), keep_numbers=False).cast(pa.string())
+    assert for_split.to_pylist() == list(map(oracles.split_text, rows))

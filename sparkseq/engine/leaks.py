@@ -1,0 +1,68 @@
+"""Looks for held-out text in `train`, where the plan alone cannot rule that out."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from sparkseq.columns import ORIGIN, TRAIN
+from sparkseq.engine.execute.frame import Frame
+from sparkseq.engine.execute.run import Run
+from sparkseq.engine.execute.staging import stage
+from sparkseq.engine.spark.sql import Column, F, column, stable_hash
+from sparkseq.engine.spark.texts import comparable, conversations_among, opening
+from sparkseq.figures import count
+from sparkseq.plan.schema import Kind, Schema
+
+
+def is_last_chance(before: Schema, after: Schema, *, is_kernel: bool) -> bool:
+    """Whether a step turns the examples into what can no longer be compared, or learns from them."""
+    if after.vocabs.keys() - before.vocabs.keys():
+        return True
+    return is_kernel if _has_ids(before) else after.source_column is None or _has_ids(after)
+
+
+def warn_of_leaks(run: Run, frame: Frame) -> Frame:
+    schema, name = frame.schema, frame.schema.source_column
+    has_both = TRAIN in (schema.splits or ()) and schema.may_hold_out
+    if schema.separated or not has_both or name is None or run.settings.preview_rows:
+        return frame
+    frame = stage(run, frame, "rows to look for leaks") if frame.kernels else frame
+    sides = [name, *(other for other in [name.replace("encoder", "decoder")] if other in schema.columns)]
+    keys = F.array(*(_key(frame, side) for side in dict.fromkeys(sides)))
+    rows = frame.df.where(frame.if_live(F.lit(True))).select(
+        (frame.split == TRAIN).alias("trains"), ORIGIN, F.posexplode(keys).alias("side", "key")
+    )
+    is_held_out = ~F.col("trains") & (F.col("side") == 0)
+    groups = rows.where(F.col("key").isNotNull()).groupBy("key")
+    shared = groups.agg(
+        F.count_if(is_held_out).alias("held"),
+        F.min(F.when(is_held_out, F.col(ORIGIN))).alias("origin"),
+        F.max("trains").alias("trains"),
+    ).where("trains")
+    with run.record.working("looking for held-out text in train"):
+        leaked, first = shared.agg(F.sum("held"), F.min("origin")).collect()[0]
+    if leaked:
+        where = "".join(f" The first is {place}." for place in run.record.describe_origins({ORIGIN: first}))
+        run.record.warn(
+            f"the {name} of {count(leaked, 'held-out row')} is also in train, so scores will be too good."
+            f"{where} Add decontaminate after the last change to the text, before train_vocab and tokenize."
+        )
+    return replace(frame, schema=replace(schema, separated=True))
+
+
+def _has_ids(schema: Schema) -> bool:
+    return schema.columns.get(schema.source_column or "") is Kind.INTEGERS
+
+
+def _key(frame: Frame, name: str) -> Column:
+    """Null for what is blank, which is no leak."""
+    value, kind = column(name), frame.schema.columns[name]
+    if kind is Kind.INTEGERS:
+        tokens = frame.schema.sequence(name)
+        return F.when(F.size(value) > tokens.bos + tokens.eos, stable_hash("leak", [value]))
+    if conversations_among(frame.arrow, [name]):
+        value = opening(name)
+    elif kind is not Kind.TEXT:
+        return F.lit(None).cast("bigint")
+    text = comparable(value)
+    return F.when(text != "", F.xxhash64(text))

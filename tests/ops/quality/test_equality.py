@@ -1,0 +1,94 @@
+"""Different things are never taken as equal."""
+
+import json
+
+import pytest
+
+import sparkseq as ss
+from tests.ops.running import table
+from tests.support.pipelines import paired, source
+
+DIFFERENT = [
+    ("It costs 1.5 euros", "It costs 15 euros"),
+    ("-40", "40"),
+    ("8*2", "8-2"),
+    ("up 7%", "up 7"),
+    ("rooms 3 4", "rooms 34"),
+    ("气温-6度", "气温6度"),
+    ("I like C#", "I like C"),
+]
+ALIKE = [("COVID-19 is over.", "covid 19 is over"), ("pages 3–9", "Pages 3 - 9!"), ("Hi, you", "hi you")]
+
+
+def test_numbers_count_and_other_punctuation_does_not(spark, tmp_path):
+    first, second = zip(*DIFFERENT, *ALIKE, strict=True)
+    kept = [text for _, text in DIFFERENT]
+    both = source(tmp_path / "both", [*first, *second, ":)", ":("])
+    assert [row["text"] for row in both.dedup(loose=True).iterator()] == [*first, *kept, ":)", ":("]
+    against = source(tmp_path / "a", second).decontaminate(against=[source(tmp_path / "b", first)])
+    assert [row["text"] for row in against.iterator()] == kept
+    assert [row["decoder"] for row in paired(tmp_path, first, second).filter_pairs().iterator()] == kept
+
+
+def test_a_run_of_words_keeps_its_numbers(spark, tmp_path):
+    train = source(tmp_path / "a", ["so it is 40 now", "so it is -40 now", "take 8*2 here", "take 8-2 here"])
+    plan = train.decontaminate(against=[source(tmp_path / "b", ["it is -40", "take 8-2"])], ngram=3)
+    assert [row["text"] for row in plan.iterator()] == ["so it is 40 now", "take 8*2 here"]
+
+
+@pytest.mark.parametrize(
+    ("kind", "values"),
+    [
+        ("array<string>", [["a", None], [None, "a"], ["a"], [], None, [None]]),
+        ("array<array<int>>", [[[1], [2]], [[1, 2]], [[1, 2], []]]),
+        ("struct<a: int, b: int>", [(1, None), (None, 1), (None, None), None]),
+        ("map<string, int>", [{"a": 1, "b": 2}, {"a": 2, "b": 1}, {"a": None}, {}, None]),
+    ],
+)
+def test_nested_keys(spark, kind, values):
+    again = [dict(reversed(value.items())) if isinstance(value, dict) else value for value in values]
+    rows = table(spark, f"key {kind}", [(value,) for value in [*values, *again]])
+    plan = rows.dedup(columns="key").split(test=0.5, by="key")
+    assert [row["id"] for row in plan.iterator()] == list(range(len(values)))
+
+
+def talk(*turns, system="Be brief."):
+    said = [{"role": ("user", "assistant")[n % 2], "content": text} for n, text in enumerate(turns)]
+    return {"messages": [{"role": "system", "content": system}, *said]}
+
+
+def conversations(path, talks):
+    path.write_text("".join(json.dumps({"n": n, **each}) + "\n" for n, each in enumerate(talks)))
+    return ss.read_jsonl(path)
+
+
+def test_dedup_of_conversations(spark, tmp_path):
+    talks = [
+        talk("a b", "c"),
+        talk("a", "b c"),
+        talk("a b", "c"),
+        talk("A b!", "c"),
+        talk("a b", "c", system=""),
+    ]
+    rows = conversations(tmp_path / "a", talks)
+    assert [row["n"] for row in rows.dedup().iterator()] == [0, 1, 3, 4]
+    assert [row["n"] for row in rows.dedup(loose=True).iterator()] == [0, 1, 4]
+
+
+def test_split_keeps_conversations_that_open_alike_together(spark, tmp_path):
+    talks = [talk(f"Question {n // 2}{'?' * (n % 2)}", f"answer {n}", system=f"s{n}") for n in range(80)]
+    splits = [row["split"] for row in conversations(tmp_path / "a", talks).split(test=0.4).iterator()]
+    assert splits[::2] == splits[1::2] and set(splits) == {"train", "test"}
+
+
+def test_decontaminate_knows_a_conversation_by_its_opening(spark, tmp_path):
+    test = conversations(tmp_path / "t", [talk("Why is it blue?", "light is scattered more", "Thanks")])
+    talks = [
+        talk("why is it blue", "No idea", system="Other"),
+        talk("Hello", "Hi", "Why is it blue?", "Physics"),
+        talk("Thanks", "Welcome"),
+        talk("Tell me", "Blue light is scattered more than red"),
+    ]
+    train = conversations(tmp_path / "a", talks)
+    assert [row["n"] for row in train.decontaminate(against=[test]).iterator()] == [2, 3]
+    assert [row["n"] for row in train.decontaminate(against=[test], ngram=4).iterator()] == [2]

@@ -1,0 +1,215 @@
+"""Held-out rows neither leak nor go missing without a word."""
+
+import json
+import random
+from collections import Counter
+from dataclasses import dataclass
+
+import pytest
+
+import sparkseq as ss
+from sparkseq.vocab.training.trainer import Trainer
+from tests.conftest import FULL
+from tests.support.pipelines import paired, source, write_lines
+from tests.support.text_oracles import loose
+
+VOCAB = {
+    "vocab_size": 40,
+    "model_type": "char",
+    "byte_fallback": False,
+    "params": {"hard_vocab_limit": False},
+}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Sql(ss.Op):
+    where: str = "true"
+    split: str | None = None
+
+    def apply(self, df):
+        from pyspark.sql import functions as F
+
+        return (df.withColumn("split", F.expr(self.split)) if self.split else df).where(self.where)
+
+
+@pytest.fixture
+def warnings_of(spark, caplog):
+    def run(plan):
+        caplog.clear()
+        rows = list(plan.iterator())
+        return rows, " | ".join(r.getMessage() for r in caplog.records if r.levelname == "WARNING")
+
+    return run
+
+
+def records(path, rows, **options):
+    return ss.read_jsonl(write_lines(path, map(json.dumps, rows)), **options)
+
+
+PARTS = ss.read_jsonl("a.jsonl", columns=["text", "part"])
+TEST = ss.read_text("b").assign_split("test")
+
+
+@pytest.mark.parametrize(
+    ("build", "message"),
+    [
+        (lambda: PARTS.mix(by="part", temperature=5).select({"text": "text", "split": "part"}), "after mix"),
+        (lambda: PARTS.mix(by="part", temperature=5).format("split", "{part}"), "after mix"),
+        (lambda: PARTS.train_vocab(**VOCAB).assign_split("test"), "after train_vocab"),
+        (lambda: PARTS.train_vocab(**VOCAB).select({"text": "text", "split": "part"}), "after train_vocab"),
+        (lambda: ss.merge(encoder=[PARTS.train_vocab(**VOCAB)], decoder=[TEST]), "after train_vocab"),
+        (lambda: ss.concat([PARTS.train_vocab(**VOCAB), PARTS.split(test=0.1)]), "all of a source"),
+    ],
+)
+def test_a_split_that_comes_too_late_is_refused(build, message):
+    with pytest.raises(ss.ConfigError, match=message):
+        build()
+
+
+def test_orders_that_leak_nothing_are_accepted():
+    trained = PARTS.where("part = 'train'").train_vocab(**VOCAB)
+    plans = [
+        ss.concat([trained, PARTS.where("part = 'test'").assign_split("test")]),
+        ss.concat([PARTS.train_vocab(**VOCAB).assign_split("train"), TEST]),
+        ss.mix(nodes=[PARTS, TEST], weights=[1, 0]),
+    ]
+    assert [set(plan._node.schema.splits) for plan in plans] == [{"train", "test"}] * 3
+
+
+def test_a_split_that_only_the_data_shows_is_refused_too(spark, tmp_path):
+    trained = source(tmp_path / "a", ["a", "b"]).train_vocab(**VOCAB)
+    given = records(tmp_path / "b", [{"text": "x", "split": "train"}, {"text": "y", "split": "test"}])
+    for plan in (ss.merge(encoder=[trained], decoder=[given]), trained.then(Sql(split="'test'"))):
+        with pytest.raises(ss.ConfigError, match="trained on held-out rows"):
+            next(plan.iterator())
+
+
+def test_mirrors_and_changed_text_are_warned_of(tmp_path, warnings_of):
+    pairs = paired(tmp_path, [f"left {n}" for n in range(100)], [f"right {n % 20}" for n in range(100)])
+    mirrored = pairs.swap(both=True).split(test=0.3)
+    rows, said = warnings_of(mirrored)
+    trained = {row["encoder"] for row in rows if row["split"] == "train"}
+    assert sum(row["split"] == "test" and row["encoder"] in trained for row in rows) == 28
+    assert "the encoder of 28 held-out rows is also in train" in said and "decontaminate" in said
+    assert warnings_of(mirrored.decontaminate())[1] == ""
+    assert "decontaminate" in warnings_of(ss.concat([pairs, pairs.swap()]).split(test=0.3))[1]
+    accents = source(tmp_path / "b", [f"caf{e} {n}" for n in range(30) for e in ("é", "e\u0301")])
+    assert "decontaminate" in warnings_of(accents.split(test=0.3).normalize())[1]
+
+
+def test_sides_that_were_tokenized_apart_are_compared_by_their_ids(tmp_path, warnings_of):
+    train = source(tmp_path / "a", ["ab", "ba", ""])
+    vocab = train.train_vocab(**VOCAB).vocab()
+    test = source(tmp_path / "b", ["", "bb", "ba"]).assign_split("test")
+    _, said = warnings_of(ss.concat([node.tokenize(vocab=vocab) for node in (train, test)]).pack(8))
+    assert "text_ids of 1 held-out row is also in train" in said and "/b:3" in said
+
+
+def test_a_held_out_pair_that_loses_a_side_is_named(tmp_path, warnings_of):
+    filtered = source(tmp_path / "a", ["a", "", "c"]).filter_length(min=1)
+    test = source(tmp_path / "b", ["x", "y", "z"]).assign_split("test")
+    for encoder, decoder in ((filtered, test), (test, filtered)):
+        rows, said = warnings_of(ss.merge(encoder=[encoder], decoder=[decoder]))
+        assert len(rows) == 2 and f"in 1 row, first at {tmp_path}/b:2, a held-out pair is lost" in said
+
+
+def test_rows_dropped_before_they_are_held_out_are_counted(tmp_path, warnings_of):
+    _, said = warnings_of(source(tmp_path / "a", ["a", "", "c"]).filter_length().assign_split("test"))
+    assert "filter_length: dropped 1 row while all rows still counted as train" in said
+
+
+def test_an_op_of_your_own_is_watched(tmp_path, warnings_of):
+    plan = ss.concat([source(tmp_path / "a", "ab"), source(tmp_path / "b", "cdef").assign_split("test")])
+    _, said = warnings_of(
+        plan.then(Sql(where="text not in ('a', 'c')", split="if(text = 'd', 'train', split)"))
+    )
+    assert "the op dropped 2 of 4 held-out rows" in said
+    assert warnings_of(plan.then(Sql(where="text != 'a'")))[1] == ""
+
+
+def test_train_in_capitals_is_train(tmp_path, warnings_of):
+    rows = [
+        {"text": text, "split": name} for text, name in zip("aabc", ["Train"] * 3 + ["Test"], strict=True)
+    ]
+    dataset = records(tmp_path / "a", rows).dedup().write(tmp_path / "out", shuffle=False)
+    assert {name: [row["text"] for row in dataset.rows(name)] for name in dataset.splits} == {
+        "train": ["a", "b"],
+        "test": ["c"],
+    }
+    assert "counts as held out" in warnings_of(source(tmp_path / "b", "a").assign_split("training"))[1]
+
+
+def test_the_report_says_that_a_counted_split_moves(spark, tmp_path):
+    dataset = source(tmp_path / "a", "abcdef").split(test_rows=2).write(tmp_path / "out")
+    assert dataset.manifest["warnings"] == []
+    assert "give fractions" in (tmp_path / "out/report.html").read_text("utf-8")
+
+
+STEPS = {
+    "dedup": lambda plan: plan.dedup(),
+    "filter_length": lambda plan: plan.filter_length(max=12),
+    "normalize": lambda plan: plan.normalize(form="NFKC"),
+    "swap": lambda plan: plan.swap(),
+    "both ways": lambda plan: plan.swap(both=True),
+    "mirror": lambda plan: ss.concat([plan, plan.swap()]),
+    "shorten": lambda plan: plan.compute("encoder", "substring(encoder, 1, 6)"),
+    "tag": lambda plan: plan.format("decoder", "{decoder}"),
+    "mix": lambda plan: plan.mix(by="lang", temperature=9, rows=90),
+    "decontaminate": lambda plan: plan.decontaminate(),
+    "train_vocab": lambda plan: plan.train_vocab(**VOCAB),
+    "own op": lambda plan: plan.then(Sql(where="n % 7 != 0")),
+}
+COLUMNS = ["n", "encoder", "decoder", "lang", "part"]
+SPLITS = {
+    "split": lambda plan: plan.split(test=0.3),
+    "select": lambda plan: plan.select({**{name: name for name in COLUMNS}, "split": "part"}),
+    "compute": lambda plan: plan.compute("split", "part"),
+}
+
+
+def random_plan(rng, start):
+    """Draws until the plan is not refused. Returns it with the names of its steps."""
+    while True:
+        names = rng.sample(sorted(STEPS), rng.randint(1, 4))
+        names.insert(rng.randint(0, len(names)), rng.choice(sorted(SPLITS)))
+        plan = start
+        try:
+            for name in names:
+                plan = {**STEPS, **SPLITS}[name](plan)
+        except ss.ConfigError:
+            continue
+        return plan, names
+
+
+@pytest.mark.parametrize("seed", range(150 if FULL else 20))
+def test_random_pipelines(seed, tmp_path, warnings_of, monkeypatch):
+    rng, sample = random.Random(seed), []
+    distinct = rng.choice([25, 10_000])
+    rows = [
+        {
+            "n": n,
+            "encoder": f"{rng.choice(['fi', 'ﬁ', 'Fi'])} s{rng.randrange(distinct)}"
+            + "!" * rng.choice([0, 0, 9]),
+            "decoder": f"t{seed}x{rng.randrange(distinct)}",
+            "lang": "aaab"[n % 4],
+            "part": "test" if n % 5 == 0 else "train",
+        }
+        for n in range(60)
+    ]
+    plan, names = random_plan(rng, records(tmp_path / "a", rows, columns=COLUMNS))
+    train = Trainer.train
+    monkeypatch.setattr(Trainer, "train", lambda self, texts: (sample.extend(texts), train(self, texts))[1])
+    found, said = warnings_of(plan)
+
+    held_out = [row for row in found if row["split"] != "train"]
+    seen = {loose(row[side]) for row in found if row["split"] == "train" for side in ("encoder", "decoder")}
+    seen |= {loose(text.decode()) for text in sample}
+    leaked = [row for row in held_out if loose(row["encoder"]) in seen]
+    assert not leaked or "also in train" in said, names
+
+    copies = 2 ** len({"both ways", "mirror"} & set(names))
+    if "split" not in names:
+        expected = {row["n"]: copies for row in rows if row["part"] == "test"}
+        is_whole = Counter(row["n"] for row in held_out) == expected
+        assert is_whole or "held-out rows may be among them" in said or "the op dropped" in said, names
+    assert max(Counter(row["n"] for row in held_out).values(), default=0) <= copies, names
