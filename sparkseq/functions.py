@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import os
 
 import numpy as np
@@ -11,11 +12,13 @@ from sparkseq.arrays.ragged import offsets_of
 from sparkseq.engine.spark.sql import Column, F, arrow_call
 from sparkseq.errors import ConfigError
 from sparkseq.kernels.sequences.enumerate import enumerate_lists
+from sparkseq.kernels.tokens.tokenize import Encoding
 from sparkseq.vocab import Vocab
-from sparkseq.vocab.tokenizer import Tokenizer
 from sparkseq.vocab.vocab import as_tokenizer
 
 __all__ = ["detokenize", "sequence_enumerate", "tokenize"]
+
+log = logging.getLogger("sparkseq")
 
 _INTEGERS = {"tinyint": pa.int8(), "smallint": pa.int16(), "int": pa.int32(), "bigint": pa.int64()}
 
@@ -31,13 +34,15 @@ def tokenize(
     """Text to `array<int>`, or to `array<string>` with `output="pieces"`. A null stays a null."""
     if output not in ("ids", "pieces"):
         raise ConfigError(f"output must be 'ids' or 'pieces', but is {output!r}.")
-    loaded = as_tokenizer(vocab)
-    loaded.bos_and_eos(add_bos, add_eos)
-    encode, kind = (
-        (Tokenizer.encode, "array<int>") if output == "ids" else (Tokenizer.encode_pieces, "array<string>")
-    )
+    loaded, before, after = encoding = Encoding.of(as_tokenizer(vocab), add_bos, add_eos)
+    if form := encoding.missed_form():
+        log.warning("the model's own tokenizer gives `%s`, unlike these add_bos and add_eos.", form)
+    if output == "pieces":
+        return arrow_call(
+            "tokenize", "array<string>", lambda texts: loaded.encode_pieces(texts, before, after), col
+        )
     return arrow_call(
-        "tokenize", kind, lambda texts: encode(loaded, texts, add_bos=add_bos, add_eos=add_eos), col
+        "tokenize", "array<int>", lambda texts: loaded.encode(texts, add_bos=add_bos, add_eos=add_eos), col
     )
 
 

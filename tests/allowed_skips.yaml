@@ -19,3 +19,4 @@
 
 # transformers does not work with the newest tokenizers. The slow lane runs these.
 - {lanes: [newest], tests: "*", reason: "could not import 'transformers'*"}
+- {lanes: [newest], tests: "*", reason: "this version of tokenizers cannot train"}

@@ -14,7 +14,7 @@ from sparkseq.columns import stem
 
 PREFERENCE_ROLES = ("prompt", "chosen", "rejected")
 NO_LOSS = -100  # the label that torch's losses leave out
-_OPTIONAL_FACTS = ("packed_length", "padded", "packed_total", "loss", "role")
+_OPTIONAL_FACTS = ("packed_length", "padded", "packed_total", "loss", "role", "joined")
 
 
 @dataclass(frozen=True)
@@ -30,6 +30,7 @@ class SequenceColumn:
     packed_total: bool = False  # `packed_length` bounds all packed columns together
     loss: bool = False  # it has a mask, with 1 for each token to train on and 0 for the others
     role: str | None = None  # "conversation", or one of PREFERENCE_ROLES
+    joined: bool = False  # one side of a pair that was encoded as one text
     # Only within one step: the user's own columns that hold an item for each token.
     followers: tuple[str, ...] = ()
     # Only in a stored dataset: the ids that its manifest counts.

@@ -12,22 +12,29 @@ from sparkseq.errors import ConfigError, DataError, SparkseqError, require, sugg
 from sparkseq.storage.location import Location
 from sparkseq.storage.paths import locate_to_read
 from sparkseq.vocab.codec import SPECIAL_IDS
-from sparkseq.vocab.pretrained.config import SIDE_FILES, TOKENIZER, ModelConfig, read_json
+from sparkseq.vocab.pretrained.adapt import adapted
+from sparkseq.vocab.pretrained.config import (
+    NOTE_SUFFIX,
+    SIDE_FILES,
+    SPM_NAMES,
+    TOKENIZER,
+    ModelConfig,
+    read_json,
+)
 from sparkseq.vocab.spm.model_file import ModelFile
 from sparkseq.vocab.tokenizer import Tokenizer
 
 HUB_PREFIX = "hf:"
-NOTE_SUFFIX = ".ids.json"  # beside a saved file: what the file itself cannot hold
 
-# Not fairseq's sentencepiece.bpe.model: the models that come with one shift its ids.
-_SPM_NAMES = ("spiece.model", "sentencepiece.model", "spm.model", "tokenizer.model")
+_FAIRSEQ_NAME = "sentencepiece.bpe.model"
+_KINDS = {".model": "a SentencePiece model", ".json": "a tokenizer.json"}
 _SPM_NORMALIZERS = {"Precompiled", "Prepend", "Replace", "Strip"}  # what a converted model has of its own
 
 
 class Found(NamedTuple):
     model: bytes
     entry: dict[str, Any] | None = None  # from a manifest or a note
-    settings: dict[str, Any] | None = None  # from the files that transformers saves
+    file: Location | None = None  # if a model's other files may lie beside it
 
 
 def load(path: str, name: str | None = None, *, name_is_required: bool = False) -> Tokenizer:
@@ -43,7 +50,7 @@ def read(place: Location, name: str | None = None, *, name_is_required: bool = F
         if manifest is not None:
             found = _in_dataset(place, manifest, name, name_is_required)
         else:
-            found = _in_file(_choose_file(place) if is_folder else place, with_settings=is_folder)
+            found = _in_file(_choose_file(place) if is_folder else place)
     except OSError as error:
         raise SparkseqError(f"cannot read the vocabulary {place.shown}: {error}") from None
     if name_is_required and manifest is None:
@@ -51,21 +58,42 @@ def read(place: Location, name: str | None = None, *, name_is_required: bool = F
             f"name={name!r} picks a vocabulary of a written dataset, and {place.shown} is not one."
         )
     try:
-        vocab = (
-            Tokenizer(found.model, None, found.settings)
-            if found.entry is None
-            else Tokenizer.from_entry(found.entry, found.model)
-        )
+        if found.entry is not None:
+            return Tokenizer.from_entry(found.entry, found.model)
+        vocab = Tokenizer(found.model)
+        return vocab if found.file is None else _as_its_model_has_it(vocab, found.file, is_folder)
     except DataError as error:
         raise DataError(f"{place.shown}: {error}") from None
-    tokens = (found.settings or {}).get("special_tokens", {})
+    except OSError as error:
+        raise SparkseqError(f"cannot read the vocabulary {place.shown}: {error}") from None
+
+
+def _as_its_model_has_it(vocab: Tokenizer, file: Location, folder_was_given: bool) -> Tokenizer:
+    is_bare_spm = vocab.suffix == ".model" and not folder_was_given
+    if is_bare_spm and (other := read_json(file.parent / TOKENIZER)) and not _agree(vocab.model, other):
+        doubt = f"{file.name} gives other ids than the {TOKENIZER} beside it. Give their folder."
+        return vocab.with_settings(warnings=[doubt])
+    config = ModelConfig(file.parent)
+    vocab, tokens = adapted(vocab, config), config.special_tokens()
+    if is_bare_spm:  # it keeps its own special ids
+        return vocab
     pieces = {role: tokens.get(role.replace("_id", "_token")) for role in SPECIAL_IDS}
-    named = {role: vocab.codec.find(piece) for role, piece in pieces.items() if piece}
-    return vocab.changed(**named)
+    return vocab.changed(**{role: vocab.codec.find(piece) for role, piece in pieces.items() if piece})
+
+
+def check_suffix(name: str, suffix: str) -> None:
+    """Refuses to call a file of one kind by the suffix of the other."""
+    if name.lower().endswith(tuple(_KINDS.keys() - {suffix})):
+        more = f" For a {TOKENIZER} that transformers opens, call Vocab.save_pretrained(folder)."
+        raise ConfigError(
+            f"the vocabulary is {_KINDS[suffix]}, so it cannot be saved as {name}. "
+            f"Give a name that ends in {suffix}.{more}"
+        )
 
 
 def save(vocab: Tokenizer, file: Location) -> None:
     """The model goes last, so that whoever finds it finds its note too."""
+    check_suffix(file.name, vocab.suffix)
     try:
         if file.is_folder():
             raise ConfigError(f"{file.shown} is a folder. Give a file name that ends in {vocab.suffix}.")
@@ -82,7 +110,7 @@ def _note_of(file: Location) -> Location:
     return file.parent / (file.name + NOTE_SUFFIX)
 
 
-def _in_file(file: Location, *, with_settings: bool) -> Found:
+def _in_file(file: Location) -> Found:
     if (model := file.read()) is None:
         raise ConfigError(
             f"there is no vocabulary at {file.shown}. Give a SentencePiece .model file, "
@@ -90,12 +118,8 @@ def _in_file(file: Location, *, with_settings: bool) -> Found:
         )
     if (note := read_json(_note_of(file))) is not None:
         return Found(model, entry=note)
-    if not with_settings and not file.name.endswith(TOKENIZER):
-        return Found(model)
-    config = ModelConfig(file.parent)
-    return Found(
-        model, settings={"special_tokens": config.special_tokens(), "chat_template": config.chat_template()}
-    )
+    is_models_own = file.name.endswith(TOKENIZER) or file.name in (*SPM_NAMES, _FAIRSEQ_NAME)
+    return Found(model, file=file if is_models_own else None)
 
 
 def _in_dataset(place: Location, manifest: dict[str, Any], name: str | None, name_is_required: bool) -> Found:
@@ -120,14 +144,14 @@ def _in_dataset(place: Location, manifest: dict[str, Any], name: str | None, nam
 def _choose_file(folder: Location) -> Location:
     """The file whose ids the model in this folder expects. The SentencePiece one is faster, if it will do."""
     tokenizer = folder / TOKENIZER
-    for file in (folder / name for name in _SPM_NAMES):
+    for file in (folder / name for name in SPM_NAMES):
         if model := file.read():
             parsed = read_json(tokenizer)
             will_do = parsed is None or (not _note_of(tokenizer).is_file() and _agree(model, parsed))
             return file if will_do else tokenizer
     if not tokenizer.is_file():
         raise ConfigError(
-            f"{folder.shown} holds no manifest.json, {TOKENIZER} or {_SPM_NAMES[0]}. "
+            f"{folder.shown} holds no manifest.json, {TOKENIZER} or {SPM_NAMES[0]}. "
             "Give a finished dataset, or the path of the vocabulary file itself."
         )
     return tokenizer
@@ -139,7 +163,7 @@ def _agree(model: bytes, tokenizer: dict[str, Any]) -> bool:
         pieces = [piece.decode() for piece in ModelFile.parse(model).pieces]
     except (ValueError, LookupError, TypeError):
         return False  # other libraries write a tokenizer.model too
-    vocab = tokenizer["model"]["vocab"]
+    vocab = tokenizer.get("model", {}).get("vocab", {})
     ids = vocab if isinstance(vocab, dict) else {piece: number for number, (piece, _) in enumerate(vocab)}
     normalizer = tokenizer.get("normalizer") or {"normalizers": []}
     return (
@@ -159,7 +183,7 @@ def _download(location: str) -> str:
         raise ConfigError(f"{location!r} is not of the form hf:ORG/NAME, as in hf:google-t5/t5-small.")
     repository, revision, file = parts.groups()
     hub = require("huggingface_hub", extra="hf", purpose=f"The vocabulary {location}")
-    wanted = [*([file] if file else [TOKENIZER, *_SPM_NAMES]), *SIDE_FILES]
+    wanted = [*([file] if file else [TOKENIZER, *SPM_NAMES]), *SIDE_FILES]
 
     class Silent(importlib.import_module("huggingface_hub.utils").tqdm):  # type: ignore[misc]
         def __init__(self, *args: Any, **options: Any) -> None:

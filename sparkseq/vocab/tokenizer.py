@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import hashlib
-import re
+import json
 import threading
 from collections import OrderedDict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from numbers import Integral
 from typing import Any
 
@@ -15,13 +15,15 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from sparkseq.errors import ConfigError, DataError, SparkseqError
+from sparkseq.vocab import editing
 from sparkseq.vocab.codec import SPECIAL_IDS, Codec, sentinel_piece
 from sparkseq.vocab.spm.codec import SentencePieceCodec
 from sparkseq.vocab.tokenizer_json.codec import JsonCodec
+from sparkseq.vocab.tokenizer_json.spec import pre_tokenizers
 
 CODECS_KEPT = 8
 # What a model's other files say. None of it changes the ids of plain text, so `identity` leaves it out.
-SETTINGS = ("chat_template", "special_tokens")
+SETTINGS = ("chat_template", "special_tokens", "frame", "prepend_scheme", "warnings")
 
 _codecs: OrderedDict[str, Codec] = OrderedDict()
 _codecs_lock = threading.Lock()
@@ -33,8 +35,7 @@ class Tokenizer:
     ) -> None:
         self.model = model
         self.sha256 = hashlib.sha256(model).hexdigest()
-        # A SentencePiece file starts with a line feed and a length, which can be that of a brace.
-        self.suffix = ".json" if re.match(rb'(\xef\xbb\xbf)?\s*\{\s*"', model[:1000]) else ".model"
+        self.suffix = ".json" if editing.is_json(model) else ".model"
         # Kept apart from the model, so that a reader can pad batches without the tokenizer library.
         self.facts = dict(facts) if facts else self.facts_in_file()
         self.pad_id: int | None = self.facts["pad_id"]
@@ -44,15 +45,36 @@ class Tokenizer:
         self.extra_ids: int = self.facts["extra_ids"]
         self.settings = {name: value for name in SETTINGS if (value := (settings or {}).get(name))}
         self.chat_template: str | dict[str, str] | None = self.settings.get("chat_template")
+        self.warnings: list[str] = self.settings.get("warnings", [])  # why the ids may not be the model's
+        # Only where transformers puts a text's first space otherwise than the file does, as for Llama.
+        self.prepend_scheme: str | None = self.settings.get("prepend_scheme")
+
+    def with_settings(self, **settings: Any) -> Tokenizer:
+        return Tokenizer(self.model, self.facts, {**self.settings, **settings})
+
+    def frame(self) -> tuple[list[int], list[int]] | None:
+        """The ids that the model's own tokenizer puts before and after a text, or None if nothing says."""
+        if frame := self.settings.get("frame"):
+            return frame["before"], frame["after"]
+        return (
+            editing.frame_of(json.loads(self.model).get("post_processor")) if self.suffix == ".json" else None
+        )
+
+    @property
+    def codec_after_control(self) -> Codec:
+        """For text that follows a control token, where some tokenizers put no first space."""
+        splitters = pre_tokenizers(json.loads(self.model)) if self.suffix == ".json" else []
+        is_once = "first" in (self.prepend_scheme, *map(editing.prepend_scheme, splitters))
+        return Tokenizer(editing.without_prefix(self.model), self.facts).codec if is_once else self.codec
 
     @property
     def special_tokens(self) -> dict[str, str]:
         """Such as `{"bos_token": "<s>"}`: what the model's config names, or else the special ids' pieces."""
-        return self.settings.get("special_tokens") or self._named(
+        return self.settings.get("special_tokens") or self.named(
             {role: self.facts[role] for role in SPECIAL_IDS}
         )
 
-    def _named(self, ids: Mapping[str, int | None]) -> dict[str, str]:
+    def named(self, ids: Mapping[str, int | None]) -> dict[str, str]:
         return {
             role.replace("_id", "_token"): self.pieces([token])[0]
             for role, token in ids.items()
@@ -66,7 +88,7 @@ class Tokenizer:
         if isinstance(texts, str):
             return self.encode([texts], add_bos=add_bos, add_eos=add_eos)[0]
         first, last = self.bos_and_eos(add_bos, add_eos)
-        strings = _as_strings(texts)
+        strings = as_strings(texts)
         is_null = strings.is_null().to_numpy(zero_copy_only=False)
         ids = self.codec.encode(strings.fill_null("") if strings.null_count else strings)
         ids = ids.framed(first, last, ~is_null)
@@ -126,7 +148,7 @@ class Tokenizer:
         if facts == self.facts:
             return self
         names = self.settings.get("special_tokens")
-        settings = {**self.settings, "special_tokens": names and {**names, **vocab._named(chosen)}}
+        settings = {**self.settings, "special_tokens": names and {**names, **vocab.named(chosen)}}
         return Tokenizer(vocab.model, facts, settings)
 
     def bos_and_eos(self, add_bos: bool, add_eos: bool) -> tuple[int | None, int | None]:
@@ -139,11 +161,11 @@ class Tokenizer:
                 )
         return self.bos_id if add_bos else None, self.eos_id if add_eos else None
 
-    def encode_pieces(self, texts: pa.Array, *, add_bos: bool = False, add_eos: bool = False) -> pa.Array:
-        first, last = (
-            [] if token is None else self.pieces([token]) for token in self.bos_and_eos(add_bos, add_eos)
-        )
-        strings = _as_strings(texts)
+    def encode_pieces(
+        self, texts: pa.Array, before: Sequence[int] = (), after: Sequence[int] = ()
+    ) -> pa.Array:
+        first, last = self.pieces(before), self.pieces(after)
+        strings = as_strings(texts)
         rows = iter(self.codec.encode_pieces(strings.drop_null()))
         framed = (None if is_null else first + next(rows) + last for is_null in strings.is_null().to_pylist())
         return pa.array(framed, pa.list_(pa.string()))
@@ -205,7 +227,7 @@ def _as_list(items: Any) -> list[Any]:
     return items.tolist() if hasattr(items, "tolist") else list(items)
 
 
-def _as_strings(texts: Any) -> pa.Array:
+def as_strings(texts: Any) -> pa.Array:
     if not isinstance(texts, pa.Array | pa.ChunkedArray):
         try:
             return pa.array(_as_list(texts), pa.large_string())

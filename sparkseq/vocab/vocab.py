@@ -3,13 +3,17 @@
 from __future__ import annotations
 
 import json
+import logging
 import os
 from collections.abc import Mapping
 from typing import Any
 
 from sparkseq.storage.paths import locate
 from sparkseq.vocab import files
+from sparkseq.vocab.pretrained import write
 from sparkseq.vocab.tokenizer import Tokenizer
+
+log = logging.getLogger("sparkseq")
 
 
 class Vocab:
@@ -24,11 +28,24 @@ class Vocab:
 
         `name` picks one of a dataset's vocabularies.
         """
-        return as_vocab(files.load(os.fspath(path), name, name_is_required=name is not None))
+        tokenizer = files.load(os.fspath(path), name, name_is_required=name is not None)
+        for warning in tokenizer.warnings:
+            log.warning("%s", warning)
+        return as_vocab(tokenizer)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes the plain model file. What it cannot hold goes beside it, in `PATH.ids.json`."""
         files.save(self._tokenizer, locate(path))
+
+    def save_pretrained(
+        self, folder: str | os.PathLike[str], *, add_bos: bool | None = None, add_eos: bool | None = None
+    ) -> None:
+        """Writes a folder that `AutoTokenizer.from_pretrained` opens, with special tokens and chat template.
+
+        `add_bos` and `add_eos` say what it puts around each text. By default that is what the model's own
+        tokenizer puts there, and nothing for a trained vocabulary.
+        """
+        write.save_pretrained(self._tokenizer, locate(folder), add_bos, add_eos)
 
     pad_id = property(lambda self: self._tokenizer.pad_id)
     eos_id = property(lambda self: self._tokenizer.eos_id)
@@ -81,4 +98,4 @@ def as_vocab(tokenizer: Tokenizer) -> Vocab:
 
 
 def as_tokenizer(source: Vocab | str | os.PathLike[str]) -> Tokenizer:
-    return source._tokenizer if isinstance(source, Vocab) else files.load(os.fspath(source))
+    return (source if isinstance(source, Vocab) else Vocab.load(source))._tokenizer

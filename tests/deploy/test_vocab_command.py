@@ -61,6 +61,7 @@ def test_a_vocabulary_is_written_kept_and_replaced_only_when_asked(spark, capsys
         ("job.yaml --to v.model", "has the vocabularies en, de. Choose one with --name"),
         ("job.yaml --to v.model --name eng", "Did you mean 'en'?"),
         ("plain.yaml --to v.model", "makes no vocabulary"),
+        ("job.yaml --name en --to tokenizer.json", "Give a name that ends in .model"),
         ("job.yaml --name en --to .", "is a folder"),
         ("job.yaml --name en --to corpus.en --overwrite", "cannot be read as a vocabulary"),
         ("job.yaml --name en --to corpus.en --keep", "cannot be read as a vocabulary"),

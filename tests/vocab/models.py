@@ -1,12 +1,15 @@
 """Small trained models, pretrained ones, and the library as the oracle."""
 
 import functools
+import json
+import shutil
 from pathlib import Path
 
 import pytest
 import sentencepiece
 
-from sparkseq.vocab.training.trainer import Trainer
+from sparkseq import Vocab
+from sparkseq.vocab.training.trainer import LOSSLESS_PARAMS, Trainer
 from sparkseq.vocab.vocab import as_tokenizer
 
 EXAMPLES = Path(__file__).resolve().parents[2] / "examples" / "data"
@@ -51,6 +54,42 @@ def pretrained(name):
         return hub.hf_hub_download(*PRETRAINED[name])
     except Exception as error:
         pytest.skip(f"cannot download {'/'.join(PRETRAINED[name])}: {type(error).__name__}")
+
+
+def published(repository):
+    """The folder of a model on the Hub, with only its tokenizer's files."""
+    hub = pytest.importorskip("huggingface_hub")
+    wanted = ["tokenizer*.json", "special_tokens_map.json", "config.json", "*.model"]
+    try:
+        return Path(hub.snapshot_download(repository, allow_patterns=wanted))
+    except Exception as error:
+        pytest.skip(f"cannot download {repository}: {type(error).__name__}")
+
+
+def auto_tokenizer(folder):
+    return pytest.importorskip("transformers").AutoTokenizer.from_pretrained(folder)
+
+
+def model_folder(folder, files):
+    """Each file is given as a Vocab, a path to copy, text or a JSON value."""
+    for name, content in files.items():
+        (folder / name).parent.mkdir(exist_ok=True, parents=True)
+        if isinstance(content, Vocab):
+            content.save(folder / name)
+        elif isinstance(content, Path):
+            shutil.copy(content, folder / name)
+        else:
+            (folder / name).write_text(content if isinstance(content, str) else json.dumps(content), "utf-8")
+    return folder
+
+
+def needs_byte_bpe():
+    if not hasattr(pytest.importorskip("tokenizers"), "trainers"):
+        pytest.skip("this version of tokenizers cannot train")
+
+
+def llama_like():
+    return trained("bpe", pad_id=-1, unk_id=0, bos_id=1, eos_id=2, **LOSSLESS_PARAMS)
 
 
 def library(vocab):

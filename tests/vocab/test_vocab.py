@@ -176,7 +176,7 @@ def test_a_tokenizer_json_keeps_all_text_and_takes_special_ids_from_its_settings
     vocab = Vocab.load(tmp_path / "tokenizer.json")
     assert (len(vocab), vocab.eos_id, vocab.unk_id, vocab.pad_id) == (6, 2, 0, None)
     assert vocab.encode(["a </s> b END added", None], add_eos=True) == [[3, 0, 4, 0, 5, 2], None]
-    assert as_tokenizer(vocab).encode_pieces(pa.array(["a c"]), add_eos=True).to_pylist() == [
+    assert as_tokenizer(vocab).encode_pieces(pa.array(["a c"]), after=[2]).to_pylist() == [
         ["a", "<unk>", "END"]
     ]
     vocab = as_vocab(as_tokenizer(vocab).changed(extra_ids=2))

@@ -24,7 +24,9 @@ if TYPE_CHECKING:
 
 def _add_arguments(parser: argparse.ArgumentParser) -> None:
     add_config_arguments(parser)
-    parser.add_argument("--to", required=True, metavar="PATH", help="the .model file: a path or a URI")
+    parser.add_argument(
+        "--to", required=True, metavar="PATH", help="a path or URI that ends in .model, or .json for byte_bpe"
+    )
     parser.add_argument("--name", help="which of the config's vocabularies, if it has several")
     parser.add_argument("--work-dir", metavar="PATH", help="scratch space that all executors reach")
     existing = parser.add_mutually_exclusive_group()
@@ -46,6 +48,7 @@ def _run(args: argparse.Namespace) -> None:
             file, status = locate_for_spark(args.to), "kept"
             vocab = _vocab_to_keep(file, args)
             if vocab is None:
+                _check_suffix(job, name, file)
                 work_dir = args.work_dir or (job.output.work_dir if job.output else None)
                 trained = as_tokenizer(job.pipeline.vocab(name, work_dir=work_dir))
                 # Another run may have finished meanwhile, and data may already depend on its file.
@@ -70,12 +73,23 @@ def _chosen_name(job: Job, name: str | None) -> str:
     return name or names[0]
 
 
+def _check_suffix(job: Job, name: str, file: Location) -> None:
+    """Before training, where the plan tells the kind of file."""
+    from sparkseq.ops.tokens.train_vocab import TrainVocab
+    from sparkseq.plan.tree import Tree
+    from sparkseq.vocab.files import check_suffix
+
+    for node in Tree(job.pipeline._node).steps:
+        if isinstance(node.op, TrainVocab) and node.op.name == name:
+            check_suffix(file.name, node.op.suffix)
+
+
 def _vocab_to_keep(file: Location, args: argparse.Namespace) -> Tokenizer | None:
     """None if the file may be written."""
     from sparkseq.vocab.files import read
 
     if args.to.endswith("/") or file.is_folder():
-        raise ConfigError(f"{args.to} is a folder. Give --to a file name that ends in .model.")
+        raise ConfigError(f"{args.to} is a folder. Give --to a file name that ends in .model or .json.")
     if not file.is_file():
         return None
     try:

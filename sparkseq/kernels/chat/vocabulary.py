@@ -21,7 +21,8 @@ class ChatVocabulary:
     """Control tokens are the special ones, and other added tokens of which `marks_turns` is true."""
 
     def __init__(self, vocab: Tokenizer, marks_turns: Callable[[str], bool]) -> None:
-        self.codec = self._later_codec = vocab.codec
+        self.codec = vocab.codec
+        self._model = vocab.model  # becomes one in which text never produces a control token
         self.strips_left: set[str] = set()  # the control tokens that swallow white space before them
         self.strips_right: set[str] = set()
         self.piece_bytes: np.ndarray | None = None  # by id, if the ids of a text spell its bytes
@@ -29,6 +30,8 @@ class ChatVocabulary:
         self._unsplittable: list[str] = []
         read = self._read_json if vocab.suffix == ".json" else self._read_sentencepiece
         self.controls = ControlTokens(read(vocab.model, marks_turns))
+        blind = Tokenizer(self._model, vocab.facts, vocab.settings)
+        self.codec, self._later_codec = blind.codec, blind.codec_after_control
 
     def encode(self, texts: pa.Array, is_first: np.ndarray) -> Ragged:
         """The ids of texts that each start a row, or else follow a control token."""
@@ -57,9 +60,7 @@ class ChatVocabulary:
 
         own = {text: at for text, at in pieces_of(model_file.USER_DEFINED).items() if marks_turns(text)}
         if own:
-            self.codec = self._later_codec = Tokenizer(
-                model_file.as_control_pieces(model, own.values())
-            ).codec
+            self._model = model_file.as_control_pieces(model, own.values())
         return pieces_of(model_file.CONTROL, model_file.UNKNOWN) | own
 
     def _read_json(self, model: bytes, marks_turns: Callable[[str], bool]) -> dict[str, int]:
@@ -69,7 +70,7 @@ class ChatVocabulary:
         if not all(token["special"] for token in tokens):
             for token in tokens:
                 token["special"] = True
-            self.codec = self._later_codec = Tokenizer(json.dumps(spec).encode()).codec
+            self._model = json.dumps(spec).encode()
         self.strips_left = {token["content"] for token in tokens if token["lstrip"]}
         self.strips_right = {token["content"] for token in tokens if token["rstrip"]}
 
@@ -80,12 +81,6 @@ class ChatVocabulary:
             if token["single_word"] or (token["normalized"] and normalizers & {"Prepend", "Strip"})
         ]
         splitters = specs.pre_tokenizers(spec)
-        # This scheme puts a space before the whole text, but not after each control token.
-        if once := [step for step in splitters if step.get("prepend_scheme") == "first"]:
-            for step in once:
-                step.update(prepend_scheme="never")
-                step.pop("add_prefix_space", None)
-            self._later_codec = Tokenizer(json.dumps(spec).encode()).codec
         if normalizers <= {"NFC"} and _spells_bytes(spec["model"], splitters):
             self.composes, self.piece_bytes = bool(normalizers), np.zeros(self.codec.size, np.int64)
             pieces = spec["model"]["vocab"]

@@ -1,6 +1,6 @@
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Literal
 
@@ -8,22 +8,28 @@ from sparkseq.arrays.sequence_column import SequenceColumn
 from sparkseq.engine.execute.frame import Frame
 from sparkseq.engine.step import Step
 from sparkseq.errors import ConfigError
-from sparkseq.kernels.tokens.tokenize import TokenizeKernel
+from sparkseq.kernels.tokens.special import SpecialEncoder
+from sparkseq.kernels.tokens.tokenize import Encoding, TokenizeKernel
 from sparkseq.ops.tokens import _vocabs
 from sparkseq.ops.tokens._vocabs import Source
 from sparkseq.plan.node import name_object
 from sparkseq.plan.op import BuiltinOp
 from sparkseq.plan.options import at_least, option
 from sparkseq.plan.schema import Kind, Schema, VocabUse
+from sparkseq.vocab.tokenizer import Tokenizer
 
 _CHANGED = " with "  # in a maker, before the options that change the vocabulary
+_NO_TEMPLATE = (
+    "'template' needs a model's own form, and nothing says what this vocabulary's is. Give the model's "
+    "folder or hf:ORG/NAME, or use add_bos and add_eos."
+)
 
 
 @dataclass(frozen=True, kw_only=True)
 class Tokenize(BuiltinOp):
     """Turns each text column `c` into `c_ids`: the tokenizer library's own ids, plus bos and eos if asked.
 
-    Text that looks like a control token stays text. A null stays a null.
+    Text that looks like a control token stays text, unless `special` names it. A null stays a null.
     """
 
     is_kernel: ClassVar[bool] = True
@@ -36,6 +42,14 @@ class Tokenize(BuiltinOp):
     )
     add_bos: bool = option("Start each sequence with the bos id.", False)
     add_eos: bool = option("End each sequence with the eos id.", True)
+    template: bool = option(
+        "In place of add_bos and add_eos, add what the model's own tokenizer adds, such as `[CLS]`.", False
+    )
+    joined: bool = option(
+        "Encode a pair as one text and cut it at the boundary, with bos and eos only at the outer ends.",
+        False,
+    )
+    special: tuple[str, ...] = option("Control tokens to match in the text, such as `<|im_end|>`.", ())
     output: Literal["ids", "pieces"] = option("With pieces, the result is strings, in `c_pieces`.", "ids")
     keep_text: bool = option("Keep the text columns too.", False)
     extra_ids: int | None = option("Sentinels for span_corrupt, added to a vocabulary that has none.", None)
@@ -48,6 +62,10 @@ class Tokenize(BuiltinOp):
 
     def validate(self) -> None:
         at_least(0, **self._changes())
+        if self.output == "pieces" and (self.joined or self.special):
+            raise ConfigError("'joined' and 'special' go with output: ids")
+        if self.template and (self.bos_id, self.eos_id) != (None, None):
+            raise ConfigError("'template' adds the model's own tokens, so leave 'bos_id' and 'eos_id' out")
         if self.name is not None:
             _vocabs.check_name(self.name)
             if self.vocab is None or isinstance(self.vocab, Mapping):
@@ -57,39 +75,90 @@ class Tokenize(BuiltinOp):
 
     def check(self, schema: Schema) -> Schema:
         names, uses = self._vocab_names(schema)
+        if self.joined and (len(names) != 2 or len(set(names.values())) > 1) and (names or not schema.open):
+            raise ConfigError(
+                "'joined' takes a prompt and its completion with one vocabulary, but this step has "
+                f"{', '.join(f'{column} ({name})' for column, name in names.items())}. Name two in 'columns'."
+            )
+        if self.template and any(uses[name].columns for name in names.values()):
+            raise ConfigError(_NO_TEMPLATE)
         result = replace(schema, vocabs=uses)
-        for column, name in names.items():
+        for number, (column, name) in enumerate(names.items()):
             if self.output == "ids":
-                tokens = SequenceColumn(f"{column}_ids", name, bos=self.add_bos, eos=self.add_eos)
-                result = result.with_sequence(tokens)
+                # What a template adds shows only with the vocabulary, so `compile` corrects this.
+                starts, ends = self._outer_ends(number)
+                bos, eos = (
+                    starts and self.add_bos and not self.template,
+                    ends and (self.add_eos or self.template),
+                )
+                result = result.with_sequence(
+                    SequenceColumn(f"{column}_ids", name, bos, eos, joined=self.joined)
+                )
             else:
                 result = result.with_column(f"{column}_pieces", Kind.OTHER)
         return result if self.keep_text else result.without(*names)
 
     def identity(self, step: Step, *inputs: Any) -> Any:
         supplied = _vocabs.load_supplied(self.vocab, inputs[0], self.name)
-        for vocab in supplied:  # a missing or impossible id fails before any data is read
-            vocab.changed(**self._changes()).bos_and_eos(self.add_bos, self.add_eos)
-        return [vocab.identity() for vocab in supplied]
+        # A missing or impossible id fails here, before any data is read.
+        encodings = [self._encoding(vocab) for vocab in supplied]
+        identities: list[Any] = [vocab.identity() for vocab in supplied]
+        if self.template or self.special:
+            identities += [[before, after, vocab.prepend_scheme] for vocab, before, after in encodings]
+        return identities
 
     def compile(self, step: Step, frame: Frame) -> Frame:
         names, _ = self._vocab_names(frame.schema)
-        vocabs = dict(frame.vocabs)
-        for column, source in self._sources(frame.schema).items():
+        vocabs, encodings = dict(frame.vocabs), {}
+        for number, (column, source) in enumerate(self._sources(frame.schema).items()):
             name = names[column]
             if name not in vocabs:
                 assert source is not None
                 preferred = column if isinstance(self.vocab, Mapping) else self.name
                 vocabs[name] = _vocabs.load(source, frame.schema, preferred)
-            vocabs[name] = vocabs[name].changed(**self._changes())
-        kernel = TokenizeKernel(
-            {column: vocabs[name] for column, name in names.items()},
-            add_bos=self.add_bos,
-            add_eos=self.add_eos,
-            output=self.output,
-            keep_text=self.keep_text,
-        )
+            vocabs[name], before, after = whole = self._encoding(vocabs[name])
+            for warning in self._warnings(whole):
+                step.warn(warning)
+            starts, ends = self._outer_ends(number)
+            encodings[column] = made = Encoding(vocabs[name], before if starts else [], after if ends else [])
+            if self.output == "ids":
+                tokens = step.schema.tokens[f"{column}_ids"]
+                step.schema = step.schema.with_sequence(tokens, bos=bool(made.before), eos=bool(made.after))
+        kernel = TokenizeKernel(encodings, self.output, self.keep_text, self.special, self.joined)
         return step.kernel(replace(frame, vocabs=vocabs), kernel)
+
+    def _outer_ends(self, number: int) -> tuple[bool, bool]:
+        """Whether the column of this number starts a text, and whether it ends one."""
+        return (number == 0, number == 1) if self.joined else (True, True)
+
+    def _encoding(self, vocab: Tokenizer) -> Encoding:
+        vocab = vocab.changed(**self._changes())
+        if self.special:
+            SpecialEncoder(vocab, self.special)  # checks the tokens
+        if not self.template:
+            return Encoding.of(vocab, self.add_bos, self.add_eos)
+        if (frame := vocab.frame()) is None:
+            raise ConfigError(_NO_TEMPLATE)
+        before, after = frame
+        # The steps that cut sequences keep the bos and the eos.
+        ends = {"bos_id": before[0] if before else None, "eos_id": after[-1] if after else None}
+        return Encoding(vocab.changed(**ends).with_settings(**vocab.settings), before, after)
+
+    def _warnings(self, encoding: Encoding) -> Iterator[str]:
+        vocab, before, after = encoding
+        yield from vocab.warnings
+        if not self.template:
+            # Text that was formatted elsewhere may hold those tokens already.
+            if not self.special and (form := encoding.missed_form()):
+                yield (
+                    f"the model's own tokenizer gives each text the form `{form}`, which these ids lack. "
+                    "Set template: true to get it."
+                )
+            return
+        if max(len(before), len(after)) > 1:
+            yield "the template adds several tokens at one end, and truncate keeps only the outermost."
+        if (self.add_bos and not before) or (not self.add_eos and after):
+            yield "'template' takes the place of add_bos and add_eos, which have no effect here."
 
     def _sources(self, schema: Schema) -> dict[str, Source | None]:
         default = tuple(self.vocab) if isinstance(self.vocab, Mapping) else None

@@ -92,6 +92,10 @@ class TokenizeChat(BuiltinOp):
         if name not in vocabs:
             assert self.vocab is not None
             vocabs[name] = _vocabs.load(self.vocab, frame.schema, None)
+        if template := self._given_template():  # so that save_pretrained writes the one that made the ids
+            vocabs[name] = vocabs[name].with_settings(chat_template=template)
+        for warning in vocabs[name].warnings:
+            step.warn(warning)
         kernel = self._kernel(vocabs[name], frame.schema)
         renderer = kernel.model.plain
         if "strftime_now" in renderer.template.names and TODAY not in kernel.arguments:

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import contextlib
 import json
+import re
 from typing import Any
 
 from sparkseq.errors import DataError
 from sparkseq.storage.location import Location
+from sparkseq.vocab.editing import TOKEN_FLAGS, added_token
 
 TOKENIZER = "tokenizer.json"
 CONFIG = "tokenizer_config.json"
@@ -20,6 +23,10 @@ SIDE_FILES = (
     *(CONFIG, TOKENS_MAP, ADDED_TOKENS, MODEL_CONFIG),
     *(CHAT_TEMPLATE, CHAT_TEMPLATE_JSON, f"{MORE_TEMPLATES}/*.jinja"),
 )
+# Not fairseq's sentencepiece.bpe.model: the models that come with one shift its ids.
+SPM_NAMES = ("spiece.model", "sentencepiece.model", "spm.model", "tokenizer.model")
+NOTE_SUFFIX = ".ids.json"  # beside a file that sparkseq saved: what the file itself cannot hold
+GENERIC = "pretrained"  # the family whose class takes tokenizer.json as it is
 
 
 class ModelConfig:
@@ -38,6 +45,35 @@ class ModelConfig:
             for key, token in source.items()
             if key.endswith("_token") and (text := _text_of(token))
         }
+
+    def family(self) -> str | None:
+        """The tokenizer's class or else the model's type, as in `t5`. None if no file names either."""
+        model: dict[str, Any] = {}
+        with contextlib.suppress(DataError):  # a file of this name may be anything
+            model = read_json(self.folder / MODEL_CONFIG) or {}
+        name = self.options.get("tokenizer_class") or model.get("tokenizer_class") or model.get("model_type")
+        if name == "TokenizersBackend":
+            return GENERIC
+        return re.sub("Tokenizer(Fast)?$", "", name).lower() if isinstance(name, str) else None
+
+    def added_tokens(self) -> list[dict[str, Any]]:
+        """In the form of tokenizer.json."""
+        if "added_tokens_decoder" in self.options:
+            return [
+                added_token(int(number), token["content"], special=bool(token.get("special")))
+                | {"normalized": not token.get("special")}
+                | {flag: token[flag] for flag in TOKEN_FLAGS if flag in token}
+                for number, token in self.options["added_tokens_decoder"].items()
+            ]
+        special = set(self.special_tokens().values())
+        for source in (self._tokens_map, self.options):
+            for key in ("additional_special_tokens", "extra_special_tokens"):
+                special.update(_text_of(token) or "" for token in source.get(key) or [])
+        tokens = []
+        for text, number in (read_json(self.folder / ADDED_TOKENS) or {}).items():
+            is_special = text in special or text.startswith("<extra_id_")
+            tokens.append(added_token(int(number), text, special=is_special) | {"normalized": not is_special})
+        return tokens
 
     def chat_template(self) -> str | dict[str, str] | None:
         """One template, or several by name. Files of their own come before the config, as in transformers."""

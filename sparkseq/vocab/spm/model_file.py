@@ -73,6 +73,11 @@ def as_control_pieces(model: bytes, ids: Iterable[int]) -> bytes:
     return b"".join([*(_delimited(_PIECE, piece) for piece in pieces), *others])
 
 
+def without_dummy_prefix(model: bytes) -> bytes:
+    """Protobuf merges a message that is given twice."""
+    return model + _delimited(_NORMALIZER_SPEC, bytes([3 << 3 | _VARINT, 0]))
+
+
 def for_normalized_text(model: bytes) -> bytes:
     """The same model with a normalizer that changes nothing."""
     kept = (

@@ -16,6 +16,8 @@ from dataclasses import dataclass, field
 from itertools import chain, islice
 from typing import Any
 
+import sentencepiece
+
 from sparkseq.errors import ConfigError, DataError, SparkseqError, suggest
 from sparkseq.vocab.codec import SPECIAL_IDS
 from sparkseq.vocab.tokenizer import Tokenizer
@@ -30,6 +32,7 @@ DEFAULT_PARAMS = {
     "num_threads": 8,  # not the machine's count: another number of threads gives other unigram scores
     "max_sentence_length": 4192,
 }
+LOSSLESS_PARAMS = {"normalization_rule_name": "identity", "remove_extra_whitespaces": False}
 _NAMED = ("vocab_size", "model_type", "character_coverage", "byte_fallback", "user_defined_symbols")
 _TAKEN = ("input", "input_format", "model_prefix", "model_writer", "sentence_iterator", "sentence_reader")
 _COMMON_PARAMS = (
@@ -106,13 +109,16 @@ class Trainer:
         settings = {**DEFAULT_PARAMS, **self.params, **named, "minloglevel": 2}
         return {name: value for name, value in settings.items() if value not in ([], ())}
 
+    def library_version(self) -> str:
+        return sentencepiece.__version__
+
     def train(self, texts: Iterable[bytes]) -> Vocab:
         """The same UTF-8 texts in the same order give the same model, byte for byte."""
         settings = self._settings
         sentences = (part for text in texts for part in cut_up(text, settings["max_sentence_length"]))
         first = next(sentences, None)
         if first is None:
-            raise DataError(_NO_TEXT)
+            raise DataError(NO_TEXT)
         # The library would draw these at random. A sample is in hash order, so its start is as good.
         limit = settings.pop("input_sentence_size", 0) or None
         model = self._run(settings, islice(chain([first], sentences), limit))
@@ -163,7 +169,7 @@ class Trainer:
                 + suggest(unknown[1], _COMMON_PARAMS)
             )
         if re.search(r"sentences_\.empty|required_chars_\.empty|all_chars_count", log):
-            return DataError(_NO_TEXT)
+            return DataError(NO_TEXT)
         if exit_code == -9 or re.search(r"bad_alloc|MemoryError|Cannot allocate memory", log):
             return SparkseqError(
                 "the vocabulary trainer ran out of memory, or was killed. Lower sample_bytes, use "
@@ -178,7 +184,7 @@ class Trainer:
         )
 
 
-_NO_TEXT = (
+NO_TEXT = (
     "there is no text to train a vocabulary on: the train rows are missing, empty or blank. "
     "Check the columns, the filters and the sizes of the held-out splits."
 )

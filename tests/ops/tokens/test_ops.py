@@ -7,9 +7,10 @@ from sparkseq.arrays.rows import RowError
 from sparkseq.columns import BRANCH, POSITION
 from sparkseq.kernels.base import Tally
 from sparkseq.kernels.tokens.detokenize import DetokenizeKernel
-from sparkseq.kernels.tokens.tokenize import TokenizeKernel
+from sparkseq.kernels.tokens.tokenize import Encoding, TokenizeKernel
 from sparkseq.vocab.training import sample
 from sparkseq.vocab.training.trainer import Trainer
+from sparkseq.vocab.vocab import as_tokenizer
 from tests.vocab.models import ENGLISH, EXAMPLES, GERMAN, library, trained
 
 EN, DE = (ss.read_text(EXAMPLES / f"corpus.{side}") for side in ("en", "de"))
@@ -30,6 +31,20 @@ REFUSED = {
     "not a column of this step": lambda: SHARED.tokenize(columns=["encoder"], vocab={"decoder": "shared"}),
     "earlier tokenize": lambda: SHARED.tokenize(columns=["encoder"]).tokenize(columns=["decoder"], eos_id=7),
     "goes with one 'vocab'": lambda: SHARED.tokenize(name="shared"),
+    "takes a prompt and its completion": lambda: SIDES.tokenize(joined=True),
+    "go with output: ids": lambda: SHARED.tokenize(special=["</s>"], output="pieces"),
+    "needs a model's own form": lambda: SHARED.tokenize(template=True),
+    "leave 'bos_id' and 'eos_id' out": lambda: PAIRS.tokenize(vocab="a.json", template=True, eos_id=1),
+    "lossless needs byte_fallback": lambda: PAIRS.train_vocab(
+        vocab_size=500, lossless=True, byte_fallback=False
+    ),
+    "cannot go with lossless": lambda: PAIRS.train_vocab(
+        vocab_size=500, lossless=True, params={"remove_extra_whitespaces": True}
+    ),
+    "byte_bpe does not take": lambda: PAIRS.train_vocab(
+        vocab_size=500, model_type="byte_bpe", params={"pad_id": 1}
+    ),
+    "the 256 bytes take 260": lambda: PAIRS.train_vocab(vocab_size=259, model_type="byte_bpe"),
     "no token columns": lambda: SHARED.detokenize(),
     "two different vocabularies": lambda: ss.concat(
         nodes=[side.train_vocab(vocab_size=500).tokenize() for side in (EN, DE)]
@@ -54,21 +69,26 @@ def run(kernel, **columns):
 def test_the_kernels_turn_text_to_ids_and_back():
     vocab, texts = trained(), [ENGLISH[0], "", None]
     ids = [[3, *library(vocab).encode(ENGLISH[0]), 1], [3, 1], None]
-    assert run(TokenizeKernel({"a": vocab}, add_bos=True), a=texts, b=texts) == {"b": texts, "a_ids": ids}
+    assert run(TokenizeKernel({"a": Encoding.of(as_tokenizer(vocab), True, True)}), a=texts, b=texts) == {
+        "b": texts,
+        "a_ids": ids,
+    }
     assert run(DetokenizeKernel({"a_ids": vocab}), a_ids=ids) == {"a": texts}
     assert run(DetokenizeKernel({"a_ids": vocab}, keep_ids=True), a_ids=ids) == {"a_ids": ids, "a": texts}
     with pytest.raises(RowError, match="in column 'a', 800 is not an id") as error:
-        run(DetokenizeKernel({"a": vocab}), a=[[5], None, [800]])
+        run(DetokenizeKernel({"a": as_tokenizer(vocab)}), a=[[5], None, [800]])
     assert error.value.example["order"] == [2, ""]
     with pytest.raises(ConfigError, match="no bos id"):
-        TokenizeKernel({"a": trained(bos_id=-1)}, add_bos=True)
+        Encoding.of(as_tokenizer(trained(bos_id=-1)), True, True)
 
 
 def test_pieces_are_the_librarys():
     vocab, texts = trained(byte_fallback=False), ["The 龘龘 train", None]
     pieces = [*library(vocab).encode(texts[0], out_type=str), "</s>"]
     assert "龘龘" in pieces
-    kernel = TokenizeKernel({"a": vocab}, output="pieces", keep_text=True)
+    kernel = TokenizeKernel(
+        {"a": Encoding.of(as_tokenizer(vocab), False, True)}, output="pieces", keep_text=True
+    )
     assert run(kernel, a=texts) == {"a": texts, "a_pieces": [pieces, None]}
 
 

@@ -1,4 +1,3 @@
-import json
 import pickle
 
 import pytest
@@ -6,17 +5,9 @@ import pytest
 from sparkseq import Vocab
 from sparkseq.vocab.vocab import as_tokenizer
 from tests.dataset.builder import build, table
-from tests.vocab.models import trained
+from tests.vocab.models import model_folder, trained
 
 NAMED = [{"name": "default", "template": "A"}, {"name": "tool_use", "template": "B"}]
-
-
-def model_folder(folder, files):
-    trained().save(folder / "spiece.model")
-    for name, content in files.items():
-        (folder / name).parent.mkdir(exist_ok=True)
-        (folder / name).write_text(content if isinstance(content, str) else json.dumps(content), "utf-8")
-    return folder
 
 
 @pytest.mark.parametrize(
@@ -34,12 +25,16 @@ def model_folder(folder, files):
     ],
 )
 def test_the_chat_template_is_found_where_models_keep_it(files, expected, tmp_path):
-    assert as_tokenizer(model_folder(tmp_path, files)).chat_template == expected
+    assert (
+        as_tokenizer(model_folder(tmp_path, {"spiece.model": trained(), **files})).chat_template == expected
+    )
 
 
 def test_the_template_and_the_tokens_go_wherever_the_vocabulary_goes(tmp_path):
     config = {"chat_template": "A", "eos_token": {"content": "</s>"}, "bos_token": None, "sep_token": "<s>"}
-    vocab = Vocab.load(model_folder(tmp_path / "model", {"tokenizer_config.json": config}))
+    vocab = Vocab.load(
+        model_folder(tmp_path / "model", {"spiece.model": trained(), "tokenizer_config.json": config})
+    )
     vocab.save(tmp_path / "v.model")
     build(tmp_path / "data", table(number=[1]), vocabs={"shared": as_tokenizer(vocab)})
     for copy in (pickle.loads(pickle.dumps(vocab)), tmp_path / "v.model", tmp_path / "data"):

@@ -1,0 +1,168 @@
+"""template, joined and special, and what train_vocab does with conversations and fragile text."""
+
+import json
+import random
+
+import pyarrow as pa
+import pytest
+
+import sparkseq as ss
+from sparkseq import ConfigError
+from sparkseq.kernels.base import Tally
+from sparkseq.kernels.tokens.special import SpecialEncoder
+from sparkseq.kernels.tokens.tokenize import Encoding, TokenizeKernel
+from sparkseq.vocab.training import sample
+from sparkseq.vocab.vocab import as_tokenizer, as_vocab
+from tests.vocab.models import (
+    ENGLISH,
+    GERMAN,
+    auto_tokenizer,
+    library,
+    llama_like,
+    model_folder,
+    needs_byte_bpe,
+    published,
+    trained,
+)
+
+
+def joined(vocab, prompts, completions, **options):
+    vocab, tally = as_tokenizer(vocab), Tally()
+    kernel = TokenizeKernel(
+        {"a": Encoding(vocab, [3]), "b": Encoding(vocab, [], [1])}, joined=True, **options
+    )
+    (result,) = kernel.run(iter([pa.RecordBatch.from_pydict({"a": prompts, "b": completions})]), tally)
+    return result["a_ids"].to_pylist(), result["b_ids"].to_pylist(), sum(tally.warned.values())
+
+
+def jsonl(path, records):
+    path.write_text("".join(json.dumps(record) + "\n" for record in records))
+    return path
+
+
+@pytest.mark.parametrize("make", [trained, llama_like])
+def test_joined_sides_make_up_the_whole_and_part_at_the_last_token_of_the_prompt(make):
+    vocab, pick = make(), random.Random(0)
+    cuts = [pick.randrange(len(line) + 1) for line in ENGLISH]
+    prompts, completions = zip(
+        *((line[:cut], line[cut:]) for line, cut in zip(ENGLISH, cuts, strict=True)), strict=True
+    )
+    firsts, seconds, glued = joined(vocab, prompts, completions)
+    assert glued == sum(
+        a[-1:].isalnum() and b[:1].isalnum() for a, b in zip(prompts, completions, strict=True)
+    )
+    for line, prompt, first, second in zip(ENGLISH, prompts, firsts, seconds, strict=True):
+        assert first + second == [3, *library(vocab).encode(line), 1]
+        assert prompt.startswith(vocab.decode(first[1:]))
+        assert second == [1] or not prompt or len(vocab.decode(first[1:] + second[:1])) > len(prompt.rstrip())
+
+
+def test_joined_keeps_nulls_and_matches_special_tokens():
+    the = trained().encode("The")
+    found = joined(trained(), [None, "The", "", "The<pad>"], ["The", None, "", "The"], special=["<pad>"])
+    assert found == ([None, [3, *the], [3], [3, *the, 0]], [[*the, 1], None, [1], [*the, 1]], 0)
+
+
+def test_only_the_named_control_tokens_are_matched():
+    vocab = as_tokenizer(trained(symbols=("<2de>",), extra_ids=2))
+    encode, plain = (
+        SpecialEncoder(vocab, ["</s>", "<extra_id_0>", "<2de>"]).encode,
+        library(as_vocab(vocab)).encode,
+    )
+    found = encode(pa.array(["<2de>a</s><s>b<extra_id_0>", "", "</s>"])).to_arrow().to_pylist()
+    assert found == [[*plain("<2de>a"), 1, *plain("<s>b"), 801], [], [1]]
+    assert encode(pa.array([], pa.large_string())).to_arrow().to_pylist() == []
+    with pytest.raises(ConfigError, match="Did you mean '</s>'"):
+        SpecialEncoder(vocab, ["</s"])
+
+
+def test_a_models_form_is_added_kept_by_truncate_and_else_missed_aloud(spark, tmp_path):
+    config = {"tokenizer_class": "LlamaTokenizer", "add_bos_token": True, "chat_template": "T"}
+    model = model_folder(
+        tmp_path / "model", {"tokenizer.model": llama_like(), "tokenizer_config.json": config}
+    )
+    records = [{"a": line, "b": " " + line, "encoder": "Say: ", "decoder": line} for line in ENGLISH[:20]]
+    data = (
+        ss.read_jsonl(jsonl(tmp_path / "in.jsonl", records))
+        .tokenize(vocab=model, columns=["a"], template=True)
+        .truncate(length=4, side="left")
+        .tokenize(vocab=model, columns=["b"])
+        .tokenize(vocab=model, joined=True, add_bos=True)
+        .write(tmp_path / "out", spark=spark, shuffle=False)
+    )
+    encode, columns = library(llama_like()).encode, data.manifest["columns"]
+    assert [row["a_ids"] for row in data.rows()] == [[1, *encode(line)[-3:]] for line in ENGLISH[:20]]
+    batch = next(
+        iter(
+            data.batches(batch_size=1, layout="causal", columns=["encoder_ids", "decoder_ids"], shuffle=False)
+        )
+    )
+    assert batch["input_ids"][0].tolist() == [1, *encode("Say: " + ENGLISH[0]), 2]
+    ends = {
+        name: (columns[f"{name}_ids"]["bos"], columns[f"{name}_ids"]["eos"])
+        for name in ("a", "encoder", "decoder")
+    }
+    assert ends == {"a": (True, False), "encoder": (True, False), "decoder": (False, True)}
+    (missed,) = [warning for warning in data.manifest["warnings"] if "template: true" in warning]
+    assert "step 4" in missed and "`<s> TEXT`" in missed
+    assert any("in 20 rows, the text starts with a space" in warning for warning in data.manifest["warnings"])
+    assert as_tokenizer(data.vocab()).chat_template == "T" and columns["decoder_ids"]["joined"]
+
+
+@pytest.mark.slow
+def test_published_models_get_their_own_form(spark, tmp_path):
+    models = {
+        "bert": "google-bert/bert-base-uncased",
+        "xlmr": "FacebookAI/xlm-roberta-base",
+        "roberta": "FacebookAI/roberta-base",
+        "t5": "google-t5/t5-small",
+    }
+    oracles = {name: auto_tokenizer(published(repository)) for name, repository in models.items()}
+    records = [
+        {**dict.fromkeys(models, line), "encoder": "Answer: ", "decoder": "Because"} for line in ENGLISH
+    ]
+    data = (
+        ss.read_jsonl(jsonl(tmp_path / "in.jsonl", records))
+        .tokenize(vocab={name: f"hf:{repository}" for name, repository in models.items()}, template=True)
+        .truncate(length=12)
+        .tokenize(vocab="hf:openai-community/gpt2", joined=True)
+        .write(tmp_path / "out", spark=spark, shuffle=False)
+    )
+    rows = list(data.rows())
+    for name, oracle in oracles.items():
+        assert [row[f"{name}_ids"] for row in rows] == oracle(
+            ENGLISH, truncation=True, max_length=12
+        ).input_ids
+    assert (rows[0]["encoder_ids"], rows[0]["decoder_ids"]) == ([33706, 25], [4362, 50256])
+    assert not [warning for warning in data.manifest["warnings"] if "tokenize" in warning]
+
+
+def test_conversations_are_sampled_by_message_from_train_and_a_loss_is_said(spark, tmp_path, monkeypatch):
+    needs_byte_bpe()
+    samples, choose = [], sample.choose
+    monkeypatch.setattr(
+        sample, "choose", lambda *arguments: samples.append(choose(*arguments)) or samples[-1]
+    )
+    turns = [(en, f"{de}\n    ok", f"no {n}") for n, (en, de) in enumerate(zip(ENGLISH, GERMAN, strict=True))]
+    records = [
+        {
+            "prompt": [{"role": "user", "content": en}],
+            "chosen": de,
+            "rejected": no,
+            "split": "train" if n % 4 else "test",
+        }
+        for n, (en, de, no) in enumerate(turns)
+    ]
+    data = (
+        ss.read_chat(jsonl(tmp_path / "in.jsonl", records))
+        .train_vocab(vocab_size=500, model_type="bpe")
+        .train_vocab(vocab_size=500, model_type="byte_bpe", name="bytes", columns=["chosen"])
+        .write(tmp_path / "out", spark=spark)
+    )
+    train = [texts for n, texts in enumerate(turns) if n % 4]
+    assert sorted(samples[0]) == sorted(text.encode() for texts in train for text in texts)
+    assert sorted(samples[1]) == sorted(texts[1].encode() for texts in train)
+    (warning,) = [warning for warning in data.manifest["warnings"] if "the vocabulary changes" in warning]
+    assert "33%" in warning and "newlines" in warning and "lossless: true" in warning
+    assert data.manifest["vocabs"]["bytes"]["path"].endswith(".json")
+    assert data.vocab("bytes").decode(data.vocab("bytes").encode(turns[0][1])) == turns[0][1]

@@ -1,0 +1,139 @@
+"""The oracle is AutoTokenizer on the same folder."""
+
+import json
+
+import pyarrow as pa
+import pytest
+
+from sparkseq import DataError, Vocab
+from sparkseq.kernels.tokens.special import SpecialEncoder
+from sparkseq.vocab.pretrained.convert import as_spec
+from sparkseq.vocab.vocab import as_tokenizer
+from tests.kernels.chat.running import assistant, tokenize, user
+from tests.vocab.models import ENGLISH, auto_tokenizer, llama_like, model_folder, published, trained
+
+TEXTS = [*ENGLISH[:40], "Hello", "Café 京都 Hello <sep> b<sep>c <sep>", "<sep>a  <new> x", ""]
+T5, GPT2, BERT = "google-t5/t5-small", "openai-community/gpt2", "google-bert/bert-base-uncased"
+ROBERTA, XLMR = "FacebookAI/roberta-base", "FacebookAI/xlm-roberta-base"
+CONFIG = "tokenizer_config.json"
+
+
+def assert_as_transformers(folder, special):
+    ours, theirs = as_tokenizer(folder), auto_tokenizer(folder)
+    assert ours.warnings == []
+    assert ours.encode(TEXTS) == theirs(TEXTS, add_special_tokens=False).input_ids
+    before, after = ours.frame()
+    assert [*before, *ours.encode("Hello"), *after] == theirs("Hello").input_ids
+    texts = [f"a{special}b {special} c", f"{special}{special}The train", f"late {special}", "", "plain"]
+    found = SpecialEncoder(ours, [special]).encode(pa.array(texts, pa.large_string()))
+    assert found.to_arrow().to_pylist() == theirs(texts, add_special_tokens=False).input_ids
+    return ours
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("repository", "options", "special"),
+    [
+        (T5, {}, "</s>"),
+        (GPT2, {}, "<|endoftext|>"),
+        (GPT2, {"add_prefix_space": True}, "<|endoftext|>"),
+        (GPT2, {"added_tokens_decoder": {"50257": {"content": "<sep>", "lstrip": True}}}, "<|endoftext|>"),
+        (BERT, {}, "[SEP]"),
+        (BERT, {"do_lower_case": False}, "[MASK]"),
+        (BERT, {"strip_accents": False, "tokenize_chinese_chars": False}, "[MASK]"),
+        (ROBERTA, {"add_prefix_space": True}, "<mask>"),
+        (XLMR, {}, "<mask>"),
+    ],
+)
+def test_a_published_model_with_these_options(repository, options, special, tmp_path):
+    files = {file.name: file for file in published(repository).iterdir() if file.is_file()}
+    config = json.loads(files[CONFIG].read_text()) | options
+    ours = assert_as_transformers(model_folder(tmp_path, {**files, CONFIG: config}), special)
+    if not options:  # an unchanged file keeps the fingerprints of stored datasets
+        assert ours.model == files["spiece.model" if repository == T5 else "tokenizer.json"].read_bytes()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("options", "added", "size"),
+    [
+        ({"extra_ids": 0}, {"<sep>": 32000, "<new>": 32001}, 32002),
+        ({}, {"<sep>": 32100}, 32101),
+        (
+            {"extra_ids": 0, "added_tokens_decoder": {"32000": {"content": "<sep>", "special": False}}},
+            {},
+            32001,
+        ),
+    ],
+)
+def test_added_tokens_beside_a_sentencepiece_file(options, added, size, tmp_path):
+    config = {"tokenizer_class": "T5Tokenizer", **options}
+    files = {"spiece.model": published(T5) / "spiece.model", CONFIG: config, "added_tokens.json": added}
+    assert len(assert_as_transformers(model_folder(tmp_path, files), "</s>")) == size
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"legacy": False, "add_eos_token": True},
+        {"add_prefix_space": False},
+        {"added_tokens_decoder": {"800": {"content": "<sep>", "special": False, "normalized": False}}},
+    ],
+)
+def test_a_folder_like_llamas(options, tmp_path):
+    config = {"tokenizer_class": "LlamaTokenizer", "add_bos_token": True, **options}
+    folder = model_folder(tmp_path / "a", {"tokenizer.model": llama_like(), CONFIG: config})
+    assert_as_transformers(folder, "</s>")
+    auto_tokenizer(folder).save_pretrained(tmp_path / "b")
+    assert_as_transformers(tmp_path / "b", "</s>")
+
+
+def test_added_tokens_get_their_ids_and_special_ones_are_not_matched(tmp_path):
+    pytest.importorskip("tokenizers")
+    files = {"spiece.model": trained(), "added_tokens.json": {"<sep>": 800}}
+    for path in (model_folder(tmp_path, files), tmp_path / "spiece.model"):
+        vocab = Vocab.load(path)
+        assert (len(vocab), vocab.eos_id) == (801, 1)
+        assert vocab.encode("The <sep> train") == [*trained().encode("The"), 800, *trained().encode("train")]
+    vocab = Vocab.load(model_folder(tmp_path, {CONFIG: {"pad_token": "<sep>"}}))
+    assert (len(vocab), vocab.pad_id, vocab.encode("<sep>")) == (801, 800, trained().encode("<sep>"))
+
+
+@pytest.mark.parametrize(
+    ("files", "warning"),
+    [
+        ({CONFIG: {"do_lower_case": True}}, "has do_lower_case: true"),
+        (
+            {CONFIG: {"tokenizer_class": "T5Tokenizer", "add_prefix_space": False}},
+            "has add_prefix_space: false",
+        ),
+        ({CONFIG: {"tokenizer_class": "PegasusTokenizer"}}, "pegasus tokenizer may shift"),
+        ({CONFIG: {"auto_map": {}}}, "its own tokenizer code"),
+        ({CONFIG: {"pad_token": "[PAD]"}}, "pad_token '[PAD]' has no id"),
+        ({"added_tokens.json": {"<sep>": 900}}, "'<sep>', with id 900"),
+        ({"added_tokens.json": {"<sep>": 5}}, "'<sep>', with id 5"),
+        ({CONFIG: {"add_bos_token": True}, "tokenizer.json": None}, "has add_bos_token: true"),
+    ],
+)
+def test_what_is_not_followed_is_said(files, warning, tmp_path, caplog):
+    files = {name: content or as_spec(as_tokenizer(trained()).model) for name, content in files.items()}
+    assert Vocab.load(model_folder(tmp_path, {"spiece.model": trained(), **files})) == trained()
+    assert warning in caplog.text
+
+
+def test_a_malformed_config_is_named(tmp_path):
+    model_folder(tmp_path, {"spiece.model": trained(), CONFIG: {"added_tokens_decoder": ["<sep>"]}})
+    with pytest.raises(DataError, match="is not as transformers writes it"):
+        Vocab.load(tmp_path)
+
+
+@pytest.mark.slow
+def test_a_conversation_follows_legacy_false(tmp_path):
+    template = "{% for m in messages %}{{ bos_token + m.role + ': ' + m.content + eos_token }}{% endfor %}"
+    config = {"tokenizer_class": "LlamaTokenizer", "legacy": False, "chat_template": template}
+    model_folder(tmp_path, {"tokenizer.model": llama_like(), CONFIG: config})
+    messages, vocab = [user(ENGLISH[0]), assistant(ENGLISH[1])], as_tokenizer(tmp_path)
+    (row,), _ = tokenize([messages], vocab.chat_template, vocab=vocab, arguments=vocab.special_tokens)
+    assert row["messages_ids"] == auto_tokenizer(tmp_path).apply_chat_template(messages, return_dict=False)
