@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from sparkseq.cli.output import aligned, one_line
+from sparkseq.figures import percent
 
 
 def run_lines(summary: Mapping[str, Any]) -> list[str]:
@@ -42,6 +43,10 @@ def _split_lines(splits: Mapping[str, Any]) -> list[str]:
         for name, split in splits.items()
     ]
     header = ["split", "rows", "examples", *(f"tokens in {column}" for column in columns)]
+    for column in dict.fromkeys(name for split in splits.values() for name in split.get("loss_tokens", {})):
+        header.append("with loss")
+        for row, split in zip(rows, splits.values(), strict=True):
+            row.append(percent(split["loss_tokens"][column], split["tokens"][column]))
     return aligned([header, *rows]) if rows else []
 
 

@@ -39,7 +39,12 @@ def _is_path(origin: str) -> bool:
 def _value(value: Value) -> Html:
     script = _script(value.text or "".join(piece.text for piece in value.pieces))
     parts = []
-    if value.text is not None:
+    if value.transcript:
+        spelled = (
+            tag("mark", text, title="has loss") if trained else text for text, trained in value.transcript
+        )
+        parts.append(tag("p.text", spelled, **script))
+    elif value.text is not None:
         parts.append(tag("p.text", value.text, **script) if value.text.strip() else tag("p.blank", "blank"))
     if value.pieces:
         parts.append(tag("p.pieces", map(_piece, value.pieces), **script))

@@ -162,6 +162,8 @@ def _token_table(column: SequenceColumn, splits: dict[str, Any], room: int | Non
     rates = {"unknown": "unknown"} if column.unk_id is not None else {}
     if any(column.byte_ids):
         rates["byte_fallback"] = "byte fallback"
+    if column.loss:
+        rates["loss_tokens"] = "with loss"
     rows = []
     for name, split in splits.items():
         tokens = split["tokens"][column.name]

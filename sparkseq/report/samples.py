@@ -20,8 +20,10 @@ from sparkseq.dataset.read.shard_reader import Shard, ShardReader
 from sparkseq.dataset.read.store import Store
 from sparkseq.dataset.reader import Dataset
 from sparkseq.errors import SparkseqError
+from sparkseq.figures import percent
 from sparkseq.storage.location import Location
 from sparkseq.vocab.tokenizer import Tokenizer
+from sparkseq.vocab.transcript import Stretch, shortened, stretches
 from sparkseq.vocab.vocab import as_tokenizer
 
 log = logging.getLogger("sparkseq")
@@ -32,6 +34,7 @@ MOST_COLUMNS = 12
 MOST_CHARACTERS = 500
 MOST_PIECES = 100
 MOST_ITEMS = 24
+MOST_TRANSCRIBED = 20_000
 MOST_ORIGINS = 2
 MOST_WINDOWS = 100_000
 MOST_GROUP_BYTES = 16 << 20
@@ -52,6 +55,7 @@ class Value:
     literal: str | None = None  # anything that is not text
     pieces: list[Piece] = field(default_factory=list)
     note: str = ""
+    transcript: list[Stretch] = field(default_factory=list)  # in place of `text`, for a conversation
 
 
 @dataclass
@@ -143,6 +147,14 @@ class Sampler:
         value = self._decoded(column.name, tokens[:MOST_PIECES].to_pylist(), len(tokens) > MOST_PIECES)
         value = value or Value(column.name, literal=_shortened(_listed(tokens)))
         value.note = f"length {len(tokens):,}"
+        loss = None
+        if column.loss:
+            masks = row[column.loss_column].flatten()
+            masks = masks.take(column.real(row)) if column.padded else masks
+            loss = masks.slice(int(lengths[:segment].sum()), len(tokens)).to_pylist()
+            value.note += f", {percent(sum(loss), len(loss))} with loss"
+        if (column.role or column.loss) and value.pieces and (vocab := self._vocab_of(column.name)):
+            value.transcript = shortened(stretches(vocab, tokens[:MOST_TRANSCRIBED].to_pylist(), loss))
         return value
 
     def _decoded(self, column: str, ids: list[Any], is_cut: bool) -> Value | None:

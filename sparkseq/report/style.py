@@ -114,6 +114,7 @@ tbody tr { border-top: 1px solid var(--line); }
 .text { font-size: 14px; line-height: 1.6; }
 .literal { padding-top: 2px; }
 .blank { font-style: italic; }
+mark { background: var(--good-back); color: var(--good); box-shadow: 0 1px var(--good); }
 .pieces { display: flex; flex-wrap: wrap; gap: 3px 2px; margin-top: 3px; font-size: 12px; }
 .pieces span { padding: 0 3px; border-radius: 3px; background: var(--piece); white-space: pre-wrap; }
 .pieces span:where(:nth-child(even)) { background: var(--other-piece); }

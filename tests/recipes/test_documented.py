@@ -48,13 +48,59 @@ def test_every_section_has_a_test():
     assert set(SECTIONS) == set(re.findall(r'^    follow\("(.+)"\)', Path(__file__).read_text("utf-8"), re.M))
 
 
-@pytest.mark.parametrize("name", ["presplit", "multilingual", "summarize", "language_model"])
+@pytest.mark.parametrize(
+    "name", ["chat", "preferences", "presplit", "multilingual", "summarize", "language_model"]
+)
 def test_a_recipe_is_short_and_survives_a_round_trip(name, tmp_path):
     path = ROOT / "conf" / f"{name}.yaml"
     assert len([line for line in path.read_text("utf-8").splitlines() if line[:1] not in "#"]) <= 30
     plan = ss.from_yaml(path)
     (tmp_path / "copy.yaml").write_text(plan.to_yaml(), "utf-8")
     assert ss.from_yaml(tmp_path / "copy.yaml") == plan
+
+
+@pytest.fixture
+def chat_model(monkeypatch, tmp_path):
+    """The recipes' model with two small layers, and its own tokenizer as the oracle."""
+    transformers, _ = pytest.importorskip("transformers"), pytest.importorskip("trl")
+    name = "HuggingFaceTB/SmolLM2-135M-Instruct"
+    sizes = {"hidden_size": 32, "intermediate_size": 32, "num_attention_heads": 2, "num_key_value_heads": 2}
+    config = transformers.AutoConfig.from_pretrained(name, num_hidden_layers=2, head_dim=16, **sizes)
+    tokenizer, load = transformers.AutoTokenizer.from_pretrained(name), transformers.AutoModelForCausalLM
+    load.from_config(config).save_pretrained(tmp_path / name)  # a folder of that name wins over the hub
+    tokenizer.save_pretrained(tmp_path / name)
+    monkeypatch.setattr("datasets.config.HF_DATASETS_CACHE", tmp_path / "cache")
+    return lambda messages: tokenizer.apply_chat_template(messages)["input_ids"]
+
+
+@pytest.mark.slow
+def test_chat(follow, chat_model):
+    follow("Fine-tuning a chat model")
+    dataset = ss.load("out/chat")
+    expected = [chat_model(json.loads(line)["messages"]) for line in lines("conversations.jsonl")[:-1]]
+    found = [ids for split in dataset.splits for ids in stored.sequences(dataset, split, "messages")]
+    assert sorted(found) == sorted(expected)
+    assert dataset.splits == ["train", "validation"] and dataset.manifest["warnings"] == []
+    assert Path("out/tuned/checkpoint-2").is_dir()
+
+
+@pytest.mark.slow
+def test_preferences(follow, chat_model):
+    follow("Learning from preferences")
+    dataset = ss.load("out/preferences")
+    expected = [
+        chat_model(
+            [
+                {"role": "user", "content": record["prompt"]},
+                {"role": "assistant", "content": record["chosen"]},
+            ]
+        )
+        for record in map(json.loads, lines("preferences.jsonl"))
+        if record["chosen"] != record["rejected"]
+    ]
+    rows = [row for split in dataset.splits for row in dataset.rows(split)]
+    assert sorted(row["prompt_ids"] + row["chosen_ids"] for row in rows) == sorted(expected)
+    assert Path("out/preferred/checkpoint-2").is_dir()
 
 
 def test_presplit(follow):

@@ -28,7 +28,13 @@ def checkout(tmp_path, monkeypatch):
 
 
 def test_every_block_of_the_readme_has_a_test():
-    assert re.findall(r"```(\w+)", (ROOT / "README.md").read_text("utf-8")) == ["sh", "sh", "yaml", "python"]
+    assert re.findall(r"```(\w+)", (ROOT / "README.md").read_text("utf-8")) == [
+        "sh",
+        "sh",
+        "python",
+        "yaml",
+        "python",
+    ]
 
 
 @pytest.mark.slow
@@ -51,10 +57,20 @@ def test_init_run_and_show(spark, checkout, capsys):
 
 
 def test_the_yaml_and_the_python_are_one_pipeline(spark, checkout, capsys):
-    exec(*blocks("README.md", "python"), {})
+    exec(blocks("README.md", "python")[1], {})
     assert capsys.readouterr().out.startswith("(32, 128)")
     Path("job.yaml").write_text(*blocks("README.md", "yaml"))
     assert ss.run("job.yaml")["status"] == "up to date"
+
+
+@pytest.mark.slow
+def test_the_chat_example(spark, checkout, tmp_path, monkeypatch):
+    pytest.importorskip("datasets")
+    monkeypatch.setattr("datasets.config.HF_DATASETS_CACHE", tmp_path / "cache")
+    exec(blocks("README.md", "python")[0], names := {})
+    rows, collate = names["for_trainer"].values()
+    labels = collate([rows[0]])["labels"]
+    assert 0 < (labels != -100).sum() < labels.numel() / 2
 
 
 def test_an_op_of_your_own(spark, checkout):

@@ -32,30 +32,34 @@ def _add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def _show(args: argparse.Namespace) -> None:
+    from sparkseq.arrays.sequence_column import sequence_columns
     from sparkseq.engine.outputs.summary import counts_of
+    from sparkseq.vocab.transcript import CLOSE, OPEN
 
     with opened_dataset(args) as dataset:
         manifest = dataset.manifest
         split = args.split or next(iter([TRAIN] if TRAIN in dataset.splits else dataset.splits), None)
-        rows = list(_decoded_rows(dataset, split, args.n)) if split else []
-    counts = counts_of(manifest)
+        rows = list(_decoded_rows(dataset, split, args.n, args.full or args.json)) if split else []
+    counts, columns = counts_of(manifest), [c for c in sequence_columns(manifest["columns"]) if c.vocab]
     if args.json:
         say_json({"path": args.dataset, **counts, "split": split, "rows": rows})
         return
     title = f"{one_line(args.dataset)}, with columns {one_line(', '.join(manifest['columns']))}"
     say("\n".join([title, *count_lines(**counts)]))
+    if rows and any(column.loss for column in columns):
+        say(f"\nThe tokens between {OPEN} and {CLOSE} have loss.")
     for row in rows:
-        say("\n".join(["", *_row_lines(row, str(split), args.full)]))
+        say("\n".join(["", *_row_lines(row, str(split), args.full, columns)]))
 
 
-def _decoded_rows(dataset: Dataset, split: str, count: int) -> Iterator[dict[str, Any]]:
+def _decoded_rows(dataset: Dataset, split: str, count: int, full: bool) -> Iterator[dict[str, Any]]:
     """Each row's stored `values`, and its `examples`, each with its `origin` and its decoded `text`."""
     from sparkseq.arrays.sequence_column import sequence_columns
 
     columns = [column for column in sequence_columns(dataset.manifest["columns"]) if column.vocab]
     vocabs = {column.name: dataset.vocab(str(column.vocab)) for column in columns}
     for number, values in enumerate(islice(dataset.rows(split), count)):
-        texts = {column.name: _texts(column, values, vocabs[column.name]) for column in columns}
+        texts = {column.name: _texts(column, values, vocabs[column.name], full) for column in columns}
         examples = [
             {"origin": origin, "text": {name: each[index] for name, each in texts.items()}}
             for index, origin in enumerate(dataset.trace(split, number))
@@ -63,31 +67,40 @@ def _decoded_rows(dataset: Dataset, split: str, count: int) -> Iterator[dict[str
         yield {"row": number, "examples": examples, "values": values}
 
 
-def _texts(column: SequenceColumn, values: Mapping[str, Any], vocab: Vocab) -> list[str | None]:
+def _texts(column: SequenceColumn, values: Mapping[str, Any], vocab: Vocab, full: bool) -> list[str | None]:
     """One for each example in the row."""
+    from sparkseq.vocab.transcript import marked, shortened, stretches
+    from sparkseq.vocab.vocab import as_tokenizer
+
     ids = values[column.name]
-    if ids is not None and column.padded:
-        length = values[column.length_column]
-        ids = ids[len(ids) - length :] if column.padded == "left" else ids[:length]
-    if not column.packed:
-        return [None if ids is None else vocab.decode(ids)]
-    edges = accumulate(values[column.segments_column], initial=0)
-    return [vocab.decode(ids[start:stop]) for start, stop in pairwise(edges)]
+    if ids is None:
+        return [None]
+    length = values[column.length_column] if column.padded else len(ids)
+    start = len(ids) - length if column.padded == "left" else 0
+    edges = accumulate(values[column.segments_column] if column.packed else [length], initial=start)
+    examples = [slice(*span) for span in pairwise(edges)]
+    if not column.role and not column.loss:
+        return [vocab.decode(ids[example]) for example in examples]
+    loss = values[column.loss_column] if column.loss else [0] * len(ids)
+    parts = (stretches(as_tokenizer(vocab), ids[example], loss[example]) for example in examples)
+    return [marked(each if full else shortened(each)) for each in parts]
 
 
-def _row_lines(row: Mapping[str, Any], split: str, full: bool) -> Iterator[str]:
+def _row_lines(
+    row: Mapping[str, Any], split: str, full: bool, columns: list[SequenceColumn]
+) -> Iterator[str]:
     values, examples = row["values"], row["examples"]
-    decoded = list(examples[0]["text"]) if examples else []
-    stems = [name.removesuffix("_ids") for name in decoded]
-    hidden = {SPLIT, *decoded, *(f"{stem}_{end}" for stem in stems for end in ("segment_lengths", "length"))}
+    hidden = {SPLIT, *(name for column in columns for name in (column.name, *column.companions))}
     others = {name: value for name, value in values.items() if name not in hidden}
-    width = max((len(one_line(name)) for name in [*decoded, *others]), default=0)
+    width = max((len(one_line(name)) for name in [*(column.name for column in columns), *others]), default=0)
+    conversations = {column.name for column in columns if column.role or column.loss}
 
     def line(name: str, value: Any) -> str:
         text = "(null)" if value is None else str(value)
-        if not full and len(text) > _CHARACTERS_SHOWN:
+        if not full and len(text) > _CHARACTERS_SHOWN and name not in conversations:
             text = f"{text[:_CHARACTERS_SHOWN]}… ({len(text):,} characters)"
-        return f"    {one_line(name):{width}}  {one_line(text)}"
+        lines = text.removesuffix("\n").split("\n") if name in conversations else [text]
+        return f"    {one_line(name):{width}}  " + f"\n{'':{width + 6}}".join(map(one_line, lines))
 
     packing = f", {counted(len(examples), 'example')}" if len(examples) > 1 else ""
     yield f"{one_line(split)}, row {row['row']}{packing}"

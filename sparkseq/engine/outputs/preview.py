@@ -12,8 +12,10 @@ from sparkseq.columns import ORIGINS
 from sparkseq.engine.execute.frame import Frame
 from sparkseq.engine.execute.run import Run
 from sparkseq.engine.outputs.results import in_source_order
+from sparkseq.figures import count, percent
 from sparkseq.plan.tree import Tree
 from sparkseq.terminal import printable
+from sparkseq.vocab.transcript import CLOSE, OPEN, marked, shortened, stretches
 
 PREVIEW_ROWS = 2000
 _SHOWN_CHARS = 400
@@ -49,14 +51,14 @@ class Preview:
         return f"<p>{html.escape(self._title)}</p><table>{''.join(f'<tr>{row}</tr>' for row in rows)}</table>"
 
 
-def preview(run: Run, tree: Tree, count: int) -> Preview:
+def preview(run: Run, tree: Tree, wanted: int) -> Preview:
     frame, batches = in_source_order(run, tree)
-    rows = list(itertools.islice((row for batch in batches() for row in batch.to_pylist()), count))
+    rows = list(itertools.islice((row for batch in batches() for row in batch.to_pylist()), wanted))
     shown = [
         (
             " and ".join(run.record.describe_origins({name: row.get(name) for name in ORIGINS}))
             or f"row {number}",
-            [(label, _cut(text)) for label, text in _labelled(frame, row)],
+            list(_labelled(frame, row)),
         )
         for number, row in enumerate(rows, 1)
     ]
@@ -69,15 +71,29 @@ def preview(run: Run, tree: Tree, count: int) -> Preview:
 
 
 def _labelled(frame: Frame, row: dict[str, Any]) -> Iterator[tuple[str, str]]:
-    for name in frame.schema.columns:
-        tokens, value = frame.schema.tokens.get(name), row[name]
-        if tokens and tokens.vocab and value is not None:
-            vocab = frame.vocabs[tokens.vocab]
-            ids = [token for token in value[:_SHOWN_CHARS] if 0 <= token < len(vocab)]
-            yield f"{name} as text", vocab.decode(ids)
-            yield f"{name} as pieces", " ".join(vocab.pieces(ids))
+    masks = {tokens.loss_column for tokens in frame.schema.tokens.values() if tokens.loss}
+    for name in (name for name in frame.schema.columns if name not in masks):
+        tokens, value = frame.schema.sequence(name), row[name]
+        if not tokens.vocab or value is None:
+            yield name, _cut(str(value))
+            continue
+        vocab = frame.vocabs[tokens.vocab]
+        ids = [token for token in value[:_SHOWN_CHARS] if 0 <= token < len(vocab)]
+        if (tokens.role or tokens.loss) and all(0 <= token < len(vocab) for token in value):
+            loss = row[tokens.loss_column] if tokens.loss else None
+            yield f"{name} as text", marked(shortened(stretches(vocab, value, loss)))
         else:
-            yield name, str(value)
+            yield f"{name} as text", _cut(vocab.decode(ids))
+        yield f"{name} as pieces", _cut(" ".join(vocab.pieces(ids)))
+        if tokens.loss:
+            trained, total = (
+                sum(row[tokens.loss_column]),
+                row[tokens.length_column] if tokens.padded else len(value),
+            )
+            yield (
+                f"{OPEN}with loss{CLOSE}",
+                f"{trained:,} of {count(total, 'token')} ({percent(trained, total)})",
+            )
 
 
 def _cut(text: str) -> str:

@@ -25,7 +25,7 @@ def outcome(manifest: dict[str, Any], written: bool) -> dict[str, Any]:
 def counts_of(manifest: dict[str, Any]) -> dict[str, Any]:
     return {
         "splits": {
-            name: {key: split[key] for key in ("rows", "examples", "tokens")}
+            name: {key: split[key] for key in ("rows", "examples", "tokens", "loss_tokens") if key in split}
             for name, split in manifest["splits"].items()
         },
         "vocabs": {name: vocab["size"] for name, vocab in manifest["vocabs"].items()},
