@@ -8,12 +8,11 @@ import sys
 
 from sparkseq.cli.command import Command
 from sparkseq.cli.progress import progress
-from sparkseq.errors import ConfigError
 
 
 def _add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "source", metavar="SOURCE", help="a local text, JSONL, CSV or TSV file, folder or glob"
+        "source", metavar="SOURCE", help="a local text, JSON, CSV, TSV or Parquet file, folder or glob"
     )
     parser.add_argument("target", metavar="TARGET", nargs="?", help="text whose line i goes with SOURCE's")
     parser.add_argument(
@@ -21,23 +20,30 @@ def _add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="NAME",
         action="append",
         default=[],
-        help="the field that holds the text; twice for a pair, input first (default: a guess)",
+        help="the field that holds the text; for a pair, those of the input and then the output (a guess)",
+    )
+    parser.add_argument(
+        "--vocab",
+        metavar="VOCAB",
+        help="a model's vocabulary, such as hf:ORG/NAME; conversations need one (default: train one)",
     )
     parser.add_argument("--encoding", default="utf-8", metavar="NAME", help="of the files (utf-8)")
 
 
 def _init(args: argparse.Namespace) -> None:
     from sparkseq.cli.init.files import find_corpus
+    from sparkseq.cli.init.readers import choose_reading
     from sparkseq.cli.init.sizes import choose_sizes
     from sparkseq.cli.init.survey import survey
     from sparkseq.cli.init.template import config_text
+    from sparkseq.vocab import Vocab
 
-    if len(args.field) > 2:
-        raise ConfigError("give --field once for a single text, or twice for a pair.")
     with progress():
         corpus = find_corpus(args.source, args.target)
-        found = survey(corpus, args.field, args.encoding)
-        text = config_text(corpus, found, choose_sizes(found))
+        vocab = Vocab.load(args.vocab) if args.vocab else None
+        corpus, reading = choose_reading(corpus, args.field, args.encoding, vocab)
+        found = survey(corpus, reading)
+        text = config_text(corpus, found, choose_sizes(found, vocab), args.vocab)
     if isinstance(sys.stdout, io.TextIOWrapper) and not sys.stdout.isatty():
         sys.stdout.reconfigure(encoding="utf-8")  # whatever the locale, a config is UTF-8
     sys.stdout.write(text)
@@ -50,6 +56,7 @@ INIT = Command(
         "init train.en train.de > job.yaml",
         "init problems.jsonl > job.yaml",
         "init notes.csv --field dialogue --field summary > job.yaml",
+        "init chats.jsonl --vocab hf:HuggingFaceTB/SmolLM2-135M-Instruct > job.yaml",
     ),
     add_arguments=_add_arguments,
     run=_init,

@@ -1,78 +1,71 @@
-"""Guesses which fields of a file's records hold the text."""
+"""Guesses which fields of a file's records hold the text, and which holds the split."""
 
 from __future__ import annotations
 
 import re
-from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Literal
 
+from sparkseq.cli.init.names import INPUTS, LANGUAGE, OUTPUTS, SPLIT_WORDS, split_of, words_of
+from sparkseq.cli.init.notes import doubt, named
 from sparkseq.errors import ConfigError, DataError, suggest
 from sparkseq.formats.csv.dialect import fold
 
-# Words of field names, the most telling first.
-_INPUTS = (
-    "encoder source src prompt instruction question input query dialogue dialog article document context"
+_DOCUMENTS = ("text", "content", "body", "code")
+# A request is not whole without the fields that go before and after it in a prompt.
+_REQUESTS = "prompt instruction question problem query"
+_BEFORE_REQUEST = ("system", "system prompt", "system message", "instruction")
+_AFTER_REQUEST = (
+    *("input", "context", "passage", "paragraph", "article", "document", "story", "background"),
+    *("question", "choices", "options", "choices.text"),
 )
-_OUTPUTS = "decoder target tgt completion response output answer summary highlights abstract reference ref"
-_DOCUMENTS = ("text", "content", "body")
-_ITEMS_FOLLOWED = 3
-_DEEPEST = 4
+_SPLIT_FIELDS = {"split", "splits", "set", "subset", "partition", "fold"}
+_OTHERS_NAMED = 20
 
 
 @dataclass(frozen=True)
 class Field:
     name: str
     texts: list[str]  # of the records that have it
-    is_list: bool = False  # of strings
+    kind: Literal["text", "texts", "number", "unusable"] = "text"
+
+    @property
+    def own_name(self) -> str:
+        """Without the way to it, so that `../context` and `meta.context` are both `context`."""
+        return fold(re.sub(r"\[\d+\]", "", self.name).rpartition(".")[2].lstrip("/"))
+
+    @property
+    def is_request(self) -> bool:
+        return self.own_name in _REQUESTS.split()
 
     @property
     def characters(self) -> int:
         return sum(map(len, self.texts))
 
     @property
+    def has_words(self) -> bool:
+        wordy = sum(bool(re.search(r"[^\W\d]\S*\s+\S*[^\W\d]|[^\0-\u07ff]{2}", text)) for text in self.texts)
+        return wordy > sum(map(bool, self.texts)) / 4
+
+    @property
     def is_prose(self) -> bool:
         """Not an id, a number, a date, an address or a label."""
-        wordy = sum(bool(re.search(r"[^\W\d]\S*\s+\S*[^\W\d]|[^\0-\u07ff]{2}", text)) for text in self.texts)
-        return wordy > len(self.texts) / 4 and len(set(self.texts)) > len(self.texts) / 20
+        return self.has_words and len(set(self.texts)) > sum(map(bool, self.texts)) / 20
 
 
-def json_fields(records: Iterable[Any]) -> list[Field]:
-    values = defaultdict(list)
-    for record in records:
-        for path, value in _leaves(record, "", 0):
-            values[path].append(value)
-    return [
-        Field(
-            path,
-            [" ".join(value) if isinstance(value, list) else str(value) for value in found],
-            is_list=all(isinstance(value, list) for value in found),
-        )
-        for path, found in values.items()
-    ]
+def choose_fields(
+    fields: Sequence[Field], asked: Sequence[str], file: str, notes: list[str]
+) -> dict[str, list[Field]]:
+    """`text`, or `encoder` and `decoder`, each with the fields that make it up."""
+    usable = [field for field in fields if field.kind != "unusable"]
+    *inputs, last = [_by_name(usable, name, file) for name in asked] or _guess(usable, file, notes)
+    if len(inputs) == 1 and not asked:
+        inputs = _whole_prompt(inputs[0], [field for field in usable if field is not last])
+    return {"encoder": inputs, "decoder": [last]} if inputs else {"text": [last]}
 
 
-def _leaves(value: Any, path: str, depth: int) -> Iterator[tuple[str, Any]]:
-    if value is None or value == [] or depth > _DEEPEST:
-        return
-    if isinstance(value, dict):
-        for key, item in value.items():
-            is_step = re.fullmatch(r"[^.\[\]]+", key)
-            if is_step or not (path or isinstance(item, dict | list)):
-                yield from _leaves(item, f"{path}.{key}" if path else key, depth + 1)
-    elif not isinstance(value, list) or (path and all(isinstance(item, str) for item in value)):
-        if path:
-            yield path, value
-    elif not path or isinstance(value[0], dict):
-        for index, item in enumerate(value[:_ITEMS_FOLLOWED]):
-            yield from _leaves(item, f"{path}[{index}]", depth + 1)
-
-
-def choose_fields(fields: Sequence[Field], asked: Sequence[str], file: str) -> list[Field]:
-    """One field, or the input and the output of a pair."""
-    if asked:
-        return [_by_name(fields, name, file) for name in asked]
+def _guess(fields: Sequence[Field], file: str, notes: list[str]) -> list[Field]:
     most = max((len(field.texts) for field in fields), default=0)
     usual = [field for field in fields if len(field.texts) > most / 2]
     worded = [field for field in usual if any(re.search(r"[^\W\d]", text) for text in field.texts)]
@@ -80,35 +73,109 @@ def choose_fields(fields: Sequence[Field], asked: Sequence[str], file: str) -> l
     if not prose:
         names = ", ".join(repr(field.name) for field in fields[:20]) or "none"
         raise DataError(f"no field of {file} looks like text. There are: {names}. Choose with --field NAME.")
-    # An answer may well be one word or a number, which is no prose.
-    output = _best_named(prose, _OUTPUTS) or _best_named(
-        [f for f in usual if " " not in fold(f.name)], _OUTPUTS
+    languages = [field for field in prose if re.fullmatch(LANGUAGE, field.name.rpartition(".")[2])]
+    if len(languages) > 1:
+        if len(languages) > 2:
+            notes.append(_unsure("There are more than two languages", languages))
+        return languages[:2]
+    # An answer may well be one word or a number, which is no prose, and some questions have none.
+    answers = [field for field in fields if len(field.texts) > most / 4]
+    output = _best_named([field for field in answers if field.is_prose] + prose, OUTPUTS) or _best_named(
+        [field for field in answers if " " not in fold(field.name) and "answer" not in field.name[7:]],
+        OUTPUTS,
     )
     others = [field for field in prose if field is not output]
-    given = _best_named(others, _INPUTS)
-    documents = [field for field in others if fold(field.name) in _DOCUMENTS]
+    # A few questions or instructions may be asked over and over.
+    repeated = [field for field in usual if field.has_words and field.is_request]
+    given = _best_named(others, INPUTS) or _best_named(repeated if output else [], INPUTS)
+    documents = [field for field in others if field.own_name in _DOCUMENTS]
     if documents and not given and not output:
         return documents[:1]
     longest = sorted((field for field in others if field is not given), key=lambda field: -field.characters)
     if not given and not output:
-        return [field for field in prose if field in longest[:2]]
-    pair = [given or next(iter(documents + longest), None), output or next(iter(longest), None)]
-    return [field for field in pair if field]
+        chosen = [field for field in prose if field in longest[:2]]
+    else:
+        pair = [given or next(iter(documents + longest), None), output or next(iter(longest), None)]
+        chosen = [field for field in pair if field]
+    if len(prose) > 1 and not (output and (given or len(others) == 1)):
+        notes.append(_unsure("The fields' names do not tell which is the input and which the output", prose))
+    return chosen
+
+
+def _unsure(why: str, choices: Sequence[Field]) -> str:
+    return doubt(
+        f"{why}, so `columns` is a guess. The choices are {named((field.name for field in choices), 20)}. "
+        "Choose with --field INPUT --field OUTPUT, or with one --field for single texts."
+    )
+
+
+def _whole_prompt(given: Field, fields: Sequence[Field]) -> list[Field]:
+    if not set(words_of(given.name)) & {*_REQUESTS.split(), "input"}:
+        return [given]
+
+    def called(names: Sequence[str]) -> list[Field]:
+        return [
+            field
+            for name in names
+            for field in fields
+            if name in (field.own_name, field.name)
+            and field is not given
+            and field.kind != "number"
+            and not re.search(r"\[[1-9]", field.name)
+        ]
+
+    return [*called(_BEFORE_REQUEST), given, *called(_AFTER_REQUEST)]
 
 
 def _best_named(fields: Sequence[Field], names: str) -> Field | None:
+    def rank(field: Field) -> tuple[bool, bool, bool, int]:
+        is_later_item = bool(re.search(r"\[[1-9]", field.name))
+        starts_so = words_of(field.name)[0] in (name, f"{name}s")
+        return field.own_name == name, not is_later_item, starts_so, field.characters
+
     for name in names.split():
-        found = [
-            field for field in fields if {name, f"{name}s"} & set(re.findall("[a-z]+", field.name.lower()))
-        ]
-        if found:
-            return max(found, key=lambda field: (fold(field.name) == name, field.characters))
+        if found := [field for field in fields if {name, f"{name}s"} & set(words_of(field.name))]:
+            return max(found, key=rank)
     return None
 
 
 def _by_name(fields: Sequence[Field], name: str, file: str) -> Field:
     found = [field for field in fields if field.name == name]
-    found = found or [field for field in fields if fold(field.name) == fold(name)]
+    found = found or [field for field in fields if fold(field.name.replace("../", "")) == fold(name)]
     if not found:
         raise ConfigError(f"{file} has no field {name!r}. {suggest(name, [f.name for f in fields[:50]])}")
     return found[0]
+
+
+def choose_split(fields: Sequence[Field], notes: list[str]) -> Field | None:
+    """The field whose values are splits. `fields` are those that hold none of the chosen text."""
+    spellings = {word for words in SPLIT_WORDS.values() for word in words}
+    found, unclear = [], []
+    for field in fields:
+        values = [text.strip().lower() for text in field.texts if text.strip()]
+        known = [value for value in values if value in spellings] if field.kind == "text" else []
+        is_named = bool(_SPLIT_FIELDS.intersection(words_of(field.own_name)))
+        # Under another name, "valid" or "test" may well be a label.
+        if known and (is_named or ("train" in known and len(known) > 0.9 * len(values))):
+            found.append(field)
+        elif (is_named or split_of(field.own_name)) and not field.has_words and values:
+            unclear.append(field)
+    found.sort(key=lambda field: field.own_name != "split")
+    for field in found[1:] + unclear * (not found):
+        note = (
+            f"The field {named([field.name])} may hold a split (its values are "
+            f"{named(dict.fromkeys(field.texts), 5)}), but is not used as one, so its held-out rows may be "
+            "trained on. If it is the split, read it and `compute` the column `split` from it."
+        )
+        notes.append(doubt(note))
+    return found[0] if found else None
+
+
+def note_others(others: Sequence[Field], notes: list[str]) -> None:
+    """Names every field that holds text, and the first few of the rest."""
+    texts = [field.name for field in others if field.has_words]
+    rest = [field.name for field in others if not field.has_words]
+    if texts:
+        notes.append(f"Other fields with text, not read: {named(texts, len(texts))}.")
+    if rest:
+        notes.append(f"Other fields, not read: {named(rest, _OTHERS_NAMED)}.")

@@ -3,134 +3,214 @@
 from __future__ import annotations
 
 import glob
-import logging
 import os
 import re
-from dataclasses import dataclass
+from collections import defaultdict
+from dataclasses import dataclass, field
 
+from sparkseq.cli.init import names
+from sparkseq.cli.init.names import FORMATS, is_code, split_of, suffix
+from sparkseq.cli.init.notes import doubt, named
 from sparkseq.columns import TRAIN
-from sparkseq.engine.read.listing import list_files
+from sparkseq.engine.read.listing import InputFile, list_files
 from sparkseq.errors import ConfigError, DataError
 from sparkseq.storage.glob import capture_names
 from sparkseq.storage.paths import is_remote, locate
 
-FORMATS = {"jsonl": "jsonl", "ndjson": "jsonl", "json": "jsonl", "csv": "csv", "tsv": "csv", "tab": "csv"}
-
-_NOT_DATA = re.compile(r"(licen[cs]e|readme|copying|notice)(\.(md|txt|rst))?$", re.IGNORECASE)
-_SPLIT_WORDS = {TRAIN: "train|training", "validation": "val|valid|validation|dev", "test": "test"}
-_log = logging.getLogger("sparkseq")
+_MOST_LISTED = 4
 
 
 @dataclass(frozen=True)
 class Side:
-    files: list[str]
-    path: str | list[str]  # what the config says: a folder or glob, if it gives just these files
+    files: list[InputFile]
+    path: str | list[str]  # what the config says, which gives just these files
+    records: str | None = None  # where each split is a list of its own inside one JSON object
 
 
 @dataclass(frozen=True)
 class Corpus:
     name: str
-    # Each split's one side, or the two of line-aligned text. Without splits, the only key is None.
+    # Each split's one side, or the two of line-aligned text. Training data comes first. Without splits,
+    # the only key is None.
     parts: dict[str | None, list[Side]]
+    notes: list[str] = field(default_factory=list)
 
     @property
     def training_sides(self) -> list[Side]:
-        return self.parts.get(TRAIN) or self.parts[None]
+        return next(iter(self.parts.values()))
 
 
 def find_corpus(source: str, target: str | None) -> Corpus:
-    sides = [_side(source)] if target is None else [_side(source), _side(target)]
+    notes: list[str] = []
+    paths = [source] if target is None else [source, target]
+    groups = [_data_files(path, notes) for path in paths]
     if target is None:
-        sides = _paired(sides[0])
-    elif structured := [file for side in sides for file in side.files if suffix(file) in FORMATS]:
+        groups = _paired(groups[0], notes) or [_of_one_format(source, groups[0], notes)]
+        paths *= len(groups)
+    elif structured := [file.name for files in groups for file in files if suffix(file.name) in FORMATS]:
         raise ConfigError(
             f"SOURCE and TARGET are two line-aligned text files, but {structured[0]} is "
             f"{suffix(structured[0]).upper()}. Give only one such file, or their folder."
         )
-    elif sides[0].files == sides[1].files:
+    elif [file.path for file in groups[0]] == [file.path for file in groups[1]]:
         raise ConfigError(f"SOURCE and TARGET are both {source}. Leave TARGET out for a single text.")
-    place = locate(source if locate(source).is_folder() else sides[0].files[0])
-    name = re.sub(r"[^\w-]+", "_", place.name.partition(".")[0]) or "dataset"
-    return Corpus(name, _by_split(sides))
+    parts = {
+        split: [Side(files, _path_of(files, path)) for files, path in zip(part, paths, strict=True)]
+        for split, part in _by_split(groups, notes).items()
+    }
+    place = locate(source) if locate(source).is_folder() else groups[0][0].location
+    return Corpus(re.sub(r"[^\w-]+", "_", place.name.partition(".")[0]) or "dataset", parts, notes)
 
 
-def suffix(file: str) -> str:
-    return _without_compression(os.path.basename(file)).rpartition(".")[2].lower()
-
-
-def _without_compression(file: str) -> str:
-    return re.sub(r"\.(gz|bz2|xz|zst)$", "", file)
-
-
-def as_pattern(path: str) -> str:
-    """`{name}` in a path is a capture, even where a file is called just that."""
-    return glob.escape(path).replace("{", "[{]") if capture_names(path) and locate(path).exists() else path
-
-
-def _side(path: str) -> Side:
+def _data_files(path: str, notes: list[str]) -> list[InputFile]:
     if is_remote(path):
         raise ConfigError(
             f"init reads local files, not {path}. Copy a part of the data here, then edit the path."
         )
-    place = locate(path)
-    spell = str if os.path.isabs(path) else os.path.relpath
-    found = [spell(file.path) for file in list_files(as_pattern(path), None)]
+    place, found = locate(path), list_files(_as_pattern(path), None)
     if place.is_file():
-        return Side(found, path)
-    files = [file for file in found if not _NOT_DATA.match(os.path.basename(file))]
-    if place.is_folder():
-        files = _without_subfolders(path, files)
+        return found
+    files = [file for file in found if names.is_data(file.name)]
     if not files:
         problem = "holds no data files" if found or place.is_folder() else "does not exist"
         raise DataError(f"{path} {problem}. Relative paths start at {os.getcwd()}.")
-    if len({FORMATS.get(suffix(file)) for file in files}) > 1:
-        kinds = ", ".join(sorted({suffix(file) for file in files})[:8])
-        raise DataError(f"{path} holds files of several formats ({kinds}). Name a file, or give a glob.")
-    return Side(files, path if len(files) == len(found) else files)
-
-
-def _without_subfolders(path: str, files: list[str]) -> list[str]:
-    tops = {file: os.path.relpath(file, locate(path).path).partition("/") for file in files}
-    if names := sorted({top for top, slash, _ in tops.values() if slash}):
-        _log.warning(
-            "the subfolders of %s are left out (%s). To read them too, give the glob '%s'.",
-            path,
-            ", ".join(names[:8] + ["..."] * (len(names) > 8)),
-            os.path.join(glob.escape(path), "**"),
+    _leave_out(found, files, "as they do not look like data", notes)
+    inside = [file for file in files if file.location.parent.path == place.path]
+    if 0 < len(inside) < len(files):
+        below = {os.path.relpath(file.path, place.path).partition("/") for file in files}
+        note = (
+            f"The subfolders of {path} are left out ({named(sorted({top for top, _, rest in below if rest}))}"
+            f"). To read them too, give the glob '{os.path.join(glob.escape(path), '**')}'."
         )
-    return [file for file in files if not tops[file][1]]
+        notes.append(doubt(note))
+        files = inside
+    first_forms = {names.without_compression(file.path): file for file in reversed(files)}
+    kept = list(reversed(first_forms.values()))
+    return _leave_out(files, kept, "as their names are those of other files, compressed", notes)
 
 
-def _paired(side: Side) -> list[Side]:
-    """Two sides, if all files come as NAME.x and NAME.y. English, if it is one of them, is the input."""
-    endings = sorted(
-        {suffix(file) for file in side.files}, key=lambda each: (each not in ("en", "eng"), each)
-    )
-    if len(endings) != 2 or endings[0] in FORMATS:
-        return [side]
-    groups = [[file for file in side.files if suffix(file) == ending] for ending in endings]
-    first, second = ([_without_compression(file).rpartition(".")[0] for file in group] for group in groups)
-    return [Side(group, group) for group in groups] if first == second else [side]
+def _leave_out(files: list[InputFile], kept: list[InputFile], why: str, notes: list[str]) -> list[InputFile]:
+    paths = {file.path for file in kept}
+    if others := [file.name for file in files if file.path not in paths]:
+        notes.append(f"These files are not read, {why}: {named(others)}.")
+    return kept
 
 
-def _by_split(sides: list[Side]) -> dict[str | None, list[Side]]:
-    """Splits, if every file's name gives one, and there is both training and held-out data."""
-    names = [[_split_of(file) for file in side.files] for side in sides]
-    found = set(names[0])
-    if None in found or TRAIN not in found or len(found) == 1 or any(set(each) != found for each in names):
-        return {None: sides}
+def _of_one_format(path: str, files: list[InputFile], notes: list[str]) -> list[InputFile]:
+    code = [file for file in files if is_code(file.name)]
+    if len(code) > len(files) / 2:
+        return _leave_out(files, code, "as the others are source code", notes)
+    endings = sorted({suffix(file.name) for file in files})
+    if len({FORMATS.get(ending) for ending in endings}) > 1:
+        kinds = ", ".join(ending or "no ending" for ending in endings[:8])
+        raise DataError(f"{path} holds files of several formats ({kinds}). Name a file, or give a glob.")
+    sides = sorted({side[0] for name in _own_names(files) if (side := names.side_of(name))})
+    if len(sides) > 1 and endings[0] not in FORMATS:
+        note = (
+            f"The files' names speak of {named(sides)}, but do not make just one pair, so all are read as "
+            "single texts. For pairs, give init the two sides as SOURCE and TARGET; each may be a glob. "
+            "For many languages at once, see the recipe conf/multilingual.yaml."
+        )
+        notes.append(doubt(note))
+    elif len(endings) > 1 and endings[0] not in FORMATS:
+        notes.append(doubt(f"Files that end in {named(endings)} are all read as text. If not, give a glob."))
+    return files
+
+
+def _own_names(files: list[InputFile]) -> list[str]:
+    """The files' paths below the folder that holds them all."""
+    shared = os.path.commonpath([os.path.dirname(file.path) for file in files])
+    return [os.path.relpath(file.path, shared) for file in files]
+
+
+def _paired(files: list[InputFile], notes: list[str]) -> list[list[InputFile]] | None:
+    """Two sides, if the names come in twos that differ in a language, or else in their ending."""
+    by_language: dict[str, dict[str, InputFile]] = defaultdict(dict)
+    by_ending: dict[str, dict[str, InputFile]] = defaultdict(dict)
+    for file, name in zip(files, _own_names(files), strict=True):
+        if suffix(name) in FORMATS:
+            continue
+        # OPUS keeps the sentences' ids in `News.de-en.xml` or `.ids`, whose last language is no side.
+        if (side := names.side_of(name)) and suffix(name) not in ("xml", "ids", "scores"):
+            by_language[side[1]][side[0]] = file
+        if not is_code(name):
+            by_ending[names.without_compression(name).rpartition(".")[0]][suffix(name)] = file
+    # Up to half of the files may be something else, such as an alignment or text in one language.
+    for groups, least in ((by_language, len(files) / 2), (by_ending, len(files))):
+        twos = [group for group in groups.values() if len(group) > 1]
+        sides = sorted({side for group in twos for side in group}, key=names.input_first)
+        if len(sides) == 2 and 2 * len(twos) >= least:
+            first, second = ([group[side] for group in twos] for side in sides)
+            notes.append(
+                f"The files are paired by their names, from {named(sides[:1])} to {named(sides[1:])}. "
+                "For the other direction, exchange `encoder` and `decoder` in `merge`."
+            )
+            _leave_out(files, first + second, "as they belong to no pair", notes)
+            return [first, second]
+    return None
+
+
+def _by_split(groups: list[list[InputFile]], notes: list[str]) -> dict[str | None, list[list[InputFile]]]:
+    """Splits, if the names give both training and held-out data."""
+    splits = [[_split_of_path(name) for name in _own_names(files)] for files in groups]
+    found = set(splits[0])
+    # `test_parser.py` is a program like the others.
+    if not found - {None, TRAIN} or (None in found and is_code(groups[0][0].name)):
+        return {None: groups}
+    if not found & {None, TRAIN} or any(set(each) != found for each in splits):
+        held_out = [file.name for file, split in zip(groups[0], splits[0], strict=True) if split != TRAIN]
+        note = (
+            f"By name, {named(held_out)} is held-out data, but no training data goes with it, so this config "
+            "trains on it. If that is not meant, give init a folder that has the training files too."
+        )
+        notes.append(doubt(note))
+        return {None: groups}
+    if unnamed := [file.name for file, split in zip(groups[0], splits[0], strict=True) if split is None]:
+        if TRAIN in found:
+            fate = "They are not read, as they may hold held-out rows. To train on them, add them to `train`."
+        else:
+            fate = "They are taken as the training data. If they are not, move them in the config."
+            splits = [[split or TRAIN for split in each] for each in splits]
+        notes.append(doubt(f"These files' names give no split: {named(unnamed)}. {fate}"))
+    notes.append("The splits are those that the files' names give.")
     return {
-        split: [Side(files := [f for f in side.files if _split_of(f) == split], files) for side in sides]
-        for split in _SPLIT_WORDS
-        if split in found
+        split: [
+            [file for file, its in zip(files, each, strict=True) if its == split]
+            for files, each in zip(groups, splits, strict=True)
+        ]
+        for split in names.SPLIT_WORDS
+        if split in splits[0]
     }
 
 
-def _split_of(file: str) -> str | None:
-    words = [word.lower() for word in re.findall("[A-Z]?[a-z]+|[A-Z]+", os.path.basename(file))]
-    named = [
-        split
-        for split, pattern in _SPLIT_WORDS.items()
-        if any(re.fullmatch(f"({pattern})(set)?", word) for word in words)
-    ]
-    return named[0] if len(named) == 1 else None
+def _split_of_path(name: str) -> str | None:
+    """A folder such as `test/` says more than the name of a file inside it."""
+    return next(filter(None, map(split_of, name.split("/"))), None)
+
+
+def _path_of(files: list[InputFile], given: str) -> str | list[str]:
+    """The path as given if it finds just these files, or else a glob that does, or else their list."""
+    spelled = [file.path if os.path.isabs(given) else os.path.relpath(file.path) for file in files]
+    patterns = [_as_pattern(given)] if not capture_names(_as_pattern(given)) else []
+    if len(files) > _MOST_LISTED:
+        start = os.path.commonprefix(spelled)  # noqa: RUF071 (a glob may start inside a name)
+        end = os.path.commonprefix([name[len(start) :][::-1] for name in spelled])[::-1]  # noqa: RUF071
+        endings = ",".join(sorted({name.rpartition(".")[2] for name in spelled}))
+        folder = _escaped(os.path.dirname(start))
+        patterns += [
+            f"{_escaped(start)}*{_escaped(end)}",
+            os.path.join(folder, "**", f"*.{{{endings}}}" if "," in endings else f"*.{endings}"),
+        ]
+    for pattern in patterns:
+        if [file.path for file in list_files(pattern, None)] == [file.path for file in files]:
+            return pattern
+    return _as_pattern(spelled[0]) if len(files) == 1 else list(map(_as_pattern, spelled))
+
+
+def _as_pattern(path: str) -> str:
+    """`{name}` in a path is a capture, even where a file is called just that."""
+    return _escaped(path) if capture_names(path) and locate(path).exists() else path
+
+
+def _escaped(path: str) -> str:
+    return glob.escape(path).replace("{", "[{]")

@@ -1,138 +1,212 @@
-"""How to read a file: its source op with the options, and the parser that the op will use."""
+"""Chooses the source op and its options, from a corpus's first file."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
-from itertools import islice
-from typing import Any, BinaryIO
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
 
-from sparkseq.cli.init.fields import Field, choose_fields, json_fields
-from sparkseq.cli.init.files import FORMATS, suffix
+from sparkseq.cli.init import records as found_in
+from sparkseq.cli.init.conversations import chat_reading, refuse_conversations
+from sparkseq.cli.init.fields import Field, choose_fields, choose_split, note_others
+from sparkseq.cli.init.files import Corpus
+from sparkseq.cli.init.names import FORMATS, is_code, suffix
+from sparkseq.cli.init.notes import doubt, named
+from sparkseq.cli.init.reading import GIVEN_SPLIT, READ_BYTES, Part, Reading, opened
+from sparkseq.cli.init.tables import table_fields
+from sparkseq.engine.read.listing import InputFile
 from sparkseq.errors import ConfigError, DataError
-from sparkseq.formats.base import Block, Parser, UnreadableError
+from sparkseq.formats.base import Block
 from sparkseq.formats.batches import Fault
-from sparkseq.formats.csv.dialect import Dialect, find_dialect, fold
-from sparkseq.formats.csv.parser import CsvParser
 from sparkseq.formats.decoding import Decoded, codec_name
-from sparkseq.formats.json.parser import JsonParser
+from sparkseq.formats.json.nested import OUTWARD
 from sparkseq.formats.json.values import read_values
+from sparkseq.formats.parquet import ParquetParser, first_schema
 from sparkseq.formats.text import TextParser
-from sparkseq.storage.paths import locate
+from sparkseq.vocab import Vocab
 
-_RECORDS_SEEN = 200
-
-
-@dataclass(frozen=True)
-class Reader:
-    op: str
-    parser: Parser
-    options: dict[str, Any] = field(default_factory=dict)  # all but `path`
-    joined: str | None = None  # a column that is read as `parts`, a list of strings
-    other_fields: Sequence[str] = ()
+_LINES_SEEN = 200
+_TABLE_BYTES = 4 << 20
 
 
-@contextmanager
-def opened(file: str) -> Iterator[BinaryIO]:
-    try:
-        with locate(file).open() as stream:
-            yield stream
-    except OSError as error:
-        raise DataError(f"cannot read {file}: {error.strerror}.") from None
-    except UnreadableError as error:
-        raise DataError(f"{file}{f':{error.line}' if error.line else ''}: {error}") from None
-
-
-def choose_reader(file: str, asked: Sequence[str], encoding: str, *, is_paired: bool) -> Reader:
+def choose_reading(
+    corpus: Corpus, asked: Sequence[str], encoding: str, vocab: Vocab | None
+) -> tuple[Corpus, Reading]:
+    """Adds to the corpus's notes. The corpus gains splits if its one file has a list for each."""
     try:
         encoding = codec_name(encoding)
     except LookupError:
         raise ConfigError(f"unknown encoding {encoding!r}. Try utf-8, latin-1 or cp1252.") from None
+    sides = corpus.training_sides
+    file = next((file for file in sides[0].files if file.size), sides[0].files[0])
+    kind = None if len(sides) == 2 else FORMATS.get(suffix(file.name))
+    if kind == "parquet":
+        return _of_records(corpus, file, "read_parquet", _parquet_records(file), asked, vocab)
     with opened(file) as stream:
-        block = Block(file)
+        block = Block(file.name)
         source = Decoded(stream, block, encoding)
-        if not source.head.decode(errors="replace").lstrip("\ufeff").strip():
-            raise DataError(f"{file} holds no text.")
-        kind = None if is_paired else FORMATS.get(suffix(file)) or _format_of(source.head)
-        if kind == "jsonl":
-            values = islice(read_values(source, block, TextParser().max_line_bytes), _RECORDS_SEEN)
-            reader = _json_reader(file, [(line, value) for line, _, value in values], asked)
+        head = source.head.decode(errors="replace").lstrip("\ufeff")
+        if not head.strip() and len(sides[0].files) == 1:
+            raise DataError(f"{file.name} holds no text.")
+        if len(sides) == 1 and not is_code(file.name):
+            kind = kind or _format_of(head)
+        if kind == "json":
+            records = _json_records(file, source, block)
+            corpus, reading = _of_records(corpus, file, "read_jsonl", records, asked, vocab)
         elif kind == "csv":
-            reader = _csv_reader(file, source.head, asked)
+            options, fields, keys = table_fields(file.name, _start(source), asked, corpus.notes)
+            reading = _of_fields("read_csv", fields, asked, file, corpus.notes, keys)
+            reading = replace(reading, options={**reading.options, **options})
         elif asked:
-            raise ConfigError(f"--field is for JSONL, CSV and TSV, but {file} is plain text.")
+            raise ConfigError(f"--field is for JSON, CSV, TSV and Parquet, but {file.name} is plain text.")
         else:
-            reader = Reader("read_text", TextParser())
-    options = reader.options if encoding == "utf-8" else {**reader.options, "encoding": encoding}
-    return replace(reader, parser=replace(reader.parser, encoding=encoding), options=options)
+            reading = Reading(op="read_text", options=_unit(corpus), texts={"text": [Part("text")]})
+    if encoding != "utf-8":
+        reading = replace(reading, options={**reading.options, "encoding": encoding})
+    return corpus, reading
 
 
-def _format_of(head: bytes) -> str | None:
-    lines = [line for line in head.decode(errors="replace").lstrip("\ufeff").split("\n") if line.strip()]
-    lines = lines[:-1][:_RECORDS_SEEN] or lines  # the last may be cut short
-    if all(re.match(r'\{\s*"', line) for line in lines):
-        return "jsonl"
+def _format_of(head: str) -> str | None:
+    lines = [line for line in head.split("\n") if line.strip()]
+    lines = lines[:-1][:_LINES_SEEN] or lines  # the last may be cut short
+    if re.match(r'\s*(\[\s*\{|\{\s*\n)\s*"', head) or (lines and all(re.match(r'\{\s*"', x) for x in lines)):
+        return "json"
     tabs = {line.strip().count("\t") for line in lines}
     return "csv" if len(tabs) == 1 and tabs != {0} else None
 
 
-def _columns(chosen: Sequence[Field]) -> dict[str, Field]:
-    return dict(zip(["text"] if len(chosen) == 1 else ["encoder", "decoder"], chosen, strict=True))
-
-
-def _json_reader(file: str, records: list[tuple[int, Any]], asked: Sequence[str]) -> Reader:
-    if records and all(isinstance(value, Fault) for _, value in records):
-        raise DataError(f"{file}:{records[0][0]}: {records[0][1].detail}")
-    fields = json_fields(value for _, value in records if not isinstance(value, Fault))
-    chosen = choose_fields(fields, asked, file)
-    columns, joined = {}, None
-    for name, each in _columns(chosen).items():
-        # A list of inputs is most often one text's sentences, and a list of outputs is alternatives.
-        if each.is_list and name != "decoder":
-            columns["parts"], joined = each.name, name
-        else:
-            columns[name] = f"{each.name}[0]" if each.is_list else each.name
-    others = [each.name for each in fields if each not in chosen]
-    return Reader(
-        "read_jsonl", JsonParser(columns=tuple(columns.items())), {"columns": columns}, joined, others
+def _unit(corpus: Corpus) -> dict[str, Any]:
+    side, *other = corpus.training_sides
+    if other:
+        return {}
+    if all(is_code(file.name) for file in side.files):
+        corpus.notes.append("This is source code or markup, so each file is one text. See `unit` for others.")
+        return {"unit": "file"}
+    corpus.notes.append(
+        "Each line is one text. If texts run over several lines, set unit: paragraph or unit: file."
     )
+    return {}
 
 
-def _csv_reader(file: str, head: bytes, asked: Sequence[str]) -> Reader:
-    options: dict[str, Any] = {}
-    if re.match(rb'(\xef\xbb\xbf)?"[\w ]*"(\t"[\w ]*")+\r?\n', head):
-        options["quoting"] = True
-    layout = find_dialect(file, head, **options)
-    if not layout.rows:
-        raise DataError(f"{file} holds no rows.")
-    has_header = _has_header(layout, asked)
-    if not has_header:
-        options["header"] = False
-        layout = find_dialect(file, head, **options)
-    options["delimiter"] = layout.delimiter
-    names = [cell.strip() if has_header else "" for cell in layout.rows[0].cells]
-    folded = list(map(fold, names))
-    keys = [name if fold(name) and folded.count(fold(name)) == 1 else at for at, name in enumerate(names)]
-    rows = [row.cells for row in layout.rows[has_header:] if len(row.cells) == layout.width]
-    fields = [Field(str(key), [row[at] for row in rows if row[at]]) for at, key in enumerate(keys)]
-    chosen = choose_fields(fields, asked, file)
-    columns = {name: keys[fields.index(each)] for name, each in _columns(chosen).items()}
-    parser = CsvParser(columns=tuple(columns.items()), **options)
-    others = [each.name for each in fields if each not in chosen]
-    return Reader("read_csv", parser, {"columns": columns, **options}, other_fields=others)
+def _start(source: Decoded) -> bytes:
+    start = b""
+    for chunk in source.chunks:
+        start += chunk
+        if len(start) > _TABLE_BYTES:
+            return start[: start.rfind(b"\n") + 1] or start
+    return start
 
 
-def _has_header(layout: Dialect, asked: Sequence[str]) -> bool:
-    """Names are short, and are neither numbers nor sentences."""
-    cells = [cell.strip() for cell in layout.rows[0].cells]
-    if any(not name.isdecimal() for name in asked):
-        return True
-    # Names of several words mostly share one, as in "source text" and "target text"; translations do not.
-    words = [set(cell.casefold().split()) for cell in cells]
-    if layout.delimiter == "\t" and min(map(len, words)) > 1 and not set.intersection(*words):
-        return False
-    return all(len(cell) <= 40 and len(cell.split()) <= 4 for cell in cells) and not any(
-        re.search(r"[.!?。\uff01\uff1f…]$|^[\d.]+$", cell) for cell in cells
+def _json_records(file: InputFile, source: Decoded, block: Block) -> list[Any]:
+    faults = []
+
+    def values() -> Iterator[Any]:
+        size = 0
+        for line, text, value in read_values(source, block, TextParser().max_line_bytes):
+            if isinstance(value, Fault):
+                faults.append(f"{file.name}:{line}: {value.detail}")
+            else:
+                yield value
+            if (size := size + len(text)) > READ_BYTES:
+                return
+
+    records = found_in.varied(values())
+    if faults and not records:
+        raise DataError(faults[0])
+    return records
+
+
+def _parquet_records(file: InputFile) -> list[Any]:
+    with opened(file) as stream:
+        parser = ParquetParser(target=first_schema(stream, None))
+        for batch in parser.parse(stream, Block(file.name)):
+            return batch.select(parser.schema.names).slice(0, _LINES_SEEN).to_pylist()
+    return []
+
+
+def _of_records(
+    corpus: Corpus, file: InputFile, op: str, records: list[Any], asked: Sequence[str], vocab: Vocab | None
+) -> tuple[Corpus, Reading]:
+    notes, fields = corpus.notes, found_in.fields_of(records)
+    if not asked and (chat := chat_reading(records, fields, file.name, vocab, notes)):
+        return corpus, chat
+    if op != "read_jsonl" or (asked and {field.name for field in fields}.issuperset(asked)):
+        return corpus, _of_fields(op, fields, asked, file, notes)
+    lists = found_in.lists_by_split(records) if None in corpus.parts else {}
+    levels, inner = found_in.unwrap(records, next(iter(lists.values()), None))
+    if levels and not asked:
+        refuse_conversations(inner, file.name, levels[0])
+    fields = found_in.fields_of(inner)
+    if lists:
+        (side,) = corpus.training_sides
+        paths = {split: "[].".join([key, *levels[1:]]) for split, key in lists.items()}
+        corpus = replace(corpus, parts={split: [replace(side, records=paths[split])] for split in paths})
+        notes.append(f"The splits are the lists {named(lists.values())}.")
+        fields = [
+            field
+            for field in fields
+            if not re.match(rf"(\.\./)+({'|'.join(map(re.escape, lists.values()))})\[", field.name)
+        ]
+    elif len(inner) == len(corpus.training_sides[0].files) == 1:
+        note = (
+            f"{file.name} holds only one record. If its examples are the values of an object, or the items "
+            "of lists side by side, read_jsonl cannot take them apart: save them one to a line."
+        )
+        notes.append(doubt(note))
+    reading = _of_fields(op, fields, asked, file, notes)
+    if levels and not lists:
+        reading = replace(reading, options={"records": "[].".join(levels), **reading.options})
+    return corpus, reading
+
+
+def _of_fields(
+    op: str,
+    fields: Sequence[Field],
+    asked: Sequence[str],
+    file: InputFile,
+    notes: list[str],
+    keys: Mapping[str, str | int] | None = None,
+) -> Reading:
+    chosen = choose_fields(fields, asked, file.name, notes)
+    notes.append(
+        "Check `columns`" + (": a model reads `encoder` and writes `decoder`." if len(chosen) == 2 else ".")
     )
+    most = max(len(field.texts) for field in fields)
+    columns: dict[str, str | int] = {}
+    texts: dict[str, list[Part]] = {name: [] for name in chosen}
+    optional, shared = [], None
+    for name, made_of in chosen.items():
+        for field in made_of:
+            path, between_items = (keys or {}).get(field.name, field.name), None
+            # A list of inputs is most often one text's sentences, and a list of outputs is alternatives.
+            if field.kind == "texts" and name == "decoder":
+                path = f"{path}[0]"
+                notes.append(f"{named([field.name])} is a list, of which only the first item is read.")
+            elif field.kind == "texts":
+                between_items = "\n" if re.match("choices|options", field.name) else " "
+            lacks_answers = name == "decoder" and "[0]" in str(path) and len(field.texts) < most
+            if lacks_answers:
+                notes.append("Some records have no answer. They are kept only in held-out splits.")
+            is_whole = len(made_of) == 1 and not between_items and not lacks_answers
+            column = name if is_whole else _column_for(field, columns)
+            columns[column] = path
+            texts[name].append(Part(column, between_items))
+            is_needed = len(made_of) == 1 or (field.is_request and len(field.texts) == most)
+            optional += [column] * (lacks_answers or not is_needed)
+            if field.name.startswith(OUTWARD):
+                shared = column
+    others = [field for field in fields if not any(field in made_of for made_of in chosen.values())]
+    if split := choose_split(others, notes):
+        columns[GIVEN_SPLIT] = (keys or {}).get(split.name, split.name)
+        optional.append(GIVEN_SPLIT)
+    note_others([field for field in others if field is not split], notes)
+    options = {"columns": columns, **({"optional": optional} if optional and op == "read_jsonl" else {})}
+    return Reading(op=op, options=options, texts=texts, shared=shared)
+
+
+def _column_for(field: Field, taken: Mapping[str, Any]) -> str:
+    """A name that needs no quoting in SQL, and means nothing to sparkseq."""
+    name = field.own_name.replace(" ", "_")
+    is_free = re.fullmatch("[a-z][a-z_]{0,30}", name) and f"{name}_field" not in taken
+    return f"{name}_field" if is_free else f"field_{len(taken) + 1}"

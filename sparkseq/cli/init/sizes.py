@@ -4,14 +4,15 @@ from __future__ import annotations
 
 import logging
 import math
-import unicodedata
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
+from sparkseq.cli.init.conversations import conversation_lengths
 from sparkseq.cli.init.survey import Survey
 from sparkseq.vocab import Vocab
-from sparkseq.vocab.training.trainer import Trainer
+from sparkseq.vocab.training.trainer import LOSSLESS_PARAMS, Trainer
 
 # Trains in a tenth of the time of unigram, and gets more pieces out of a small corpus.
 MODEL_TYPE = "bpe"
@@ -37,39 +38,49 @@ class Lengths:
 
 @dataclass(frozen=True)
 class Sizes:
-    vocab_size: int
+    vocab_size: int | None  # of a vocabulary to train
     surely_reached: bool
     lengths: list[Lengths]  # of each text column
     held_out: float | None
 
 
-def choose_sizes(found: Survey) -> Sizes:
+def choose_sizes(found: Survey, given: Vocab | None) -> Sizes:
+    vocab_size, surely_reached, vocab = (None, True, given) if given else _trained(found)
+    if found.conversations is not None:
+        lengths = [conversation_lengths(found.conversations, vocab, found.reading.is_preference)]
+    else:
+        lengths = [[len(ids) + 1 for ids in vocab.encode(sample)] for sample in found.samples]
+    held_out = next((share for share in _HELD_OUT if share * found.rows <= _ENOUGH_HELD_OUT), _HELD_OUT[-1])
+    return Sizes(
+        vocab_size,
+        surely_reached,
+        lengths=list(map(_summarized, lengths)),
+        held_out=held_out if found.rows >= _FEWEST_ROWS_TO_SPLIT else None,
+    )
+
+
+def _trained(found: Survey) -> tuple[int, bool, Vocab]:
+    """A size, whether the text surely yields that many pieces, and a vocabulary of that size."""
     logging.getLogger("sparkseq").info("trying a vocabulary on a sample")
     texts = [text for sample in found.samples for text in sample]
-    least = _RESERVED + len(set(unicodedata.normalize("NFKC", "".join(set("".join(texts))))))
+    least = _RESERVED + len(set("".join(texts)))
     # Pieces worth having grow about as the square root of the text.
     wanted = min(_VOCAB_SIZES, key=lambda size: abs(math.log(size / (4.5 * math.sqrt(found.text_bytes)))))
     wanted = max(wanted, next((size for size in _VOCAB_SIZES if size > 1.5 * least), 2 * least))
     reached = len(_train(texts, math.ceil(wanted / _SAFE_SHARE)))
     safe = min(wanted, int(reached * _SAFE_SHARE) // 100 * 100)
     vocab_size = safe if safe > least else wanted
-    vocab = _train(texts, vocab_size)
-    held_out = next((share for share in _HELD_OUT if share * found.rows <= _ENOUGH_HELD_OUT), _HELD_OUT[-1])
-    return Sizes(
-        vocab_size,
-        surely_reached=safe > least,
-        lengths=[_lengths(vocab, sample) for sample in found.samples],
-        held_out=held_out if found.rows >= _FEWEST_ROWS_TO_SPLIT else None,
-    )
+    return vocab_size, safe > least, _train(texts, vocab_size)
 
 
 def _train(texts: list[str], most: int) -> Vocab:
-    trainer = Trainer(vocab_size=most, model_type=MODEL_TYPE, params={"hard_vocab_limit": False})
+    params = {**LOSSLESS_PARAMS, "allow_whitespace_only_pieces": True, "hard_vocab_limit": False}
+    trainer = Trainer(vocab_size=most, model_type=MODEL_TYPE, params=params)
     return trainer.train(text.encode() for text in texts)
 
 
-def _lengths(vocab: Vocab, texts: list[str]) -> Lengths:
-    lengths = np.array([len(ids) for ids in vocab.encode(texts, add_eos=True)])
+def _summarized(sample: Sequence[int]) -> Lengths:
+    lengths = np.array(sample)
     nearly_all = np.quantile(lengths, 0.99, method="higher")
     limit = next((length for length in _LENGTHS if length >= nearly_all), -(-int(nearly_all) // 4096) * 4096)
     return Lengths(int(np.median(lengths)), int(lengths.max()), limit, float(np.mean(lengths <= limit)))

@@ -2,82 +2,117 @@
 
 from __future__ import annotations
 
+import json
 import logging
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from typing import Any, cast
 
 import pyarrow as pa
 
 from sparkseq.cli.init.files import Corpus, Side
-from sparkseq.cli.init.readers import Reader, choose_reader, opened
+from sparkseq.cli.init.names import SPLIT_WORDS
+from sparkseq.cli.init.notes import doubt, named
+from sparkseq.cli.init.reading import BETWEEN_PARTS, GIVEN_SPLIT, READ_BYTES, Part, Reading, opened
+from sparkseq.columns import TRAIN
+from sparkseq.engine.read.listing import InputFile
 from sparkseq.errors import DataError
-from sparkseq.formats.base import DETAIL, LINE, PROBLEM, Block
-from sparkseq.storage.paths import locate
+from sparkseq.formats.base import ALL_FIELDS, DETAIL, LINE, PROBLEM, Block, Parser
+from sparkseq.ops.sources._files import FileSource
+from sparkseq.pipeline import OPS
 
-READ_BYTES = 32 << 20  # of each side
 SAMPLE_BYTES = 2 << 20  # of each column
 
 _MOST_BAD = 0.1
+_FEWEST_GROUPS = 50  # to split by
+_SPLITS = {"": TRAIN} | {word: split for split, words in SPLIT_WORDS.items() for word in words}
 _log = logging.getLogger("sparkseq")
 
 
 @dataclass(frozen=True)
 class Survey:
-    reader: Reader
-    samples: list[list[str]]  # of each text column: distinct texts, spread over what was read
+    reading: Reading
+    samples: list[list[str]]  # of each text column: distinct training texts, spread over what was read
+    conversations: pa.Table | None  # a sample of those, in place of texts
     rows: int
     text_bytes: int
     is_whole: bool  # otherwise the two counts are estimates
+    has_held_out: bool
 
 
 @dataclass
 class _Seen:
-    batches: list[pa.RecordBatch] = field(default_factory=list)
+    batches: list[pa.RecordBatch] = field(default_factory=list)  # of the good records
     rows: int = 0
     text_bytes: int = 0
     stored_bytes: int = 0
     bad_rows: int = 0
     first_fault: str = ""
+    has_empty_file: bool = False
     is_whole: bool = True
 
 
-def survey(corpus: Corpus, asked: Sequence[str], encoding: str) -> Survey:
+def survey(corpus: Corpus, reading: Reading) -> Survey:
+    """Adds to the corpus's notes."""
     sides = corpus.training_sides
-    _log.info("reading %s", ", ".join(side.files[0] for side in sides))
-    reader = choose_reader(sides[0].files[0], asked, encoding, is_paired=len(sides) == 2)
-    read = {split: [_read(side, reader) for side in part] for split, part in corpus.parts.items()}
+    _log.info("reading %s", ", ".join(side.files[0].name for side in sides))
+    read = {split: [_read(side, reading) for side in part] for split, part in corpus.parts.items()}
     for split, part in read.items():
         _warn_if_unequal(corpus.parts[split], part)
+    options = dict(reading.options)
     if faults := [seen.first_fault for part in read.values() for seen in part if seen.bad_rows]:
         _log.warning("%s The config sets such records aside (on_error: quarantine).", faults[0])
-        reader = replace(reader, options={**reader.options, "on_error": "quarantine"})
-    training = next(iter(read.values()))
-    samples = [_sample(seen, name) for seen in training for name in reader.parser.schema.names]
+        options["on_error"] = "quarantine"
+    if any(seen.has_empty_file for part in read.values() for seen in part):
+        options["allow_empty"] = True
+    reading, training = replace(reading, options=options), next(iter(read.values()))
+    for side, seen in zip(sides, training, strict=True):
+        if seen.rows == seen.bad_rows:
+            raise DataError(seen.first_fault or f"{side.files[0].name} holds no text.")
+    tables = [pa.Table.from_batches(seen.batches) for seen in training]
+    is_whole, has_held_out = all(seen.is_whole for seen in training), None not in corpus.parts
+    if reading.has_split:
+        reading, tables[0], in_field = _training_rows(reading, tables[0], is_whole, corpus.notes)
+        has_held_out = has_held_out or in_field
+    if reading.shared and len(tables[0][reading.shared].unique()) < _FEWEST_GROUPS:
+        reading = replace(reading, shared=None)
+    samples = [_texts(table, parts) for table in tables for parts in reading.texts.values()]
     if not all(samples):
-        raise DataError(f"{sides[-1 if samples[0] else 0].files[0]} holds no text.")
+        raise DataError(f"{sides[-1 if samples[0] else 0].files[0].name} holds no text.")
     scales = [_scale(side, seen) for side, seen in zip(sides, training, strict=True)]
     return Survey(
-        reader,
+        reading,
         samples,
+        conversations=_spread(tables[0], SAMPLE_BYTES) if reading.is_chat else None,
         rows=round(training[0].rows * scales[0]),
         text_bytes=round(sum(seen.text_bytes * scale for seen, scale in zip(training, scales, strict=True))),
-        is_whole=all(seen.is_whole for seen in training),
+        is_whole=is_whole,
+        has_held_out=has_held_out,
     )
 
 
-def _read(side: Side, reader: Reader) -> _Seen:
-    seen = _Seen()
+def _parser(side: Side, reading: Reading) -> Parser:
+    records: dict[str, Any] = {"records": side.records} if side.records else {}
+    source = cast("type[FileSource]", OPS[reading.op])
+    return source(path=("-",), **reading.options | records).parser(side.files)
+
+
+def _read(side: Side, reading: Reading) -> _Seen:
+    seen, parser = _Seen(), _parser(side, reading)
+    seen.has_empty_file = not all(file.size for file in side.files)
     for file in side.files:
-        block = Block(file)
+        block, before = Block(file.name), seen.rows
         with opened(file) as stream:
-            for batch in reader.parser.parse(stream, block):
-                _take(seen, batch, file, reader)
+            for batch in parser.parse(stream, block):
+                _take(seen, batch, file, parser)
                 if seen.text_bytes > READ_BYTES:
                     seen.is_whole = False
                     break
-            seen.stored_bytes += locate(file).info().size if seen.is_whole else stream.tell()
+            seen.stored_bytes += file.size if seen.is_whole else stream.tell()
+        seen.has_empty_file |= seen.rows == before
         for warning in block.warnings:
-            _log.warning("%s: %s", file, warning)
+            _log.warning("%s: %s", file.name, warning)
         if not seen.is_whole:
             break
     if seen.bad_rows > max(1, seen.rows * _MOST_BAD):
@@ -85,13 +120,14 @@ def _read(side: Side, reader: Reader) -> _Seen:
     return seen
 
 
-def _take(seen: _Seen, batch: pa.RecordBatch, file: str, reader: Reader) -> None:
-    texts = batch.select(reader.parser.schema.names)
-    seen.batches.append(texts)
+def _take(seen: _Seen, batch: pa.RecordBatch, file: InputFile, parser: Parser) -> None:
+    values = batch.select(parser.schema.names)
+    seen.batches.append(values.filter(batch[PROBLEM].is_null()))
     seen.rows += len(batch)
-    seen.text_bytes += texts.nbytes
+    seen.text_bytes += values.nbytes
     for fault in batch.filter(batch[PROBLEM].is_valid()).select([LINE, PROBLEM, DETAIL]).to_pylist():
-        message = f"{file}:{fault[LINE]}: {fault[DETAIL]}"
+        place = ":" if parser.unit == "line" else f", {parser.unit} "
+        message = f"{file.name}{place}{fault[LINE]}: {fault[DETAIL]}"
         # Quarantine would lose just the rows that have accents.
         if fault[PROBLEM] in ("invalid_utf8", "invalid_encoding"):
             raise DataError(f"{message} For init, that is --encoding.")
@@ -99,16 +135,76 @@ def _take(seen: _Seen, batch: pa.RecordBatch, file: str, reader: Reader) -> None
         seen.first_fault = seen.first_fault or message
 
 
+def _training_rows(
+    reading: Reading, table: pa.Table, is_whole: bool, notes: list[str]
+) -> tuple[Reading, pa.Table, bool]:
+    """By the field that holds the split; and whether that may hold out any rows."""
+    if GIVEN_SPLIT in table.schema.names:
+        given = table[GIVEN_SPLIT].to_pylist()
+    else:
+        given = [dict(fields).get(GIVEN_SPLIT) for fields in table[ALL_FIELDS.name].to_pylist()]
+    spelled = [(value or "").strip(" ").lower() for value in given]
+    splits = [_SPLITS.get(value, value) for value in spelled]
+    counts, name = Counter(splits), named([str(reading.options["columns"][GIVEN_SPLIT])])
+    if is_whole and TRAIN not in counts:
+        note = (
+            f"By the field {name}, all rows are held-out data ({named(counts)}). The field is not read, so "
+            "this config trains on them. If that is not meant, give init the training data too."
+        )
+        notes.append(doubt(note))
+        return _without_split(reading), table, False
+    notes.append(f"The field {name} gives each row's split. A row that has none is training data.")
+    if unknown := [split for split in counts if split not in SPLIT_WORDS]:
+        note = (
+            f"The field {name} also holds {named(unknown)}. Each such value becomes a held-out split. "
+            "To train on one, add it to the names for 'train' in the step that computes `split`."
+        )
+        notes.append(doubt(note))
+    if TRAIN in counts:
+        table = table.filter(pa.array([split == TRAIN for split in splits]))
+    return reading, table, not is_whole or len(counts) > 1
+
+
+def _without_split(reading: Reading) -> Reading:
+    options = dict(reading.options)
+    options["columns"] = {name: path for name, path in options["columns"].items() if name != GIVEN_SPLIT}
+    if optional := [name for name in options.pop("optional", ()) if name != GIVEN_SPLIT]:
+        options["optional"] = optional
+    return replace(reading, options=options)
+
+
 def _scale(side: Side, seen: _Seen) -> float:
-    return 1 if seen.is_whole else sum(locate(file).info().size for file in side.files) / seen.stored_bytes
+    return 1 if seen.is_whole else sum(file.size for file in side.files) / seen.stored_bytes
 
 
-def _sample(seen: _Seen, name: str) -> list[str]:
-    column = pa.chunked_array([batch[name] for batch in seen.batches], pa.string()).drop_null().unique()
-    return [text for text in column[:: 1 + column.nbytes // SAMPLE_BYTES].to_pylist() if text.strip()]
+def _spread(table: pa.Table, size: int) -> pa.Table:
+    return table.take(pa.array(range(0, len(table), 1 + table.nbytes // size)))
+
+
+def _texts(table: pa.Table, parts: Sequence[Part]) -> list[str]:
+    """As the config's steps put them together."""
+
+    def text(part: Part, value: Any) -> str:
+        if value is None or part.between_items is None:
+            return "" if value is None else str(value)
+        if isinstance(value, str):  # the JSON parser gives a list as JSON
+            value = json.loads(value) if value.startswith("[") else [value]
+        return part.between_items.join(str(item) for item in value if item is not None)
+
+    rows = _spread(table.select([part.column for part in parts]), SAMPLE_BYTES).to_pylist()
+    texts = (
+        BETWEEN_PARTS.join(filter(None, (text(part, row[part.column]) for part in parts))) for row in rows
+    )
+    return [text for text in dict.fromkeys(texts) if text.strip()]
 
 
 def _warn_if_unequal(sides: Sequence[Side], read: Sequence[_Seen]) -> None:
     if all(seen.is_whole for seen in read) and len({seen.rows for seen in read}) > 1:
-        counts = [f"{side.files[0]} has {seen.rows:,} lines" for side, seen in zip(sides, read, strict=True)]
-        _log.warning("%s. A run will stop at this, and say where they drift apart.", " but ".join(counts))
+        counts = [
+            f"{side.files[0].name} has {seen.rows:,} lines" for side, seen in zip(sides, read, strict=True)
+        ]
+        _log.warning(
+            "%s. A run will stop at this, and say where they drift apart. If the two are no translations "
+            "of each other, give init only one.",
+            " but ".join(counts),
+        )

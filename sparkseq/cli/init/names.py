@@ -1,0 +1,97 @@
+"""What the names of files and fields say: a format, a language, a split."""
+
+from __future__ import annotations
+
+import os
+import re
+
+from sparkseq.columns import TRAIN
+
+FORMATS = {
+    **dict.fromkeys(("jsonl", "ndjson", "json"), "json"),
+    **dict.fromkeys(("csv", "tsv", "tab"), "csv"),
+    "parquet": "parquet",
+}
+SPLIT_WORDS = {
+    TRAIN: ("train", "training", "trn"),
+    "validation": ("validation", "valid", "val", "dev", "development", "eval", "evaluation"),
+    "test": ("test", "testing", "tst", "devtest"),
+}
+# Words of names, the most telling first.
+INPUTS = (
+    "encoder source src prompt instruction question problem input query "
+    "dialogue dialog article document context"
+)
+OUTPUTS = (
+    "decoder target tgt trg completion response output answer solution summary highlights abstract "
+    "reference ref"
+)
+
+# Endings such as `pl`, `cs` and `ts` are languages too, so files are paired before this is asked.
+_CODE = (
+    "py pyi js jsx mjs ts tsx java kt scala c h cc cpp hpp cs go rs rb php pl lua swift sh sql r jl hs "
+    "html css md rst tex"
+)
+_LANGUAGES = (
+    "af am ar az be bg bn bs ca cs cy da de el en eo es et eu fa fi fr ga gl gu ha he hi hr hu hy id ig is "
+    "it ja ka kk km kn ko ku ky lo lt lv mg mk ml mn mr ms mt my nb ne nl nn no pa pl ps pt ro ru si sk sl "
+    "so sq sr sv sw ta te tg th tl tr uk ur uz vi xh yo zh zu "
+    "afr amh ara arb ben bul cat ces cmn dan deu ell eng est eus fas fin fra guj hau heb hin hrv hun ind isl "
+    "ita jpn kat kaz khm kor lav lit msa mya nld nob nor pes pol por ron rus slk slv spa srp swa swe swh tam "
+    "tel tha tur ukr urd vie yor zho zul "
+    "arabic chinese czech dutch english french german hindi italian japanese korean persian portuguese "
+    "russian spanish turkish"
+)
+# With a region or a script, as in `es_LA`, `zh-CN` and `deu_Latn`.
+LANGUAGE = rf"(?i:{'|'.join(_LANGUAGES.split())})(?:[_-](?:[A-Z]{{2}}|[A-Z][a-z]{{3}}))?"
+_SIDE = re.compile(rf"(?<![A-Za-z0-9])(?:{LANGUAGE}|source|src|target|tgt|trg)(?![A-Za-z0-9])")
+_NOT_DATA = re.compile(
+    r"(licen[cs]e|readme|copying|notice|citation|changelog)(\.(md|txt|rst|cff|html))?"
+    r"|(?-i:LICEN[CS]E|README)[-_.].*"
+    r"|(md5|sha\d+)sums?(\.txt)?|.*\.(md5|sha\d+)|dataset_(infos?|dict)\.json",
+    re.IGNORECASE,
+)
+
+
+def words_of(name: str) -> list[str]:
+    return [word.lower() for word in re.findall("[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name)]
+
+
+def without_compression(file: str) -> str:
+    return re.sub(r"\.(gz|bz2|xz|zst)$", "", file)
+
+
+def suffix(file: str) -> str:
+    _, dot, ending = without_compression(os.path.basename(file)).rpartition(".")
+    return ending.lower() if dot else ""
+
+
+def is_code(file: str) -> bool:
+    """Source code or markup, whose lines mean little alone."""
+    return suffix(file) in _CODE.split()
+
+
+def is_data(file: str) -> bool:
+    return not _NOT_DATA.fullmatch(os.path.basename(file))
+
+
+def side_of(file: str) -> tuple[str, str] | None:
+    """The last language in a name, or a word such as `src`; and the name with a `*` in its place."""
+    name = without_compression(file)
+    found = list(_SIDE.finditer(name))
+    if not found or (is_code(name) and found[-1].end() < len(name)):
+        return None
+    return found[-1][0], f"{name[: found[-1].start()]}*{name[found[-1].end() :]}"
+
+
+def input_first(side: str) -> tuple[bool, bool, str]:
+    """A sort key for two sides. English, if it is one of them, is the input."""
+    word = next(iter(words_of(side)), "")
+    return word in OUTPUTS.split(), word not in ("en", "eng", "english"), side
+
+
+def split_of(name: str) -> str | None:
+    """The one split that a name such as `newstest2019` or `TrainingSet` speaks of."""
+    words = {re.sub("^news|set$", "", word) for word in words_of(name)}
+    found = [split for split, spellings in SPLIT_WORDS.items() if words.intersection(spellings)]
+    return found[0] if len(found) == 1 else None
