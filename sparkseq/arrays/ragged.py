@@ -29,8 +29,12 @@ class Ragged(NamedTuple):
     def from_arrow(cls, lists: pa.Array, what: str, batch: pa.RecordBatch | None = None) -> Ragged:
         if type(lists) is pa.ListArray and len(lists) and not lists.null_count:
             # A call into pyarrow.compute costs more than padding one of the reader's small batches.
-            offsets = lists.offsets.to_numpy().astype(np.int64)
-            items, offsets = lists.values.slice(offsets[0], offsets[-1] - offsets[0]), offsets - offsets[0]
+            stored = lists.offsets.to_numpy()
+            start, stop = stored.item(0), stored.item(-1)
+            items, offsets = (
+                lists.values.slice(start, stop - start),
+                np.subtract(stored, start, dtype=np.int64),
+            )
         else:
             items, offsets = lists.flatten(), offsets_of(lengths_of(lists))
         if items.null_count:

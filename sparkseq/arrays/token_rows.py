@@ -13,6 +13,7 @@ import pyarrow as pa
 from sparkseq.arrays.ragged import Ragged, lengths_of, list_array, offsets_of, ranges
 from sparkseq.arrays.rows import RowError
 from sparkseq.arrays.sequence_column import SequenceColumn
+from sparkseq.errors import ConfigError
 
 
 @dataclass(frozen=True)
@@ -106,6 +107,8 @@ class TokenRows:
 
 
 def _items(batch: pa.RecordBatch, name: str, ids: str, lengths: np.ndarray) -> pa.Array:
+    if batch.schema.get_field_index(name) < 0:
+        raise ConfigError(f"a step left out {name!r}, which belongs to {ids!r}. Keep it.")
     found = lengths_of(batch[name])
     if (differs := found != lengths).any():
         row = int(differs.argmax())

@@ -45,6 +45,16 @@ def test_megatron_reads_both_sides_of_a_small_vocabulary(tmp_path, megatron):
 
 
 @pytest.mark.filterwarnings("ignore")
+def test_megatron_reads_a_loss_mask(tmp_path, megatron):
+    rows = table(c_ids=[[5, 6, 7], [8, 9]], c_loss=[[0, 1, 1], [0, 1]])
+    ss.load(build(tmp_path / "data", rows, entries={"c_ids": {"loss": True}})).export(
+        "megatron", tmp_path / "x"
+    )
+    assert megatron(tmp_path / "x") == ([[5, 6, 7], [8, 9]], "uint16")
+    assert megatron(tmp_path / "x_loss") == ([[0, 1, 1], [0, 1]], "uint8")
+
+
+@pytest.mark.filterwarnings("ignore")
 def test_megatron_reads_the_ids_of_xlm_r(tmp_path, megatron):
     pytest.importorskip("huggingface_hub")
     try:

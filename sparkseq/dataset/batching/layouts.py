@@ -162,7 +162,11 @@ class Causal(HuggingFace):
 
     def _examples(self, tokens: TokenRows, without: str) -> TokenRows:
         """One to a row, each less its final eos or its first bos."""
-        ids = Ragged(tokens.ids.values, offsets_of(tokens.example_lengths))
+        ids = (
+            tokens.ids
+            if tokens.segments is None
+            else Ragged(tokens.ids.values, offsets_of(tokens.example_lengths))
+        )
         token = (
             self.selection.vocab(tokens.column).get(f"{without}_id")
             if getattr(tokens.column, without)
@@ -170,6 +174,8 @@ class Causal(HuggingFace):
         )
         found = ids.ends_with(token) if without == "eos" else ids.starts_with(token)
         examples = TokenRows(tokens.column, ids, None, tokens.per_token)
+        if not found.any():
+            return examples
         return examples.parts(np.arange(len(found)), found * (without == "bos"), ids.lengths - found)
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import struct
 import tempfile
 from collections.abc import Iterator, Sequence
@@ -13,8 +14,10 @@ import pyarrow as pa
 from sparkseq.arrays.sequence_column import SequenceColumn, sequence_columns, tokenized
 from sparkseq.dataset.export.documents import whole_documents
 from sparkseq.dataset.export.target import Target
-from sparkseq.dataset.read.shard_reader import Shard
+from sparkseq.dataset.read.shard_reader import Shard, ShardReader
 from sparkseq.errors import ConfigError, DataError
+
+log = logging.getLogger("sparkseq")
 
 _HEADER = struct.Struct("<9sQBQQ")  # magic, version, type code, sequences, document edges
 _MASK_TYPE = "u1"
@@ -28,6 +31,12 @@ def write_megatron(manifest: dict[str, Any], shards: Sequence[Shard], target: Ta
     columns = tokenized(sequence_columns(manifest["columns"]))
     if not columns:
         raise ConfigError("the megatron format holds token ids, and this dataset has none. Add tokenize.")
+    was_cut = any(entry["op"] == "pack" and entry["added"] for entry in manifest.get("ledger", []))
+    if was_cut and columns[0].packed and not all(ShardReader(shard).chunks() for shard in shards):
+        log.warning(
+            "pack cut long examples into chunks, and this dataset does not record which belong together, so "
+            "each chunk becomes a document. For whole documents, write it again in a new folder."
+        )
     base = (
         target.path.removesuffix(".bin") if target.path.endswith(".bin") else target.path.removesuffix(".idx")
     )

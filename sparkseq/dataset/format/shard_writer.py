@@ -12,9 +12,10 @@ from typing import Any, BinaryIO
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from sparkseq.arrays.ragged import is_list, lengths_of, row_of
+from sparkseq.arrays.ragged import Ragged, is_list, lengths_of, offsets_of, row_of
 from sparkseq.arrays.rows import RowError
 from sparkseq.arrays.sequence_column import SequenceColumn, sequence_columns
 from sparkseq.arrays.sizes import value_bytes
@@ -34,7 +35,7 @@ class ShardWriter:
         self, schema: pa.Schema, columns: dict[str, dict], create: Callable[[str], BinaryIO], name: str
     ) -> None:
         self._schema = pa.schema([field for field in schema if not is_hidden(field.name)])
-        self._indexed = [name for name in (*ORIGINS, *CHUNKS) if name in schema.names]
+        self._origins = [origin for origin in ORIGINS if origin in schema.names]
         self._sequences = sequence_columns(columns)
         self._create = create
         self._name = name
@@ -114,7 +115,12 @@ class ShardWriter:
 
     def _add_to_index(self, batch: pa.RecordBatch) -> None:
         columns = {c.name: pa.array(lengths_of(batch[c.name]), pa.int32()) for c in self._sequences}
-        columns.update({name: batch[name] for name in self._indexed})
+        columns.update({name: batch[name] for name in self._origins})
+        if packed := next((column for column in self._sequences if column.packed), None):
+            segments = lengths_of(batch[packed.segments_column])
+            columns.update(
+                {name: _per_segment(batch[name], segments) for name in CHUNKS if name in batch.schema.names}
+            )
         self._index.append(pa.RecordBatch.from_pydict(columns))
 
     def _write_index(self) -> dict[str, Any]:
@@ -172,6 +178,12 @@ class CheckedFile:
     def finish(self) -> dict[str, Any]:
         self._file.close()
         return {"path": self._file.name, "bytes": self._size, "sha256": self._digest.hexdigest()}
+
+
+def _per_segment(lists: pa.Array, segments: np.ndarray) -> pa.Array:
+    """With zeros for rows that lack an item for each segment, as those of a node that cut no chunks do."""
+    zeros = Ragged(np.zeros(segments.sum(), np.int64), offsets_of(segments)).to_arrow()
+    return pc.if_else(lengths_of(lists) == segments, lists, zeros.cast(lists.type))
 
 
 def _count_loss(column: SequenceColumn, batch: pa.RecordBatch) -> int:

@@ -14,7 +14,7 @@ from sparkseq.columns import CHUNKS
 from sparkseq.dataset.read import shard_reader
 from sparkseq.kernels.sequences.pack import PackKernel
 from sparkseq.kernels.sequences.truncate import Cut
-from tests.dataset.builder import build
+from tests.dataset.builder import build, table
 from tests.kernels.sequences.running import batch_of, run_batches
 
 CHANCE = random.Random(0)
@@ -64,3 +64,19 @@ def test_no_document_runs_across_a_chunk_that_was_dropped(tmp_path):
     found = exported(tmp_path, "best_fit", lambda rows: [row for row in rows if row % 4])
     assert all(ids == list(range(ids[0], ids[0] + len(ids))) for ids in found if ids)
     assert any(len(ids) > 8 and ids[0] % 100 for ids in found)
+
+
+def test_chunks_that_the_index_does_not_know_are_warned_of(tmp_path, caplog):
+    rows = table(a_ids=[[5, 6], [7]], a_segment_lengths=[[2], [1]])
+    ledger = [{"op": "pack", "added": 1}]
+    dataset = ss.load(build(tmp_path / "in", rows, entries={"a_ids": {"packed_length": 2}}, ledger=ledger))
+    assert dataset.export("megatron", tmp_path / "out")["records"] == 2
+    assert "each chunk becomes a document" in caplog.text
+
+
+def test_rows_of_a_node_that_cut_no_chunks_can_lie_among_the_others(tmp_path):
+    chunks = dict(zip(CHUNKS, ([[9], None, [0, 9]], [[2], None, [0, 0]]), strict=True))
+    rows = table(a_ids=[[7], [1, 2], [3, 5, 6]], a_segment_lengths=[[1], [1, 1], [1, 2]], **chunks)
+    dataset = ss.load(build(tmp_path / "in", rows, entries={"a_ids": {"packed_length": 3}}))
+    dataset.export("megatron", tmp_path / "out")
+    assert read(tmp_path / "out") == [[1], [2], [3], [5, 6, 7]]
