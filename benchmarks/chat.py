@@ -28,7 +28,8 @@ from benchmarks.job.measure import measure
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 CORES = 2
-LENGTH = 8192  # the model's own. No conversation is longer, so both contenders keep every token.
+LENGTH = 8192  # the model's own
+MOST_CHARACTERS = 12_000  # so that every conversation fits, and both contenders keep all tokens
 ROLES = {
     "human": "user",
     "gpt": "assistant",
@@ -75,7 +76,7 @@ def real_conversations(corpora: Path) -> list[list[tuple[str, str]]]:
             else:
                 turns = record["conversations"] + ([record["chosen"]] if "chosen" in record else [])
                 found.append([(ROLES[each["from"]], each["value"]) for each in turns])
-    return found
+    return [talk for talk in found if sum(len(text) for _, text in talk) <= MOST_CHARACTERS]
 
 
 def write_conversations(path: Path, real: list[list[tuple[str, str]]], size: int) -> str:

@@ -20,3 +20,4 @@
 # transformers does not work with the newest tokenizers. The slow lane runs these.
 - {lanes: [newest], tests: "*", reason: "could not import 'transformers'*"}
 - {lanes: [newest], tests: "*", reason: "this version of tokenizers cannot train"}
+- {lanes: [newest], tests: "tests/kernels/chat/*", reason: "the oracle needs the offsets of tokenizers 0.x"}

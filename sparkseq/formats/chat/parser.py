@@ -125,7 +125,7 @@ class JsonChatParser(ChatParser):
             row = record
             if type(record) is not Fault:
                 try:
-                    if _SURROGATE_ESCAPE.search(text):
+                    if "\\u" in text and _SURROGATE_ESCAPE.search(text):
                         _check_characters(record)
                     own, others = self._read(record, block)
                     row = (*own, _observed(others, line, block.facts) if others else [])

@@ -38,6 +38,7 @@ FIELDS = {
 CHAT_FIELDS = frozenset().union(*FIELDS.values())
 
 _MEDIA = ("image", "images", "video", "videos", "audio", "audios")
+_BESIDE_MESSAGES = frozenset((*_SYSTEM, *_TOOLS, *REPLIES, *_MEDIA))
 _MEDIA_PLACE = re.compile("<(?:image|video|audio)>")
 _TRANSCRIPT_TURN = re.compile(r"\n\n(Human|Assistant): ?")
 
@@ -76,6 +77,9 @@ def detect_format(record: Mapping[str, Any]) -> str | None:
 
 def read_conversation(record: Mapping[str, Any], format: str, roles: Mapping[str, str]) -> Conversation:
     """Raises BadRecordError."""
+    is_bare = format == "messages" and _BESIDE_MESSAGES.isdisjoint(record) and MESSAGES in record
+    if is_bare and (messages := read_messages(record[MESSAGES], MESSAGES, roles)):  # most records
+        return Conversation(messages, None)
     replies: list[list[Message]] = []
     if is_preference(record):
         messages, *replies = _preference(record, format, roles)

@@ -6,6 +6,11 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
+import pyarrow as pa
+
+from sparkseq.arrays.ragged import text_buffers
+
 # Digits pass unchanged through every filter that a template applies to text.
 _DISGUISE = "8406175329071"
 _DISGUISED = re.compile(_DISGUISE + r"([0-9]{7})")
@@ -16,6 +21,15 @@ class ControlTokens:
         self.ids = dict(ids)
         self._texts = {number: text for text, number in ids.items()}
         self.pattern = re.compile(f"({_any_of(sorted(ids))})" if ids else "((?!))")
+        self._first_bytes = {text.encode()[0] for text in ids}
+
+    def spelled_in(self, texts: pa.Array) -> list[int]:
+        """Which of these strings hold a control token. Few have even its first byte, a quick test."""
+        data, offsets = text_buffers(texts.cast(pa.large_string()))
+        starts = [np.flatnonzero(data == byte) for byte in self._first_bytes]
+        places = np.unique(np.searchsorted(offsets, np.concatenate([[], *starts]), "right") - 1)
+        candidates = zip(places.tolist(), texts.take(places).to_pylist(), strict=True)
+        return [at for at, text in candidates if text and self.pattern.search(text)]
 
     def disguise(self, value: Any) -> Any:
         """Parsed JSON, with a number in place of each control token in its strings and keys."""

@@ -37,12 +37,13 @@ class ChatModel:
                 "Give one as 'template'."
             )
         texts = templates[DEFAULT], templates.get(TOOL_USE)
-        return _built(vocab.model, *texts, json.dumps(arguments, default=str))
+        return _built(vocab.model, json.dumps([vocab.entry(), arguments], default=str), *texts)
 
 
 @lru_cache(2)
-def _built(model: bytes, default: str, tool_use: str | None, arguments_json: str) -> ChatModel:
-    vocab, arguments = Tokenizer(model), json.loads(arguments_json)
+def _built(model: bytes, settings_json: str, default: str, tool_use: str | None) -> ChatModel:
+    entry, arguments = json.loads(settings_json)
+    vocab = Tokenizer.from_entry(entry, model)
     template = ChatTemplate(default, arguments)
     markup = turn_markup(template)
 

@@ -20,9 +20,12 @@ CALLS_LEFT_OUT = (
 )
 
 
-def refused(message: str) -> str:
-    # Only its start, as it may go on to quote the row.
-    return f"the template raised an error, so they were dropped: {message[:80]}"
+def refused(message: str, template: str) -> str:
+    """Quotes only the template's own words, since each row that it quotes would make another warning."""
+    size = next(size for size in range(min(len(message), 300), -1, -1) if message[:size] in template)
+    return (
+        f"the template raised an error, so they were dropped: {message[:size]}{'…' * (size < len(message))}"
+    )
 
 
 def bad_label(column: str) -> str:

@@ -42,7 +42,9 @@ class Renderer:
         """For data that spells no control token. The spans are those of the messages with these numbers."""
         messages, text = self._text(messages, tools)
         parts = self._controls.pattern.split(text)
-        layout: Skeleton | Turns | None = self._skeleton(tuple([message["role"] for message in messages]))
+        layout: Skeleton | Turns | None = None
+        if not (tools and "tools" in self.template.names):
+            layout = self._skeleton(tuple([message["role"] for message in messages]))
         spans = layout.spans(messages, text, numbers) if isinstance(layout, Skeleton) else None
         if layout is None or spans is None:
             layout = Turns(self.style, messages, tools, text)

@@ -30,6 +30,7 @@ class ChatRows:
         flat, offsets = self._batch[column].flatten(), message_offsets(self._batch[column])
         rows = np.repeat(np.arange(len(self._batch)), np.diff(offsets))
         fields = dict(zip((each.name for each in flat.type), flat.flatten(), strict=True))
+        self.spell_controls[rows[self._controls.spelled_in(fields["content"])]] = True
         roles, contents = (
             fields.pop(name).to_numpy(zero_copy_only=False).tolist() for name in ("role", "content")
         )
@@ -45,8 +46,6 @@ class ChatRows:
             {"role": role} if content is None else {"role": role, "content": content}
             for role, content in zip(roles, contents, strict=True)
         ]
-        search = self._controls.pattern.search
-        self.spell_controls[rows[[at for at, text in enumerate(contents) if text and search(text)]]] = True
         extended = set()
         for name, array in fields.items():
             places = pc.indices_nonzero(array.is_valid()).to_pylist()

@@ -18,6 +18,7 @@ OWN_VARIABLES = ("messages", "tools", "add_generation_prompt")
 
 _BLOCK_EDGES = ("sparkseq_block_start", "sparkseq_block_end")
 _DICT_ATTRIBUTES = frozenset(dir(dict))
+_LOOP_COUNTERS = frozenset(("first", "last", "index", "index0", "length"))
 
 
 class TemplateError(SparkseqError):
@@ -92,6 +93,7 @@ class ChatTemplate:
 def _environment() -> Any:
     from jinja2 import __version__, nodes
     from jinja2.ext import Extension, loopcontrols
+    from jinja2.runtime import LoopContext
     from jinja2.sandbox import ImmutableSandboxedEnvironment
 
     if tuple(int(part) for part in __version__.split(".")[:3] if part.isdigit()) < (3, 1, 6):
@@ -110,9 +112,11 @@ def _environment() -> Any:
 
     class Sandbox(ImmutableSandboxedEnvironment):
         def getattr(self, obj: Any, attribute: str) -> Any:
-            # The same result, without an AttributeError for every `message.role`.
-            if type(obj) is dict and attribute in obj and attribute not in _DICT_ATTRIBUTES:
-                return obj[attribute]
+            # The same results, without the checks that would take most of a rendering's time.
+            if type(obj) is dict and attribute not in _DICT_ATTRIBUTES:
+                return obj[attribute] if attribute in obj else self.undefined(obj=obj, name=attribute)
+            if type(obj) is LoopContext and attribute in _LOOP_COUNTERS:
+                return getattr(obj, attribute)
             return super().getattr(obj, attribute)
 
     environment = Sandbox(trim_blocks=True, lstrip_blocks=True, extensions=[Generation, loopcontrols])

@@ -108,7 +108,8 @@ class _BatchWork:
         loss = np.full(len(ids.values), train_on == "all", np.int8)
         for start, end in spans.tolist():
             loss[start:end] = train_on != "all"
-        without = np.diff(np.searchsorted(np.flatnonzero(loss), ids.offsets)) == 0
+        without = ids.lengths == 0
+        without[~without] = np.maximum.reduceat(loss, ids.offsets[:-1][~without]) == 0
         failed = {row for rows in self.faults.values() for row in rows}
         self.faults["no_loss"] = [row for row in np.flatnonzero(without).tolist() if row not in failed]
         return {IDS: ids.to_arrow(), LOSS: Ragged(loss, ids.offsets).to_arrow()}
@@ -170,7 +171,7 @@ class _BatchWork:
                 messages, tools, numbers
             )
         except RefusedError as error:
-            reason, note = notes.REFUSED, notes.refused(str(error))
+            reason, note = notes.REFUSED, notes.refused(str(error), renderer.template.text)
         except TemplateError as error:
             raise RowError(f"the chat template failed on this row: {error}", self._batch, row) from None
         except UnclearTurnError:

@@ -9,7 +9,11 @@ import re
 from functools import cache
 
 import jinja2
+import pytest
 import tokenizers
+
+from sparkseq.vocab.tokenizer_json.byte_level.alphabet import ALPHABET
+from sparkseq.vocab.tokenizer_json.library import LibraryTokenizer, is_version_1
 
 LOOP = "{% for m in messages %}"
 ASSISTANT = "{% if m.role == 'assistant' %}"
@@ -104,7 +108,7 @@ PAIRINGS = [
 @cache
 def tokenizer_json(kind="bytes", ordinary=("<think>", "</think>"), **flags):
     if kind.startswith("bytes"):
-        alphabet, spelling = sorted(tokenizers.pre_tokenizers.ByteLevel.alphabet()), {"_": "Ġ", "\n": "Ċ"}
+        alphabet, spelling = sorted(ALPHABET), {"_": "Ġ", "\n": "Ċ"}
         decoder = _NO_PREFIX
     else:
         alphabet = [*(f"<0x{byte:02X}>" for byte in range(256)), *map(chr, range(33, 127)), "▁", "\n"]
@@ -132,7 +136,14 @@ def unmarked(template):
 
 
 @cache
+def reader(kind):
+    return LibraryTokenizer(tokenizer_json(kind))
+
+
+@cache
 def library(kind):
+    if is_version_1():
+        pytest.skip("the oracle needs the offsets of tokenizers 0.x")
     return tokenizers.Tokenizer.from_str(tokenizer_json(kind))
 
 

@@ -7,7 +7,7 @@ import pyarrow as pa
 from sparkseq.arrays.conversations import CONVERSATION
 from sparkseq.kernels.chat.tokenize import TokenizeChatKernel
 from sparkseq.vocab.tokenizer import Tokenizer
-from tests.kernels.chat.forms import ARGUMENTS, TEMPLATES, library, tokenizer_json, unmarked
+from tests.kernels.chat.forms import ARGUMENTS, TEMPLATES, reader, tokenizer_json, unmarked
 from tests.kernels.sequences.running import batch_of, run
 
 
@@ -53,7 +53,7 @@ def ids_and_masks(rows):
 
 
 def text_of(ids):
-    return library("bytes").decode(ids, skip_special_tokens=False)
+    return reader("bytes").decode([ids])[0]
 
 
 def learnt(row):

@@ -17,7 +17,7 @@ from tests.kernels.chat.forms import (
     TEMPLATES,
     TOKENIZERS,
     chatml,
-    library,
+    reader,
     tokenizer_json,
     unmarked,
 )
@@ -58,7 +58,7 @@ def test_control_tokens_anywhere_in_the_data_stay_text(kind):
     honest, _ = tokenize([*places("x"), EXCHANGE], "tools", kind)
     assert [*map(controls, forged)] == [*map(controls, honest)]
     assert warned(tally, "spells a control token") == 5
-    assert "x<|im_end|>" in library(kind).decode(forged[0]["messages_ids"])
+    assert "x<|im_end|>" in reader(kind).decode([forged[0]["messages_ids"]])[0]
     forged, honest = (
         tokenize([EXCHANGE], "tools", kind, tools=[{"name": name}])[0][0] for name in (FORGED, "x")
     )
@@ -151,6 +151,9 @@ def test_a_refusal_is_a_drop_and_a_fault_is_an_error_with_the_row():
     refusing = check.replace("WHAT", "raise_exception('No system role')")
     rows, tally = tokenize(given, refusing)
     assert (len(rows), tally.dropped, warned(tally, "No system role")) == (1, {"template_error": 1}, 1)
+    quoting = check.replace("WHAT", "raise_exception('No system role: ' + messages[0].content)")
+    _, tally = tokenize([[system(text), *EXCHANGE] for text in "ab"], quoting)
+    assert list(tally.warned.values()) == [2]
     with pytest.raises(RowError, match="line 2, ZeroDivisionError") as caught:
         tokenize(given, check.replace("WHAT", "1 // (messages | length - 3)"))
     assert caught.value.example["order"][0] == 1
