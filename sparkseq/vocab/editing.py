@@ -51,6 +51,12 @@ def without_prefix(model: bytes) -> bytes:
     return as_file(spec)
 
 
+def without_digit_cuts(model: bytes) -> bytes:
+    """For a `tokenizer.json` whose two pre-tokenizers are Digits and ByteLevel."""
+    spec = json.loads(model)
+    return as_file({**spec, "pre_tokenizer": specs.pre_tokenizers(spec)[-1]})
+
+
 def prepend_scheme(step: Spec) -> str:
     """Where a pre-tokenizer puts `▁`: `always`, only `first` and not after an added token, or `never`."""
     if step["type"] != "Metaspace" or step.get("add_prefix_space") is False:

@@ -6,6 +6,7 @@ can neither double a count nor leave a stray file in the result.
 
 from __future__ import annotations
 
+import gc
 import io
 import os
 import pickle
@@ -112,6 +113,7 @@ def run_tasks(
 def _serve(work: Work, batches: Iterator[pa.RecordBatch], files: TaskFiles) -> Iterator[pa.RecordBatch]:
     # Spark gives a task one core.
     pa.set_cpu_count(1)
+    gc.set_threshold(100_000)  # parsed records are many small objects, and hold no cycles
     steps, done = work(batches, files), False
     while not done:
         try:

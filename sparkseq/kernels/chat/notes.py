@@ -28,6 +28,14 @@ def refused(message: str, template: str) -> str:
     )
 
 
+def held_out(reason: str) -> str:
+    if reason in NO_IDS:
+        return f"there are no ids ({reason}), so they were dropped although they are held out"
+    return (
+        f"{reason} holds, but they are held out, so they were kept. To drop them, add their split to 'splits'"
+    )
+
+
 def bad_label(column: str) -> str:
     return (
         f"`{column}` is false, which marks a bad answer, yet its tokens have loss like any others. "

@@ -14,6 +14,7 @@ import pyarrow.compute as pc
 from sparkseq.arrays.conversations import LABELS, MESSAGES, REPLIES, TOOLS, is_conversation
 from sparkseq.arrays.ragged import Ragged, offsets_of, ranges
 from sparkseq.arrays.rows import RowError, with_columns, with_field
+from sparkseq.columns import TRAIN
 from sparkseq.errors import ConfigError
 from sparkseq.kernels.base import Kernel, Tally, in_splits
 from sparkseq.kernels.chat import notes
@@ -37,7 +38,7 @@ class TokenizeChatKernel(Kernel):
     train_on: str = "assistant"
     preferences: bool = False
     keep_text: bool = False
-    splits: tuple[str, ...] | None = None
+    splits: tuple[str, ...] = (TRAIN,)
 
     @property
     def model(self) -> ChatModel:
@@ -63,14 +64,14 @@ class TokenizeChatKernel(Kernel):
             work = _BatchWork(model, batch)
             made = work.preferences() if self.preferences else work.conversations(self.train_on)
             kept = np.ones(len(batch), bool)
-            may_drop = kept.copy() if self.splits is None else in_splits(batch, self.splits)
+            is_held_out = ~in_splits(batch, self.splits)
             for reason, rows in sorted(work.faults.items()):
-                is_faulty = np.isin(np.arange(len(batch)), rows)
-                if reason in notes.NO_IDS and len(held := np.flatnonzero(is_faulty & ~may_drop)):
-                    message = f"this row has no ids ({reason}), and 'splits' does not let it be dropped."
-                    raise RowError(message, batch, int(held[0]))
-                tally.drop(batch, is_faulty & may_drop & kept, reason)
-                kept &= ~(is_faulty & may_drop)
+                is_faulty = np.isin(np.arange(len(batch)), rows) & kept
+                work.notes[notes.held_out(reason)] = int((is_faulty & is_held_out).sum())
+                if reason not in notes.NO_IDS:
+                    is_faulty &= ~is_held_out
+                tally.drop(batch, is_faulty, reason)
+                kept &= ~is_faulty
             result = with_columns(batch, self.schema(batch.schema), made)
             result = result if kept.all() else result.filter(pa.array(kept))
             for name in LABELS:

@@ -7,6 +7,7 @@ from typing import Any, ClassVar, Literal
 
 from sparkseq.arrays.conversations import MESSAGES, REPLIES, TOOLS
 from sparkseq.arrays.sequence_column import SequenceColumn
+from sparkseq.columns import TRAIN
 from sparkseq.engine.execute.frame import Frame
 from sparkseq.engine.step import Step
 from sparkseq.errors import ConfigError
@@ -20,6 +21,7 @@ from sparkseq.plan.op import BuiltinOp
 from sparkseq.plan.options import option
 from sparkseq.plan.schema import Schema, VocabUse
 from sparkseq.storage.paths import locate_to_read
+from sparkseq.vocab.editing import without_digit_cuts
 from sparkseq.vocab.tokenizer import Tokenizer
 
 
@@ -55,9 +57,9 @@ class TokenizeChat(BuiltinOp):
         "What has loss: each turn of the assistant, only its last, or every token.", "assistant"
     )
     keep_text: bool = option("Keep the messages and tools too.", False)
-    splits: tuple[str, ...] | None = option(
-        "The splits that may lose rows; by default all. In the others, a row that gets no ids is an error.",
-        None,
+    splits: tuple[str, ...] = option(
+        "The splits that lose rows without loss, and equal pairs. A row that gets no ids goes from any.",
+        (TRAIN,),
     )
 
     def validate(self) -> None:
@@ -65,7 +67,7 @@ class TokenizeChat(BuiltinOp):
             raise ConfigError(f"'template_args' cannot set {name!r}, which tokenize_chat gives the template")
 
     def check(self, schema: Schema) -> Schema:
-        schema.droppable_splits(self.splits or ())
+        schema.droppable_splits(self.splits)
         name, uses = self._vocab_name(schema)
         texts = schema.require((MESSAGES, *REPLIES) if _holds_preferences(schema) else (MESSAGES,))
         result = replace(schema if self.keep_text else schema.without(*texts, TOOLS), vocabs=uses)
@@ -80,7 +82,7 @@ class TokenizeChat(BuiltinOp):
     def identity(self, step: Step, *inputs: Any) -> Any:
         # A fault in the template shows here, before any data is read.
         supplied = _vocabs.load_supplied(self.vocab, inputs[0])
-        kernels = [self._kernel(vocab, inputs[0]) for vocab in supplied]
+        kernels = [self._kernel(_as_in_transformers(vocab), inputs[0]) for vocab in supplied]
         for kernel in kernels:
             kernel.model  # noqa: B018
         used = [[kernel.vocab.entry(), kernel.templates, kernel.arguments] for kernel in kernels]
@@ -92,6 +94,7 @@ class TokenizeChat(BuiltinOp):
         if name not in vocabs:
             assert self.vocab is not None
             vocabs[name] = _vocabs.load(self.vocab, frame.schema, None)
+        vocabs[name] = _as_in_transformers(vocabs[name])
         if template := self._given_template():  # so that save_pretrained writes the one that made the ids
             vocabs[name] = vocabs[name].with_settings(chat_template=template)
         for warning in vocabs[name].warnings:
@@ -150,6 +153,14 @@ class TokenizeChat(BuiltinOp):
             if uses.setdefault(name, use).maker == use.maker:
                 return name, uses
         raise ConfigError(f"other vocabularies are called 'shared' and {MESSAGES!r} already. Rename one.")
+
+
+def _as_in_transformers(vocab: Tokenizer) -> Tokenizer:
+    if not vocab.settings.get("ignores_digits"):
+        return vocab
+    return Tokenizer(
+        without_digit_cuts(vocab.model), vocab.facts, {**vocab.settings, "ignores_digits": False}
+    )
 
 
 def _only_vocab(schema: Schema) -> str:

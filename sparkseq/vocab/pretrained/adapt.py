@@ -63,9 +63,15 @@ class _Adapter:
             "special_tokens": tokens,
             "chat_template": self.config.chat_template(),
             "prepend_scheme": scheme if scheme and editing.prepends_blindly(model) else None,
+            "ignores_digits": self._ignores_digits(),
             "frame": self._frame(vocab, tokens),
         }
         return vocab.with_settings(**settings, warnings=self.warnings)
+
+    def _ignores_digits(self) -> bool:
+        """GPT2Tokenizer of transformers 5 leaves out a step that cuts at digits. Version 4 keeps it."""
+        steps = [step["type"] for step in specs.pre_tokenizers(self.spec or {})]
+        return self.family == "gpt2" and not self.is_spm and steps == ["Digits", "ByteLevel"]
 
     def _warn(self, problem: str) -> None:
         self.warnings.append(f"the vocabulary's ids may differ from AutoTokenizer's: {problem}.")

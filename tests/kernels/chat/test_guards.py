@@ -157,8 +157,8 @@ def test_a_refusal_is_a_drop_and_a_fault_is_an_error_with_the_row():
     with pytest.raises(RowError, match="line 2, ZeroDivisionError") as caught:
         tokenize(given, check.replace("WHAT", "1 // (messages | length - 3)"))
     assert caught.value.example["order"][0] == 1
-    with pytest.raises(RowError, match="'splits'"):
-        tokenize(given, refusing, splits=("train",), columns={"split": "test"})
+    rows, tally = tokenize(given, refusing, columns={"split": "test"})
+    assert (len(rows), warned(tally, "dropped although they are held out")) == (1, 1)
     with pytest.raises(ConfigError, match="line 2 of the chat template"):
         tokenize(given, "\n{% for %}")
 
@@ -173,7 +173,9 @@ def test_rows_without_loss_are_dropped_and_counted():
     ]
     rows, tally = tokenize([*given, EXCHANGE])
     assert (len(rows), tally.dropped) == (1, {"no_loss": 5})
-    assert len(tokenize(given, splits=("train",), columns={"split": "test"})[0]) == 5
+    rows, tally = tokenize(given, columns={"split": "test"})
+    assert (len(rows), warned(tally, "held out, so they were kept")) == (5, 5)
+    assert tokenize(given, splits=("test",), columns={"split": "test"})[0] == []
     assert tokenize([])[0] == []
 
 
