@@ -111,11 +111,11 @@ def _from_sentencepiece(vocab: Tokenizer) -> tuple[Spec, list[str]]:
     _try_out(vocab, file, spec)
     doubts = []
     if file.model_type == UNIGRAM:
-        doubts.append("where two spellings of a word score the same, as `0 00` and `00 0` do")
+        doubts.append("where two spellings of a word score almost the same, as `0 00` and `00 0` do")
     if file.character_map:
-        doubts.append("where normalization meets a combining mark")
+        doubts.append("where normalization meets a combining mark, as in decomposed (NFD) text")
     if doubts:
-        doubts[-1] += ". Both are rare. Models of type byte_bpe, and bpe with lossless: true, have neither"
+        doubts[-1] += ". To rule that out, train byte_bpe, or bpe with lossless: true"
     return spec, doubts
 
 

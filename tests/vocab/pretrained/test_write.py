@@ -41,9 +41,11 @@ KINDS = {
     "bpe": lambda: trained("bpe", extra_ids=3),
     "lossless bpe": lambda: trained("bpe", symbols=("<2de>", "\n"), **LOSSLESS_PARAMS),
     "char": lambda: trained("char", symbols=("<2de>",), extra_ids=3),
+    "lossless char": lambda: trained("char", **LOSSLESS_PARAMS),
     "word": lambda: trained("word", extra_ids=3),
     "byte_bpe": byte_bpe,
 }
+EXACT = ("lossless bpe", "lossless char", "byte_bpe")
 
 
 @pytest.mark.slow
@@ -51,7 +53,7 @@ KINDS = {
 def test_transformers_gives_the_ids_of_a_trained_vocabulary(kind, tmp_path, caplog):
     vocab = as_vocab(as_tokenizer(KINDS[kind]()).with_settings(chat_template={"default": "A", "rag": "B"}))
     vocab.save_pretrained(model_folder(tmp_path, {"config.json": {"model_type": "t5"}}))
-    assert ("can give other ids" in caplog.text) == (kind not in ("lossless bpe", "byte_bpe"))
+    assert ("can give other ids" in caplog.text) == (kind not in EXACT)
     theirs, ids = auto_tokenizer(tmp_path), vocab.encode(TEXTS)
     assert theirs(TEXTS).input_ids == ids == Vocab.load(tmp_path).encode(TEXTS)
     assert theirs.decode(ids[0]) == vocab.decode(ids[0]) or kind == "word"
@@ -66,6 +68,21 @@ def test_transformers_gives_the_ids_of_a_trained_vocabulary(kind, tmp_path, capl
         assert theirs("<extra_id_0>").input_ids == [len(vocab) - 1]
     vocab.save_pretrained(tmp_path, add_bos=True, add_eos=True)
     assert auto_tokenizer(tmp_path)(TEXTS).input_ids == vocab.encode(TEXTS, add_bos=True, add_eos=True)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("kind", KINDS)
+def test_real_text_gets_the_same_ids_but_for_near_ties(kind, corpora, tmp_path):
+    lines = [
+        line
+        for path in sorted(corpora.glob("ntrex/*.txt"))
+        for line in path.read_text("utf-8").split("\n")[:60]
+    ]
+    vocab = KINDS[kind]()
+    vocab.save_pretrained(tmp_path)
+    pairs = zip(vocab.encode(lines), auto_tokenizer(tmp_path)(lines).input_ids, strict=True)
+    differing = sum(ours != theirs for ours, theirs in pairs)
+    assert len(lines) > 100 and differing <= (0 if kind in EXACT else len(lines) // 100)
 
 
 @pytest.mark.slow
