@@ -22,6 +22,10 @@ _LEADING_SPACE = (
     "the text starts with a space, to which the vocabulary file adds another. transformers 5 adds none, "
     "so its first ids differ there."
 )
+_SPACED_DIGIT = (
+    "a digit follows a run of white space. The ids are those of tokenizer.json, which cuts at digits. "
+    "transformers 5 leaves that step out, so its ids can differ there."
+)
 _GLUED = "joined runs the prompt's last word into the completion's first. It adds no space between them."
 
 
@@ -86,6 +90,9 @@ class TokenizeKernel(Kernel):
         for name in list(texts)[: 1 if self.joined else None]:
             if self.columns[name].vocab.prepend_scheme:
                 _warn(tally, _LEADING_SPACE, pc.starts_with(filled[name], " "))
+        for name, text in filled.items():
+            if self.columns[name].vocab.settings.get("ignores_digits"):
+                _warn(tally, _SPACED_DIGIT, pc.match_substring_regex(text, r"\s\s\pN"))
         if self.joined:
             first, (prompts, completions) = next(iter(texts)), filled.values()
             is_word = [
