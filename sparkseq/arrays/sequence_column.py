@@ -14,7 +14,7 @@ from sparkseq.columns import stem
 
 PREFERENCE_ROLES = ("prompt", "chosen", "rejected")
 NO_LOSS = -100  # the label that torch's losses leave out
-_OPTIONAL_FACTS = ("packed_length", "padded", "packed_total", "loss", "role", "joined")
+OPTIONAL_FACTS = ("packed_length", "padded", "packed_total", "loss", "role", "joined")
 
 
 @dataclass(frozen=True)
@@ -81,7 +81,7 @@ class SequenceColumn:
 
     def entry(self) -> dict[str, Any]:
         """For the manifest."""
-        shape = {key: value for key in _OPTIONAL_FACTS if (value := getattr(self, key))}
+        shape = {key: value for key in OPTIONAL_FACTS if (value := getattr(self, key))}
         ids = {"vocab": self.vocab, "unk_id": self.unk_id, "byte_ids": list(self.byte_ids)}
         return {"bos": self.bos, "eos": self.eos, **shape, **(ids if self.vocab else {})}
 

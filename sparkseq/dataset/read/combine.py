@@ -8,6 +8,7 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
+from sparkseq.arrays.sequence_column import OPTIONAL_FACTS
 from sparkseq.dataset.format.manifest import COUNTS, LOSS_TOKENS
 from sparkseq.dataset.read.store import Store
 from sparkseq.errors import DataError
@@ -77,9 +78,6 @@ def _described(manifest: dict[str, Any]) -> dict[str, dict[str, Any]]:
         described[name] = {
             "vocabulary": [vocab.get(fact) for fact in _VOCAB_FACTS],
             "type": re.sub(r"(?<=list<)\w+: | not null", "", entry["type"]),
-            **{
-                fact: entry.get(fact)
-                for fact in ("bos", "eos", "packed_length", "padded", "packed_total", "loss", "role")
-            },
+            **{fact: entry.get(fact) for fact in ("bos", "eos", *OPTIONAL_FACTS)},
         }
     return described

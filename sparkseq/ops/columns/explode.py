@@ -22,7 +22,9 @@ class Explode(BuiltinOp):
 
     # Not `drops_rows`: an empty array holds no item that could leave the other side of a merge alone.
     multiplies_rows: ClassVar[bool] = True
-    advice: ClassVar = {"no_items": "Check that 'column' names the array that holds the items."}
+    advice: ClassVar[dict[str, str]] = {
+        "no_items": "Check that 'column' names the array that holds the items."
+    }
 
     column: str = option("The array column.")
     splits: tuple[str, ...] = splits_option()

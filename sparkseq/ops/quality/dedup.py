@@ -23,7 +23,7 @@ class Dedup(BuiltinOp):
     """Keeps the first copy of each row, in source order. A held-out copy beats a training one."""
 
     drops_rows: ClassVar[bool] = True
-    advice: ClassVar = {
+    advice: ClassVar[dict[str, str]] = {
         "duplicate": "Check that no input is listed twice, and that 'columns' holds all that tells rows "
         "apart."
     }

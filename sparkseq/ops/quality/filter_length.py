@@ -52,7 +52,7 @@ class FilterLength(BuiltinOp):
     # It joins the kernels before it, and is a column expression otherwise: neither costs a stage.
     is_kernel: ClassVar[bool] = True
     drops_rows: ClassVar[bool] = True
-    advice: ClassVar = {
+    advice: ClassVar[dict[str, str]] = {
         "length_ratio": "Check that the sides are aligned, and that 'unit' and 'max_ratio' suit both.",
         "too_long": "Check 'max' and 'unit', or keep such rows with truncate or window.",
         "too_short": "Check 'min' and 'unit', and that no column is empty.",

@@ -25,7 +25,7 @@ class FilterPairs(BuiltinOp):
 
     is_kernel: ClassVar[bool] = True
     drops_rows: ClassVar[bool] = True
-    advice: ClassVar = {
+    advice: ClassVar[dict[str, str]] = {
         "identical": "Check that the two sides are not the same text. If they may be, set identical: false.",
         "script": "Check that 'script' names each side's scripts, and that the sides are not swapped.",
     }

@@ -28,7 +28,9 @@ class Where(BuiltinOp):
 
     drops_rows: ClassVar[bool] = True
     shares_rows_out: ClassVar[bool] = True
-    advice: ClassVar = {"condition": "Check the condition: a row is also dropped where it is null."}
+    advice: ClassVar[dict[str, str]] = {
+        "condition": "Check the condition: a row is also dropped where it is null."
+    }
 
     condition: str = option("A boolean Spark SQL expression over one row: `score > 0.5 AND lang != 'en'`.")
     splits: tuple[str, ...] = splits_option()

@@ -29,7 +29,7 @@ class Pack(BuiltinOp):
     is_kernel: ClassVar[bool] = True
     drops_rows: ClassVar[bool] = True
     multiplies_rows: ClassVar[bool] = True
-    advice: ClassVar = {
+    advice: ClassVar[dict[str, str]] = {
         "too_long": "Raise 'length', or keep their start with overflow: truncate.",
         "no_loss": "Raise 'length', so that more than the prompt fits.",
     }

@@ -28,7 +28,7 @@ class Truncate(BuiltinOp):
     """
 
     is_kernel: ClassVar[bool] = True
-    advice: ClassVar = {
+    advice: ClassVar[dict[str, str]] = {
         "no_loss": "Raise the limit, or keep the end of each conversation with side: left.",
         "equal_answers": "Raise the limit, or cut the start of long prompts with side: left.",
     }

@@ -25,7 +25,7 @@ class Window(BuiltinOp):
 
     is_kernel: ClassVar[bool] = True
     multiplies_rows: ClassVar[bool] = True
-    advice: ClassVar = {
+    advice: ClassVar[dict[str, str]] = {
         "too_short": "Lower 'size', or set drop_short: false.",
         "no_loss": "Raise 'size': these windows hold no token that is trained on.",
         "tokens_cut": "Lower 'size' or 'stride', or set drop_short: false.",

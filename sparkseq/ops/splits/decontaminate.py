@@ -40,7 +40,7 @@ class Decontaminate(BuiltinOp):
     """
 
     drops_rows: ClassVar[bool] = True
-    advice: ClassVar = {
+    advice: ClassVar[dict[str, str]] = {
         "overlap": "Check that the held-out text is no copy of the training text, raise 'ngram', or leave "
         "labels and other shared columns out of 'columns'."
     }
