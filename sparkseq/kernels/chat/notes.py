@@ -12,7 +12,10 @@ UNCLEAR_TURNS = (
     "the template with {% generation %} and {% endgeneration %}"
 )
 TWO_PROMPTS = "the template writes the prompt differently for the two replies, so they were dropped"
-MESSAGES_LEFT_OUT = "the template does not print one of the messages. Give a template that knows its role"
+MESSAGES_LEFT_OUT = (
+    "the template does not print one of the messages, such as a system prompt or the text beside a tool "
+    "call. If it matters, give a template that does"
+)
 TOOLS_LEFT_OUT = "the template does not print the definitions of the tools. Give a template for tool use"
 CALLS_LEFT_OUT = (
     "the template does not print a tool call, and a turn with nothing else in it gets no loss. Give a "

@@ -151,16 +151,19 @@ class _BatchWork:
             self.faults[notes.UNCLEAR].append(row)
             self._noted[notes.TWO_PROMPTS].add(row)
             return None, None
+        if any(start == end for side in sides for start, end in side.spans):
+            self.faults["no_loss"].append(row)
         return sides
 
-    def _without_lost_calls(self, rendered: Rendered, turns: list[Message], row: int) -> Rendered:
+    def _without_lost_calls(self, rendered: Rendered, messages: list[Message], numbers: list[int], row: int) -> Rendered:
         """Takes the loss off a turn that is empty since its calls are not printed: it would teach silence."""
-        for index, message in enumerate(turns):
+        for index, number in enumerate(numbers):
+            message = messages[number]
             if len(message) > 2 or "content" not in message:
                 start, end = rendered.spans[index]
                 if not all(name in "".join(rendered.parts)[start:end] for name in called_names(message)):
                     self._noted[notes.CALLS_LEFT_OUT].add(row)
-                    if not message.get("content", "").strip():
+                    if not message.get("content", "").strip() or number in rendered.left_out:
                         rendered.spans[index] = start, start
         return rendered
 
@@ -186,7 +189,7 @@ class _BatchWork:
                 self._noted[notes.MESSAGES_LEFT_OUT].add(row)
             if tools and TOOLS not in renderer.template.names:
                 self._noted[notes.TOOLS_LEFT_OUT].add(row)
-            return self._without_lost_calls(rendered, [messages[number] for number in numbers], row)
+            return self._without_lost_calls(rendered, messages, numbers, row)
         self.faults[reason].append(row)
         self._noted[note].add(row)
         return None

@@ -127,7 +127,8 @@ class Turns:
             if content and not is_verbatim:
                 raise UnclearTurnError
             return (own[0] - len(content), self._through_terminator(own[0], own[0])) if own else (0, 0)
-        if len(own) > 1 or number in self.left_out:
+        # Llama's and Mistral's templates print a tool call in place of the text beside it.
+        if len(own) > 1 or (number in self.left_out and not self._messages[number].get("tool_calls")):
             raise UnclearTurnError
         try:
             start = self._start(number)

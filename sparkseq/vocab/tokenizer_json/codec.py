@@ -17,7 +17,7 @@ from sparkseq.errors import DataError
 from sparkseq.vocab.codec import Codec
 from sparkseq.vocab.tokenizer_json import spec as specs
 from sparkseq.vocab.tokenizer_json.byte_level.encoder import BATCH_BYTES, ByteLevelEncoder, is_byte_level
-from sparkseq.vocab.tokenizer_json.library import JoinedRows, LibraryTokenizer, is_version_1
+from sparkseq.vocab.tokenizer_json.library import JoinedRows, LibraryTokenizer, is_version_1, saved_with_special
 from sparkseq.vocab.tokenizer_json.word_cache import WordCache
 
 LIBRARY_BYTES = 1 << 18  # the library keeps some hundred bytes for each token of a call
@@ -144,6 +144,8 @@ class JsonCodec(Codec):
         return self._tokenizer.find(piece)
 
     def with_control_pieces(self, pieces: list[str]) -> bytes:
+        if not is_version_1():  # stored datasets hold the checksum of these very bytes
+            return saved_with_special(self._model.decode("utf-8-sig"), pieces)
         spec, new_ids = json.loads(self._model), count(self.size)
         tokens = [token for token in spec.get("added_tokens", []) if token["content"] not in pieces]
         flags = dict.fromkeys(("single_word", "lstrip", "rstrip", "normalized"), False)

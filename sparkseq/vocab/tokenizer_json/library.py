@@ -1,7 +1,7 @@
 """Every use of the tokenizers library, whose versions 0.x and 1.x have different interfaces.
 
 Version 1.x cannot train, gives no offsets, and saves files in a format that 0.x cannot open. So a
-`tokenizer.json` is only ever changed as JSON, never through the library.
+`tokenizer.json` is changed as JSON, and never saved through 1.x.
 """
 
 from __future__ import annotations
@@ -44,6 +44,13 @@ def library_that_trains(purpose: str) -> ModuleType:
             'cannot. Run this on the driver: pip install "tokenizers<1"'
         )
     return library
+
+
+def saved_with_special(text: str, pieces: list[str]) -> bytes:
+    """The file as 0.x saves it, with these special tokens added."""
+    tokenizer = _library().Tokenizer.from_str(text)
+    tokenizer.add_special_tokens(pieces)
+    return tokenizer.to_str().encode()
 
 
 class LibraryTokenizer:

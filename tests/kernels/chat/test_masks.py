@@ -139,3 +139,14 @@ def test_a_plain_conversation_is_rendered_once_however_long(monkeypatch):
         ChatTemplate, "render", lambda *args, **keys: calls.append(1) or render(*args, **keys)
     )
     assert len(tokenize(given, "trims")[0]) == len(calls) == 30
+
+
+def test_a_call_that_is_printed_in_place_of_its_text_has_the_loss():
+    turn = "⟦{{ m.tool_calls[0].function | tojson if m.tool_calls else m.content }}<|im_end|>⟧"
+    calling = assistant("Let me see.", tool_calls=call("add", x=3))
+    talk = [user("sum"), calling, {"role": "tool", "content": "3"}, assistant("3")]
+    rows, tally = tokenize([talk], chatml(turn))
+    assert ids_and_masks(rows) == [expected(chatml(turn), "bytes", talk)]
+    assert warned(tally, "the text beside a tool call") == 1
+    (row,), _ = tokenize([talk], chatml("{{ '' if m.tool_calls else m.content }}<|im_end|>"))
+    assert learnt(row) == "3<|im_end|>"

@@ -4,7 +4,7 @@ import pytest
 
 from sparkseq.arrays.rows import RowError
 from tests.kernels.chat.forms import PAIRINGS, TEMPLATES, expected
-from tests.kernels.chat.running import assistant, column, text_of, tokenize, user
+from tests.kernels.chat.running import assistant, call, column, text_of, tokenize, user
 from tests.kernels.chat.test_masks import conversations
 
 
@@ -48,3 +48,11 @@ def test_a_prompt_that_is_written_in_two_ways_is_dropped():
 def test_a_missing_reply_is_an_error():
     with pytest.raises(RowError, match="two replies"):
         pairs([([user("q")], [assistant("a")], None)])
+
+
+def test_a_reply_of_which_the_template_prints_nothing_is_not_preferred():
+    calling = [assistant("", tool_calls=call("add", x=3))]
+    given = [([user("q")], calling, [assistant("a")]), ([user("q")], [assistant("")], [assistant("a")])]
+    (row,), tally = pairs(given, "chatml")
+    assert tally.dropped == {"no_loss": 1}
+    assert text_of(row["chosen_ids"]) == "<|im_end|>\n"

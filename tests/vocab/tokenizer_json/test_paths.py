@@ -6,6 +6,7 @@ import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+import tokenizers
 
 from sparkseq.errors import DataError
 from sparkseq.vocab.cache import unit_cache
@@ -210,6 +211,10 @@ def test_control_pieces_get_the_next_ids_in_a_file_that_any_version_opens():
     assert json.loads(model)["version"] == "1.0"
     assert [*map(larger.find, ["<b>", "<x>", "<a>"])] == [codec.size, codec.find("<x>"), codec.size + 1]
     assert larger.decode(encoded(larger, ["<a>"])) == codec.decode(encoded(codec, ["<a>"]))
+    if not is_version_1():  # as in stored datasets, which can only be read together if the checksums agree
+        theirs = tokenizers.Tokenizer.from_str(FORMS["qwen"][1]())
+        theirs.add_special_tokens(["<b>", "<x>", "<a>"])
+        assert model == theirs.to_str().encode()
 
 
 @pytest.mark.parametrize("form", ["gpt-2", "smollm2", "llama 3", "qwen", "bert", "llama 2"])
