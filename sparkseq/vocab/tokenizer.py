@@ -23,7 +23,10 @@ from sparkseq.vocab.tokenizer_json.spec import pre_tokenizers
 
 CODECS_KEPT = 8
 # What a model's other files say. None of it changes the ids of plain text, so `identity` leaves it out.
-SETTINGS = ("chat_template", "special_tokens", "frame", "prepend_scheme", "ignores_digits", "warnings")
+SETTINGS = (
+    *("chat_template", "special_tokens", "frame", "prepend_scheme"),
+    *("ignores_digits", "turn_symbols", "warnings"),
+)
 
 _codecs: OrderedDict[str, Codec] = OrderedDict()
 _codecs_lock = threading.Lock()

@@ -131,7 +131,10 @@ def _preference(record: Mapping[str, Any], format: str, roles: Mapping[str, str]
     if not all(sides):
         raise malformed("'chosen' or 'rejected' has no messages.")
     if has_prompt and all(side[0][0] == "assistant" for side in sides):
-        return [_prompt(record, format, roles), *sides]
+        prompt = _prompt(record, format, roles)
+        # Some files also keep one of the replies at the end of the messages, for fine-tuning on it.
+        said = next((side for side in sides if prompt[-len(side) :] == side), [])
+        return [prompt[: len(prompt) - len(said)], *sides]
     # Each side is a whole conversation, so the prompt is what they share. A prompt beside them repeats it.
     shared, most = 0, min(map(len, sides)) - 1
     while shared < most and sides[0][shared] == sides[1][shared]:

@@ -21,6 +21,10 @@ CALLS_LEFT_OUT = (
     "the template does not print a tool call, and a turn with nothing else in it gets no loss. Give a "
     "template for tool use, or read ShareGPT's calls as text with `roles: {function_call: assistant}`"
 )
+QUOTED_ARGUMENTS = (
+    "a tool call's arguments are JSON text, which the template quotes once more, so the model learns to "
+    "write a string in place of an object. Store the arguments as JSON objects"
+)
 
 
 def refused(message: str, template: str) -> str:

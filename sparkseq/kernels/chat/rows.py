@@ -108,10 +108,16 @@ def has_loss(message: Message) -> bool:
     return (len(message) == 2 and "content" in message) or all(message.get(key, 1) for key in LOSS_KEYS)
 
 
-def called_names(message: Message) -> list[str]:
-    """The functions that a message calls."""
+def called_functions(message: Message) -> list[dict[str, Any]]:
+    """The calls in a message, each with its `name`."""
     calls = message.get("tool_calls") or [message.get("function_call")]
     functions = (
         [call.get("function", call) for call in calls if type(call) is dict] if type(calls) is list else []
     )
-    return [str(each["name"]) for each in functions if type(each) is dict and "name" in each]
+    return [each for each in functions if type(each) is dict and "name" in each]
+
+
+def is_quoted_in(text: str, arguments: Any) -> bool:
+    """True if the arguments are a JSON object as text, and were written as JSON once more."""
+    is_json_text = type(arguments) is str and arguments.lstrip().startswith("{")
+    return is_json_text and json.dumps(arguments, ensure_ascii=False) in text

@@ -21,7 +21,7 @@ from sparkseq.kernels.chat import notes
 from sparkseq.kernels.chat.encoder import encode
 from sparkseq.kernels.chat.model import ChatModel
 from sparkseq.kernels.chat.renderer import ForgedTokenError, Rendered
-from sparkseq.kernels.chat.rows import ChatRows, called_names, has_loss
+from sparkseq.kernels.chat.rows import ChatRows, called_functions, has_loss, is_quoted_in
 from sparkseq.kernels.chat.template import Message, RefusedError, TemplateError
 from sparkseq.kernels.chat.turns import UnclearTurnError
 from sparkseq.vocab.tokenizer import Tokenizer
@@ -155,13 +155,18 @@ class _BatchWork:
             self.faults["no_loss"].append(row)
         return sides
 
-    def _without_lost_calls(self, rendered: Rendered, messages: list[Message], numbers: list[int], row: int) -> Rendered:
+    def _without_lost_calls(
+        self, rendered: Rendered, messages: list[Message], numbers: list[int], row: int
+    ) -> Rendered:
         """Takes the loss off a turn that is empty since its calls are not printed: it would teach silence."""
         for index, number in enumerate(numbers):
             message = messages[number]
             if len(message) > 2 or "content" not in message:
                 start, end = rendered.spans[index]
-                if not all(name in "".join(rendered.parts)[start:end] for name in called_names(message)):
+                turn, calls = "".join(rendered.parts)[start:end], called_functions(message)
+                if any(is_quoted_in(turn, call.get("arguments")) for call in calls):
+                    self._noted[notes.QUOTED_ARGUMENTS].add(row)
+                if not all(str(call["name"]) in turn for call in calls):
                     self._noted[notes.CALLS_LEFT_OUT].add(row)
                     if not message.get("content", "").strip() or number in rendered.left_out:
                         rendered.spans[index] = start, start

@@ -27,6 +27,7 @@ class ChatVocabulary:
         self.strips_right: set[str] = set()
         self.piece_bytes: np.ndarray | None = None  # by id, if the ids of a text spell its bytes
         self.composes = False  # into NFC, before that
+        self.turn_symbols: list[str] = []  # the user symbols of a SentencePiece model that are control tokens
         self._unsplittable: list[str] = []
         read = self._read_json if vocab.suffix == ".json" else self._read_sentencepiece
         self.controls = ControlTokens(read(vocab.model, marks_turns))
@@ -59,6 +60,7 @@ class ChatVocabulary:
             }
 
         own = {text: at for text, at in pieces_of(model_file.USER_DEFINED).items() if marks_turns(text)}
+        self.turn_symbols = list(own)
         if own:
             self._model = model_file.as_control_pieces(model, own.values())
         return pieces_of(model_file.CONTROL, model_file.UNKNOWN) | own

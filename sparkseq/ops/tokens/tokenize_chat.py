@@ -100,6 +100,7 @@ class TokenizeChat(BuiltinOp):
         for warning in vocabs[name].warnings:
             step.warn(warning)
         kernel = self._kernel(vocabs[name], frame.schema)
+        vocabs[name] = vocabs[name].with_settings(turn_symbols=kernel.model.vocabulary.turn_symbols)
         renderer = kernel.model.plain
         if "strftime_now" in renderer.template.names and TODAY not in kernel.arguments:
             step.warn(

@@ -192,7 +192,7 @@ class _Adapter:
             for role, ids in (("bos", before), ("eos", after)):
                 if asked[role] is not None and asked[role] != bool(ids):
                     self._not_followed(f"add_{role}_token")
-            return {"before": before, "after": after} if vocab.suffix == ".model" else None
+            return {"before": before, "after": after} if self.is_spm else None
         if self.family in _T5:
             asked = {"bos": False, "eos": True}
         if asked == {"bos": None, "eos": None}:

@@ -109,6 +109,13 @@ def _from_sentencepiece(vocab: Tokenizer) -> tuple[Spec, list[str]]:
     """The converted file, and the cases in which the two libraries are known to disagree."""
     file, spec = ModelFile.parse(vocab.model), as_spec(vocab.model, vocab.prepend_scheme)
     _try_out(vocab, file, spec)
+    # tokenize_chat cut the text at these, so apply_chat_template has to as well.
+    symbols = vocab.settings.get("turn_symbols", ())
+    spec["added_tokens"] += [
+        editing.added_token(number, piece.decode(), special=True)
+        for number, piece in enumerate(file.pieces)
+        if piece.decode() in symbols
+    ]
     doubts = []
     if file.model_type == UNIGRAM:
         doubts.append("where two spellings of a word score almost the same, as `0 00` and `00 0` do")

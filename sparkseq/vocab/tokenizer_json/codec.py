@@ -17,7 +17,12 @@ from sparkseq.errors import DataError
 from sparkseq.vocab.codec import Codec
 from sparkseq.vocab.tokenizer_json import spec as specs
 from sparkseq.vocab.tokenizer_json.byte_level.encoder import BATCH_BYTES, ByteLevelEncoder, is_byte_level
-from sparkseq.vocab.tokenizer_json.library import JoinedRows, LibraryTokenizer, is_version_1, saved_with_special
+from sparkseq.vocab.tokenizer_json.library import (
+    JoinedRows,
+    LibraryTokenizer,
+    is_version_1,
+    saved_with_special,
+)
 from sparkseq.vocab.tokenizer_json.word_cache import WordCache
 
 LIBRARY_BYTES = 1 << 18  # the library keeps some hundred bytes for each token of a call

@@ -101,6 +101,8 @@ def test_conversations(reader, format, record, messages):
         ({"chosen": [Q, A, Q, A], "rejected": [Q, A, Q, B]}, [[Q, A, Q], [A], [B]]),
         ({"chosen": [Q, A, Q, A], "rejected": [Q, B]}, [[Q], [A, Q, A], [B]]),
         ({"chosen": [Q, A], "rejected": [Q, A]}, [[Q], [A], [A]]),
+        ({"messages": [Q, A], "chosen": "a", "rejected": "b"}, [[Q], [A], [B]]),
+        ({"messages": [Q, A, Q], "chosen": "a", "rejected": "b"}, [[Q, A, Q], [A], [B]]),
         ({"prompt": "q", "messages": [Q, A], "chosen": [Q, A], "rejected": [Q, B]}, [[Q], [A], [B]]),
         (
             {"chosen": "\n\nHuman: q\n\nAssistant: a", "rejected": "\n\nHuman: q\n\nAssistant: b"},

@@ -150,3 +150,13 @@ def test_a_call_that_is_printed_in_place_of_its_text_has_the_loss():
     assert warned(tally, "the text beside a tool call") == 1
     (row,), _ = tokenize([talk], chatml("{{ '' if m.tool_calls else m.content }}<|im_end|>"))
     assert learnt(row) == "3<|im_end|>"
+
+
+def test_arguments_that_the_template_quotes_once_more_are_counted():
+    as_text = [{"function": {"name": "add", "arguments": '{"x": 3}'}}]
+    talks = [[user("sum"), assistant("", tool_calls=calls)] for calls in (as_text, call("add", x=3))]
+    assert warned(tokenize(talks, "tools")[1], "quotes once more") == 1
+    plain = chatml(
+        "{% for c in m.tool_calls %}{{ c.function.arguments }}{% endfor %}{{ m.content }}<|im_end|>"
+    )
+    assert warned(tokenize(talks, plain)[1], "quotes once more") == 0

@@ -5,11 +5,13 @@ import json
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+import tokenizers
 
 import sparkseq as ss
 from tests.kernels.chat.forms import TEMPLATES, expected, tokenizer_json, unmarked
 from tests.kernels.chat.running import assistant, call, ids_and_masks, system, user
 from tests.ops.running import ledger
+from tests.vocab.models import trained
 
 TEMPLATE = TEMPLATES["tools"]
 TOOLS = [{"name": "add", "z": 3, "a": 0.5}]
@@ -101,6 +103,18 @@ def test_a_table_of_messages_is_packed_with_its_mask(spark, tmp_path, vocab):
             found.append((ids[:length], mask[:length]))
             ids, mask = ids[length:], mask[length:]
     assert sorted(found) == sorted(expected(TEMPLATE, "bytes", messages) for messages in given)
+
+
+def test_a_saved_sentencepiece_vocabulary_gives_the_ids_that_were_trained_on(spark, tmp_path):
+    trained("bpe", symbols=("<|im_start|>", "<|im_end|>")).save(tmp_path / "own.model")
+    path = write_lines(tmp_path / "chat.jsonl", [{"prompt": "Hello there", "completion": "The end."}])
+    talks = ss.read_chat(path).tokenize_chat(vocab=str(tmp_path / "own.model"), template=unmarked(TEMPLATE))
+    talks.write(tmp_path / "out", spark=spark)
+    data = ss.load(tmp_path / "out")
+    data.vocab().save_pretrained(tmp_path / "saved")
+    theirs = tokenizers.Tokenizer.from_file(str(tmp_path / "saved" / "tokenizer.json"))
+    text = "<|im_start|>user\nHello there<|im_end|>\n<|im_start|>assistant\nThe end.<|im_end|>\n"
+    assert [row["messages_ids"] for row in data.rows("train")] == [theirs.encode(text).ids]
 
 
 def test_faults_say_where_they_are(spark, tmp_path, vocab):

@@ -72,6 +72,14 @@ def test_added_tokens_beside_a_sentencepiece_file(options, added, size, tmp_path
     assert len(assert_as_transformers(model_folder(tmp_path, files), "</s>")) == size
 
 
+def test_a_sentencepiece_file_that_gets_added_tokens_keeps_the_models_form(tmp_path):
+    vocab = trained()
+    vocab.save_pretrained(tmp_path, add_eos=True)
+    vocab.save(tmp_path / "spiece.model")
+    (tmp_path / "added_tokens.json").write_text(json.dumps({"<sep>": len(vocab)}))
+    assert as_tokenizer(tmp_path / "spiece.model").frame() == ([], [vocab.eos_id])
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize(
     "options",
