@@ -5,7 +5,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Literal
 
-from sparkseq.arrays.conversations import MESSAGES, REPLIES, TOOLS
+import pyarrow as pa
+
+from sparkseq.arrays.conversations import MESSAGES, REPLIES, TOOLS, is_conversation
 from sparkseq.arrays.sequence_column import SequenceColumn
 from sparkseq.columns import TRAIN
 from sparkseq.engine.execute.frame import Frame
@@ -112,6 +114,11 @@ class TokenizeChat(BuiltinOp):
                 "the template ends the assistant's turn with no control token of this vocabulary, so a model "
                 "will not learn to stop at one. Check that the template and the vocabulary belong together."
             )
+        if "read_jsonl" in frame.schema.history and _has_tool_structs(frame.arrow):
+            step.warn(
+                "read_jsonl gives the tools and calls of all rows one type, so `3` can reach the template as "
+                "`3.0`, and keys in another order. read_chat keeps them as they were written."
+            )
         return step.kernel(replace(frame, vocabs=vocabs), kernel)
 
     def _kernel(self, vocab: Tokenizer, schema: Schema) -> TokenizeChatKernel:
@@ -162,6 +169,11 @@ def _as_in_transformers(vocab: Tokenizer) -> Tokenizer:
     return Tokenizer(
         without_digit_cuts(vocab.model), vocab.facts, {**vocab.settings, "ignores_digits": False}
     )
+
+
+def _has_tool_structs(arrow: pa.Schema) -> bool:
+    keys = [key for each in arrow if is_conversation(each.type) for key in each.type.value_type]
+    return any(each.name in (TOOLS, "tool_calls") and pa.types.is_nested(each.type) for each in (*arrow, *keys))
 
 
 def _only_vocab(schema: Schema) -> str:

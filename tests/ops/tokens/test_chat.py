@@ -117,6 +117,13 @@ def test_a_saved_sentencepiece_vocabulary_gives_the_ids_that_were_trained_on(spa
     assert [row["messages_ids"] for row in data.rows("train")] == [theirs.encode(text).ids]
 
 
+def test_calls_that_read_jsonl_has_typed_get_a_warning(spark, tmp_path, vocab):
+    records = [{"messages": [user("q"), assistant("", tool_calls=call("add", x=x))]} for x in (3, 0.5)]
+    talks = ss.read_jsonl(write_lines(tmp_path / "chat.jsonl", records)).tokenize_chat(vocab=vocab)
+    (warning,) = talks.write(tmp_path / "out", spark=spark).manifest["warnings"]
+    assert "read_chat keeps them" in warning
+
+
 def test_faults_say_where_they_are(spark, tmp_path, vocab):
     path = write_lines(
         tmp_path / "chat.jsonl", [{"prompt": text, "completion": "a"} for text in ("q", "boom")]
