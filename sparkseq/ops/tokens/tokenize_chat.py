@@ -173,7 +173,9 @@ def _as_in_transformers(vocab: Tokenizer) -> Tokenizer:
 
 def _has_tool_structs(arrow: pa.Schema) -> bool:
     keys = [key for each in arrow if is_conversation(each.type) for key in each.type.value_type]
-    return any(each.name in (TOOLS, "tool_calls") and pa.types.is_nested(each.type) for each in (*arrow, *keys))
+    return any(
+        each.name in (TOOLS, "tool_calls") and pa.types.is_nested(each.type) for each in (*arrow, *keys)
+    )
 
 
 def _only_vocab(schema: Schema) -> str:
