@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from sparkseq.columns import ORIGIN, TRAIN
+from sparkseq.columns import ORIGIN, TRAIN, stem
 from sparkseq.engine.execute.frame import Frame
 from sparkseq.engine.execute.run import Run
 from sparkseq.engine.execute.staging import stage
@@ -21,8 +21,10 @@ def is_last_chance(before: Schema, after: Schema, *, is_kernel: bool) -> bool:
     return is_kernel if _has_ids(before) else after.source_column is None or _has_ids(after)
 
 
-def warn_of_leaks(run: Run, frame: Frame) -> Frame:
-    schema, name = frame.schema, frame.schema.source_column
+def warn_of_leaks(run: Run, frame: Frame, after: Schema | None = None) -> Frame:
+    """`after` is the schema that the next step gives."""
+    schema = frame.schema
+    name = schema.source_column or (_first_taken(schema, after) if after else None)
     has_both = TRAIN in (schema.splits or ()) and schema.may_hold_out
     if schema.separated or not has_both or name is None or run.settings.preview_rows:
         return frame
@@ -48,6 +50,14 @@ def warn_of_leaks(run: Run, frame: Frame) -> Frame:
             f"{where} Add decontaminate after the last change to the text, before train_vocab and tokenize."
         )
     return replace(frame, schema=replace(schema, separated=True))
+
+
+def _first_taken(before: Schema, after: Schema) -> str | None:
+    """Where no column has a usual name, the source is the first that a step learns from or tokenizes."""
+    learned = [name for use in after.vocabs.values() for name in use.columns]
+    is_new = after.vocabs.keys() - before.vocabs.keys() or after.tokens.keys() - before.tokens.keys()
+    names = [*map(stem, after.tokens), *learned] if is_new and not before.tokens else []
+    return next((name for name in names if before.columns.get(name) is Kind.TEXT), None)
 
 
 def _has_ids(schema: Schema) -> bool:

@@ -61,7 +61,7 @@ class Walk:
     def _compile(self, node: Node, step: Step, inputs: list[Frame]) -> Frame:
         op, step.schema = node.op, node.schema_from([frame.schema for frame in inputs])
         if node.parent and is_last_chance(inputs[0].schema, step.schema, is_kernel=op.is_kernel):
-            inputs[0] = warn_of_leaks(self._run, inputs[0])
+            inputs[0] = warn_of_leaks(self._run, inputs[0], step.schema)
             step.schema = node.schema_from([frame.schema for frame in inputs])
         for index, frame in enumerate(inputs):
             is_named = node.parent is None or index > 0
@@ -70,8 +70,7 @@ class Walk:
                 inputs[index] = step.stage(frame)
         frame = op.compile(step, *inputs)
         frame = replace(frame, schema=with_real_types(step.schema, frame.arrow))
-        if not inputs:
-            _warn_of_misspelled_split(step, frame)
+        _warn_of_misspelled_split(step, frame, inputs)
         if len(inputs) <= 1 and can_be_shifted(frame) and not any(map(has_text_pairs, inputs)):
             frame = step.watch_for_shifts(frame)
         if SPLIT in frame.schema.columns and frame.schema.splits is None:
@@ -107,10 +106,10 @@ class Walk:
         return replace(frame, schema=followed(node.op, node.digest, inputs, frame.schema))
 
 
-def _warn_of_misspelled_split(step: Step, source: Frame) -> None:
+def _warn_of_misspelled_split(step: Step, frame: Frame, inputs: list[Frame]) -> None:
     """It keeps its name, as later steps and the readers of the output may use that."""
-    for name in source.schema.columns if SPLIT not in source.schema.columns else ():
-        if name.strip().casefold() == SPLIT:
+    for name in frame.schema.columns if SPLIT not in frame.schema.columns else ():
+        if name.strip().casefold() == SPLIT and not any(name in each.schema.columns for each in inputs):
             step.warn(
                 f"the column {name!r} does not set the split, so rows that it marks as held out go to train. "
                 f"Only {SPLIT!r} does: rename it with {{{SPLIT}: {name!r}}} in `columns` or in select."

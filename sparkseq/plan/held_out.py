@@ -8,7 +8,7 @@ from dataclasses import replace
 from sparkseq.columns import SPLIT, TRAIN
 from sparkseq.errors import ConfigError
 from sparkseq.plan.op import BuiltinOp
-from sparkseq.plan.schema import Lineage, Schema
+from sparkseq.plan.schema import SIDES, Lineage, Schema
 
 TRAINED_ON_HELD_OUT = "the vocabulary would be trained on held-out rows"
 
@@ -46,7 +46,9 @@ def followed(op: BuiltinOp, digest: str, inputs: Sequence[Schema], output: Schem
         )
     is_stacked = op.stacks_rows or len(flowing) > 2
     shares_source = is_stacked and sum(len(each.sources) for each in lineages) > len(sources)
-    repeats = shares_source or output.lineage.repeats or any(each.repeats for each in lineages)
+    # Corpora of pairs may hold each other's mirrors, whatever files they are read from.
+    may_mirror = is_stacked and len(flowing) > 1 and all(side in output.columns for side in SIDES)
+    repeats = shares_source or may_mirror or output.lineage.repeats or any(each.repeats for each in lineages)
     return replace(output, lineage=Lineage(sources, held_out, sampled, repeats))
 
 

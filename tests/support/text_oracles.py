@@ -15,21 +15,34 @@ def split_text(text):
 
 def loose(text):
     text = (text or "").lower().replace("ς", "σ")
-    runs = ["", *("".join(run) for _, run in itertools.groupby(text, is_noise)), ""]
+    text = "".join("-" if unicodedata.category(letter) == "Pd" else letter for letter in text)
+    runs = ["".join(run) for _, run in itertools.groupby(text, is_noise)]
+    stops = itertools.accumulate(map(len, runs))
     return "".join(
-        _marks(run, before[-1:], after[:1]) if is_noise(run[0]) else run
-        for before, run, after in zip(runs, runs[1:], runs[2:], strict=False)
+        _marks(run, text[: stop - len(run)][-2:], text[stop : stop + 2]) if is_noise(run[0]) else run
+        for run, stop in zip(runs, stops, strict=True)
     )
 
 
 def _marks(gap, before, after):
-    """What counts of the punctuation and spacing between two characters."""
-    gap = "".join("-" if unicodedata.category(letter) == "Pd" else letter for letter in gap)
-    if before.isdecimal() and after.isdecimal():
+    """What counts of the punctuation and spacing between two texts."""
+    if before[-1:].isdecimal() and after[:1].isdecimal():
         punctuation = "".join(letter for letter in gap if unicodedata.category(letter)[0] == "P")
         return punctuation or " " * any(map(str.isspace, gap))
-    is_sign = after.isdecimal() and gap[-1] in "-." and not "a" <= (before + gap)[-2:-1] <= "z"
-    return "".join(letter for letter in gap if letter in "%#‰‱％＃٪") + gap[-1] * is_sign
+    return "".join(
+        letter
+        for n, letter in enumerate(gap)
+        if letter in "%#‰‱％＃٪" or _is_sign(before + gap[:n], letter, gap[n + 1 :] + after)
+    )
+
+
+def _is_sign(before, letter, after):
+    is_exponent = before[-1:] == "e" and before[-2:-1].isdecimal()
+    if not after or ("a" <= before[-1:] <= "z" and not is_exponent):
+        return False
+    kind = unicodedata.category(after[0])
+    is_number = kind in ("Nd", "No") or ((kind == "Sc" or after[0] == ".") and after[1:2].isdecimal())
+    return is_number if letter == "-" else letter == "." and kind == "Nd"
 
 
 def normalize(text, form="NFC", lowercase=False, collapse_spaces=False, trim=True):

@@ -7,7 +7,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
-from sparkseq.columns import SPLIT
+from sparkseq.columns import SPLIT, TRAIN
 from sparkseq.dataset.format.attempts import ATTEMPT, DATA, SCRATCH, current_manifest, is_owned
 from sparkseq.dataset.format.manifest import listed_files
 from sparkseq.engine.read.listing import InputFile
@@ -19,9 +19,17 @@ _INSIDE_DATASET = re.compile(rf"(.*)/((?:{DATA}|{SCRATCH})/{ATTEMPT.pattern}/.+)
 _COMPRESSED = re.compile(r"\.(gz|bz2|xz|zstd?)$", re.IGNORECASE)
 _BACKUP = re.compile(r"(~|\.(bak|backup|orig|old|tmp|part|crdownload))$", re.IGNORECASE)
 _COPY = re.compile(r"( \(\d+\)|( -)? copy( \(?\d+\)?)?)(?=(\.\w+)*$)", re.IGNORECASE)
+_DOWNLOADED_AGAIN = re.compile(r"\.[1-9]$")
+_SHARD = re.compile(r"(.*?)(?<!\d)(\d+)-of-(\d+)(?:-[0-9a-f]{16})?([^/]*)")
+_SPLIT_WORDS = {
+    **dict.fromkeys(["train", "training"], TRAIN),
+    **dict.fromkeys(["dev", "val", "valid", "validation"], "validation"),
+    **dict.fromkeys(["test", "tst", "testing", "devtest"], "test"),
+}
 # Words that could also name a corpus count only in capitals.
 _ABOUT_THE_DATA = re.compile(
-    r"(?i:readme|licen[cs]e|copying|changelog)([._-].*)?|(NOTICE|CITATION|AUTHORS|COPYRIGHT)(\.\w+)?"
+    r"((?i:readme)|LICEN[CS]E|COPYING|CHANGELOG)([._-].*)?"
+    r"|((?i:licen[cs]e|copying|changelog)|NOTICE|CITATION|AUTHORS|COPYRIGHT)(\.\w+)?"
     r"|(?i:(md5|sha\d+|check)sums?(\.txt)?|.*\.(md5|sha\d+)|dataset_infos?\.json|desktop\.ini)"
 )
 
@@ -30,10 +38,20 @@ def without_compression(path: str) -> str:
     return _COMPRESSED.sub("", path)
 
 
+def splits_named_in(name: str) -> set[str]:
+    words = re.findall(r"[a-z]+", name.lower())
+    return {_SPLIT_WORDS[word] for word in words if word in _SPLIT_WORDS}
+
+
+def is_named(pattern: str, files: Sequence[InputFile]) -> bool:
+    """Whether the pattern is one file's own name, and no folder or glob."""
+    return len(files) == 1 and not split_pattern(pattern)[1] and pattern.endswith(files[0].location.name)
+
+
 def check_dataset_files(pattern: str, files: Sequence[InputFile]) -> Iterator[str]:
     """Refuses files inside a dataset that are no part of it, and warns where its splits would be lost."""
-    if len(files) == 1 and not split_pattern(pattern)[1] and pattern.endswith(files[0].location.name):
-        return  # it was named
+    if is_named(pattern, files):
+        return
     by_root: defaultdict[str, dict[str, InputFile]] = defaultdict(dict)
     for file in files:
         if inside := _INSIDE_DATASET.fullmatch(file.path):
@@ -66,7 +84,7 @@ def check_dataset_files(pattern: str, files: Sequence[InputFile]) -> Iterator[st
 
 
 def doubts_about(files: Sequence[InputFile]) -> Iterator[str]:
-    """Warnings about the files that one pattern matched."""
+    """Warnings about the files that folders and globs brought in."""
     about = [
         file.name for file in files if _ABOUT_THE_DATA.fullmatch(without_compression(file.location.name))
     ]
@@ -78,6 +96,52 @@ def doubts_about(files: Sequence[InputFile]) -> Iterator[str]:
             f"these look like copies of one file, and each is read: {'; '.join(twins[:_NAMES_SHOWN])}{more}. "
             "Narrow 'path', or remove the copies."
         )
+    yield from _broken_sets(files)
+
+
+def doubt_about_splits(files: Sequence[InputFile]) -> str | None:
+    """A warning, if the names of one pattern's files tell splits apart and no column does."""
+    files = [file for file in files if not _ABOUT_THE_DATA.fullmatch(file.location.name)]
+    if not files or _INSIDE_DATASET.fullmatch(files[0].path):
+        return None
+    folder = os.path.commonprefix([file.path for file in files]).rfind("/")
+    named = {file.name: splits_named_in(file.path[folder + 1 :]) for file in files}
+    held_out = [name for name, splits in named.items() if splits and TRAIN not in splits]
+    is_captured = any(splits_named_in(value) for file in files for value in file.captures.values())
+    # Among source code or articles, a few files may have such names by chance.
+    is_usual = 2 * sum(map(bool, named.values())) > len(files)
+    if is_captured or not is_usual or not held_out or {TRAIN} not in named.values():
+        return None
+    return (
+        f"{_some(held_out)} named as held out, but read as train. Put {{{SPLIT}}} in 'path' in the place of "
+        "the split's name. If all are meant for training, give 'path' a list with an entry for each split."
+    )
+
+
+def _broken_sets(files: Sequence[InputFile]) -> Iterator[str]:
+    """Names such as `train-00001-of-00004` say how many files belong together."""
+    sets: defaultdict[tuple[str, str], defaultdict[int, list[InputFile]]]
+    sets = defaultdict(lambda: defaultdict(list))
+    for file in files:
+        if shard := _SHARD.fullmatch(file.path):
+            sets[shard[1], shard[4]][int(shard[3])].append(file)
+    for (start, end), by_total in sets.items():
+        (total, (first, *rest)), *others = by_total.items()
+        if others:
+            yield (
+                f"{first.name} and {others[0][1][0].name} belong to two sets of shards, so rows may be read "
+                "twice. Remove the older set, or narrow 'path'."
+            )
+        elif 1 + len(rest) < total:
+            # Where the others are in the folder, the pattern has left them out on purpose.
+            folder = first.location.parent
+            shards = (_SHARD.fullmatch((folder / entry.base_name).shown) for entry in folder.entries())
+            there = sum(bool(shard and (shard[1], shard[4]) == (start, end)) for shard in shards)
+            if there == 1 + len(rest):
+                yield (
+                    f"{first.name} is one of {total:,} shards, but its folder holds only {there:,}. "
+                    "Fetch the others. If a part is meant, list its files in 'path'."
+                )
 
 
 def _some(names: list[str]) -> str:
@@ -87,10 +151,13 @@ def _some(names: list[str]) -> str:
 
 def _twins(files: Sequence[InputFile]) -> list[tuple[str, ...]]:
     groups: defaultdict[tuple[object, ...], list[InputFile]] = defaultdict(list)
+    paths = {file.path for file in files}
     for file in files:
         groups["packed or backed up", without_compression(_BACKUP.sub("", file.path))].append(file)
         if file.size:
             groups["copied", _COPY.sub("", file.path), file.size].append(file)
+            if (first := _DOWNLOADED_AGAIN.sub("", file.path)) in paths:
+                groups["downloaded again", first, file.size].append(file)
             if file.location.is_local:
                 groups["perhaps linked", file.size, file.modified].append(file)
     for key in [key for key, group in groups.items() if key[0] == "perhaps linked" and len(group) > 1]:

@@ -19,6 +19,7 @@ from sparkseq.storage.paths import local
 
 # What Spark, Hadoop and Databricks leave beside the files that they write.
 _BOOKKEEPING = re.compile(r"_(SUCCESS|temporary|(common_|spark_)?metadata|(started|committed)_\w+)")
+_DELTA_LOG = "_delta_log"
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,6 +47,11 @@ def list_files(pattern: str, spark: SparkSession | None) -> list[InputFile]:
         raise DataError(
             f"{pattern} is a folder that sparkseq wrote. Read it with ss.load, or name its files."
         )
+    table = base
+    while "=" in table.name and table.is_folder():
+        table = table.parent
+    if table is not base and (table / _DELTA_LOG).is_folder():
+        raise _delta_error(table)
     found = {file.path: file for match in _INPUTS.find(base, levels) for file in _files_of(match)}
     return [found[path] for path in sorted(found)]
 
@@ -83,11 +89,13 @@ def _data_entries(folder: Location) -> list[fs.FileInfo]:
     names = {entry.base_name for entry in entries}
     if OWNER_MARK in names:
         return []
-    if "_delta_log" in names:
-        raise DataError(
-            f"{folder.shown} is a Delta table, whose files hold deleted rows too. Use read_table."
-        )
+    if _DELTA_LOG in names:
+        raise _delta_error(folder)
     return [entry for entry in entries if not _BOOKKEEPING.fullmatch(entry.base_name)]
+
+
+def _delta_error(folder: Location) -> DataError:
+    return DataError(f"{folder.shown} is a Delta table, whose files hold deleted rows too. Use read_table.")
 
 
 _INPUTS = Glob(_data_entries, capturing=True)

@@ -13,7 +13,7 @@ from sparkseq.arrays.ragged import offsets_of, ranges, spans
 from sparkseq.kernels.text.characters import SIGNIFICANT, SPACES, Characters
 
 _CHUNK_BYTES = 1 << 20
-_MAY_HAVE_MARKS = "[0-9][^A-Za-z0-9]+[0-9]|[-.][0-9]|[%#]"
+_MAY_HAVE_MARKS = "[0-9][^A-Za-z0-9]+[0-9]|[-.][$]?[0-9]|[%#]"
 _ASCII_LOWER = bytes(range(256)).lower()
 
 
@@ -61,11 +61,17 @@ def without_noise(characters: Characters) -> Characters:
     gaps, firsts = np.unique(np.searchsorted(left, spaces), return_index=True)
     spaces = spaces[firsts[~np.isin(gaps, np.searchsorted(left, marks))]]
 
-    # A sign or a leading point, but not the hyphen of `COVID-19`.
-    is_dash = characters.matching(r"\p{Pd}")
-    signs = np.flatnonzero((is_dash | (codes == ord(".")))[:-1] & is_digit[1:] & ~starts_row[1:-1])
-    before = codes[signs - 1]
-    signs = signs[starts_row[signs] | (before < ord("a")) | (before > ord("z"))]
+    def followed_by(mask: np.ndarray) -> np.ndarray:
+        return np.roll(mask, -1) & ~starts_row[1:]
+
+    def follows(mask: np.ndarray) -> np.ndarray:
+        return np.roll(mask, 1) & ~starts_row[:-1]
+
+    # A leading point, and the signs of `-4`, `-.4`, `-$4`, `-½` and `1e-4`, but not the hyphen of `COVID-19`.
+    is_dash, is_point, before_digit = characters.matching(r"\p{Pd}"), codes == ord("."), followed_by(is_digit)
+    opens_number = characters.matching(r"[\p{Nd}\p{No}]") | (characters.matching(r"[.\p{Sc}]") & before_digit)
+    in_word = follows(characters.matching("[a-z]") & ~((codes == ord("e")) & follows(is_digit)))
+    signs = np.flatnonzero(((is_dash & followed_by(opens_number)) | (is_point & before_digit)) & ~in_word)
 
     kept[np.concatenate([marks, spaces, signs])] = True
     codes = np.where(is_dash, np.uint32(ord("-")), codes)

@@ -6,7 +6,7 @@ import itertools
 import re
 from collections.abc import Sequence
 
-from sparkseq.engine.read.file_checks import without_compression
+from sparkseq.engine.read.file_checks import splits_named_in, without_compression
 from sparkseq.errors import DataError
 
 _PAIRS_SHOWN = 3
@@ -39,7 +39,25 @@ def check_file_order(encoder: Sequence[str], decoder: Sequence[str]) -> str | No
             return (
                 f"{slip}, as names are sorted by their characters. Is the other side in that order? {_REMEDY}"
             )
+    for one, other in zip(encoder, decoder, strict=True) if len(encoder) == len(decoder) else ():
+        if _are_other_parts(one, other):
+            return f"{one} is paired with {other}, but their names speak of different parts of a corpus."
     return None
+
+
+def _are_other_parts(one: str, other: str) -> bool:
+    """Such as `dev.en` and `test.de`, or `news2013.en` and `news2014.de`, which are often equally long."""
+    names = [without_compression(path).rpartition("/")[2] for path in (one, other)]
+    for texts in (names, (one, other)):
+        ours, theirs = map(splits_named_in, texts)
+        if ours and theirs and ours.isdisjoint(theirs):
+            return True
+    (our_stem, _, our_end), (their_stem, _, their_end) = (name.rpartition(".") for name in names)
+    # Without two endings, the numbers may be what tells the sides apart, as in lang1.txt and lang2.txt.
+    if our_end == their_end or re.split("[0-9]+", our_stem) != re.split("[0-9]+", their_stem):
+        return False
+    numbers = [[*map(int, re.findall("[0-9]+", stem))] for stem in (our_stem, their_stem)]
+    return numbers[0] != numbers[1]
 
 
 def _labels(names: Sequence[str]) -> dict[Label, str]:

@@ -1,11 +1,13 @@
 from __future__ import annotations
 
+import functools
+import operator
 from dataclasses import dataclass, replace
 from typing import ClassVar
 
 from sparkseq.arrays.conversations import MESSAGES, TOOLS
-from sparkseq.columns import BRANCH, HIDDEN_PREFIX, POSITION, TRAIN, stem
-from sparkseq.engine.execute.frame import Frame
+from sparkseq.columns import BRANCH, HIDDEN_PREFIX, ORIGIN, POSITION, TRAIN, stem
+from sparkseq.engine.execute.frame import DROPPED_BY, Frame
 from sparkseq.engine.spark.sql import Column, F, as_json, column, identity_hash
 from sparkseq.engine.spark.texts import comparable, conversations_among, exact_value
 from sparkseq.engine.step import Step
@@ -16,6 +18,10 @@ from sparkseq.plan.options import option
 from sparkseq.plan.schema import SIDES, Kind, Schema
 
 _HIGH, _LOW, _WINNER = (HIDDEN_PREFIX + name for name in ("high", "low", "winner"))
+_NO_KEY = (
+    "'columns' holds nothing, and the row was dropped as a copy of another such row. If they differ, add the "
+    "text to 'columns', or fill the key in with compute."
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -58,6 +64,10 @@ class Dedup(BuiltinOp):
             return replace(frame, df=frame.df.drop(_HIGH, _LOW))
         joined = hashed.df.join(step.broadcast_if_small(repeated, count), [_HIGH, _LOW], "left")
         marked = step.drop(frame.with_df(joined), {"duplicate": rank != F.col(_WINNER)}, self.splits)
+        if self.columns and {"text", *SIDES, MESSAGES}.isdisjoint(map(stem, self.columns)):
+            blanks = (F.coalesce(column(name).cast("string"), F.lit("")) == "" for name in self.columns)
+            keyless = functools.reduce(operator.and_, blanks, F.col(DROPPED_BY).isNotNull())
+            marked = step.warn_of(marked, keyless, F.col(ORIGIN), _NO_KEY)
         return marked.with_df(marked.df.drop(_HIGH, _LOW, _WINNER))
 
     def _values(self, frame: Frame, name: str) -> list[Column]:

@@ -10,7 +10,7 @@ from typing import Any, ClassVar, Literal
 
 from sparkseq.columns import SPLIT
 from sparkseq.engine.execute.frame import Frame
-from sparkseq.engine.read.file_checks import check_dataset_files, doubts_about
+from sparkseq.engine.read.file_checks import check_dataset_files, doubt_about_splits, doubts_about, is_named
 from sparkseq.engine.read.ingest import Ingested
 from sparkseq.engine.read.listing import InputFile, explain_no_match
 from sparkseq.engine.read.scan import Scan
@@ -77,10 +77,14 @@ class FileSource(BuiltinOp, ABC):
         return ("list the files", "parse them in blocks, and stage the rows with their line numbers")
 
     def prepare(self, step: Step) -> None:
+        matched: dict[str, InputFile] = {}
         for pattern in self.path:
             found = step.list_files(pattern)
-            for doubt in (*check_dataset_files(pattern, found), *doubts_about(found)):
+            for doubt in check_dataset_files(pattern, found):
                 step.warn(doubt)
+            matched |= {} if is_named(pattern, found) else {file.path: file for file in found}
+        for doubt in doubts_about(list(matched.values())):
+            step.warn(doubt)
         files = self._files(step)
         quarantine = self.on_error == "quarantine"
         step.plan_scan(Scan(files, self.parser(files), capture_names(self.path[0]), quarantine))
@@ -95,7 +99,11 @@ class FileSource(BuiltinOp, ABC):
         empty = [part.name for part in ingested.frame.parts if not part.rows]
         if empty and not self.allow_empty and not (self.empty_parts_are_usual and ingested.frame.span):
             raise DataError(f"{empty[0]} holds no rows. If that is expected, set allow_empty: true.")
-        return self.typed(step, ingested)
+        frame = self.typed(step, ingested)
+        for pattern in self.path if SPLIT not in frame.df.columns else ():
+            if doubt := doubt_about_splits(step.list_files(pattern)):
+                step.warn(doubt)
+        return frame
 
     def _files(self, step: Step) -> list[InputFile]:
         files = []

@@ -23,7 +23,8 @@ _FLAG = "flag"
 
 _CHINESE_AND_JAPANESE = r"\x{3041}-\x{30fa}\x{3400}-\x{9fff}\x{f900}-\x{faff}\x{20000}-\x{3ffff}"
 # A number keeps its sign, and what joins it to the number before it.
-_MARK = r"(?:(?:(?<=\p{Nd})\p{P}+|(?<![a-z])[-.])(?=\p{Nd}))?"
+_SIGN = r"(?:(?<![a-z])|(?<=\p{Nd}e))(?:-?\.(?=\p{Nd})|-(?=\p{Sc}?\p{Nd}|\p{No}))"
+_MARK = rf"(?:(?<=\p{{Nd}})\p{{P}}+(?=\p{{Nd}})|{_SIGN})?"
 _WORD = rf"[{_CHINESE_AND_JAPANESE}]|{_MARK}[^{_CHINESE_AND_JAPANESE}\p{{P}}\p{{Z}}\p{{Cc}}\p{{Cf}}]+"
 
 

@@ -6,7 +6,7 @@ import pytest
 
 import sparkseq as ss
 from sparkseq.engine.read.blocks import Piece, open_piece
-from sparkseq.engine.read.file_checks import check_dataset_files, doubts_about
+from sparkseq.engine.read.file_checks import check_dataset_files, doubt_about_splits, doubts_about
 from sparkseq.engine.read.listing import list_files
 from sparkseq.formats.base import UnreadableError
 from tests.ops.sources.files import write_files
@@ -21,6 +21,13 @@ from tests.ops.sources.files import write_files
         ("a.txt|a (1).txt|a - Copy.txt", ["a (1).txt and a - Copy.txt and a.txt"]),
         ("a.txt|b.txt.gz|sub/a.txt|a.de|authors.txt|licenses.txt", []),
         ("README.md|sub/README.md", []),
+        ("a.txt|a.txt.1|b.1|b.2|license_plates.txt", [": a.txt and a.txt.1."]),
+        (
+            "a-0-of-3.txt|a-2-of-3.txt|b-0-of-1.txt",
+            ["a-0-of-3.txt is one of 3 shards, but its folder holds only 2"],
+        ),
+        ("a-0-of-2.txt|a-1-of-2.txt|a-0-of-1.txt", ["two sets of shards"]),
+        ("a-1-of-2.en|a-2-of-2.en|a-1-of-1.de|sub/a-0-of-1.en", []),
     ],
 )
 def test_twins_and_files_about_the_data(tmp_path, monkeypatch, names, expected):
@@ -28,6 +35,27 @@ def test_twins_and_files_about_the_data(tmp_path, monkeypatch, names, expected):
     write_files(tmp_path, dict.fromkeys(names.split("|"), "x"))
     found = list(doubts_about(list_files(str(tmp_path), None)))
     assert len(found) == len(expected) and all(map(str.__contains__, found, expected))
+
+
+def test_shards_that_a_pattern_leaves_out_are_not_missing(tmp_path):
+    write_files(tmp_path, {f"a-{n}-of-3.txt": "x" for n in range(3)})
+    assert list(doubts_about(list_files(f"{tmp_path}/a-[01]*", None))) == []
+
+
+@pytest.mark.parametrize(
+    ("names", "pattern", "is_doubted"),
+    [
+        ("train.en|dev.en|README", "", True),
+        ("train/0.txt|Test/0.txt", "*/*", True),
+        ("c.train.en|c.valid.en", "c.{part}.en", False),
+        ("train/a.txt|train/b.txt", "", False),
+        ("dev.txt|test.txt", "", False),
+        ("train.py|test_a.py|a.py|b.py", "", False),
+    ],
+)
+def test_names_that_tell_splits_apart(tmp_path, names, pattern, is_doubted):
+    write_files(tmp_path, dict.fromkeys(names.split("|"), "x"))
+    assert bool(doubt_about_splits(list_files(str(tmp_path / pattern), None))) == is_doubted
 
 
 def test_a_link_is_a_twin_and_a_numbered_file_of_another_size_is_none(tmp_path, monkeypatch):
@@ -67,3 +95,11 @@ def test_a_task_notices_that_its_file_gets_shorter(tmp_path, stop):
         stream.read(10)
         os.truncate(path, 2_000_000)
         stream.read()
+
+
+def test_a_partition_of_a_delta_table_is_refused(tmp_path):
+    write_files(tmp_path, {"t/_delta_log/0.json": "x", "t/y=1/m=2/a": "x", "plain/y=1/a": "x"})
+    assert len(list_files(f"{tmp_path}/plain/y=1", None)) == 1
+    for pattern in ("t/y=1", "t/y=1/m=2/*"):
+        with pytest.raises(ss.DataError, match="Delta table"):
+            list_files(f"{tmp_path}/{pattern}", None)

@@ -12,6 +12,9 @@ DIFFERENT = [
     ("It costs 1.5 euros", "It costs 15 euros"),
     ("-40", "40"),
     ("8*2", "8-2"),
+    ("r = -.5", "r = .5"),
+    ("net -$5", "net $5"),
+    ("rate 1e-5", "rate 1e5"),
     ("up 7%", "up 7"),
     ("rooms 3 4", "rooms 34"),
     ("气温-6度", "气温6度"),
@@ -34,6 +37,22 @@ def test_a_run_of_words_keeps_its_numbers(spark, tmp_path):
     train = source(tmp_path / "a", ["so it is 40 now", "so it is -40 now", "take 8*2 here", "take 8-2 here"])
     plan = train.decontaminate(against=[source(tmp_path / "b", ["it is -40", "take 8-2"])], ngram=3)
     assert [row["text"] for row in plan.iterator()] == ["so it is 40 now", "take 8*2 here"]
+
+
+def test_a_run_of_words_keeps_every_kind_of_sign(spark, tmp_path):
+    signed = ["is -.5", "is -$5", "is 1e-5"]
+    unsigned = ["so is .5", "so is $5", "so is 1e 5"]
+    train = source(tmp_path / "a", [*unsigned, *(f"so {text}" for text in signed)])
+    plan = train.decontaminate(against=[source(tmp_path / "b", [*signed[:2], "1e-5"])], ngram=2)
+    assert [row["text"] for row in plan.iterator()] == unsigned
+
+
+def test_rows_without_a_key_are_not_dropped_in_silence(spark, tmp_path, caplog):
+    urls = [None, None, "", "", "x", "x"]
+    path = tmp_path / "a"
+    path.write_text("".join(json.dumps({"text": f"t{n}", "url": url}) + "\n" for n, url in enumerate(urls)))
+    assert [row["text"] for row in ss.read_jsonl(path).dedup(columns="url").iterator()] == ["t0", "t2", "t4"]
+    assert f"in 2 rows, first at {path}:2, 'columns' holds nothing" in caplog.text
 
 
 @pytest.mark.parametrize(

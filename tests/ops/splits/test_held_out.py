@@ -97,6 +97,34 @@ def test_mirrors_and_changed_text_are_warned_of(tmp_path, warnings_of):
     assert "decontaminate" in warnings_of(accents.split(test=0.3).normalize())[1]
 
 
+def test_mirrors_from_two_sources_are_warned_of(tmp_path, warnings_of):
+    there = [{"encoder": f"e{n}", "decoder": f"d{n}"} for n in range(12)]
+    back = [{"encoder": f"d{n}", "decoder": f"e{n}"} for n in range(12)]
+    both = ss.concat([records(tmp_path / "a", there), records(tmp_path / "b", back)])
+    assert "the encoder of 5 held-out rows is also in train" in warnings_of(both.split(test=0.4))[1]
+
+
+def test_leaks_are_found_under_any_column_names(tmp_path, warnings_of):
+    rows = [{"src": "aa", "tgt": "x", "split": "train"}]
+    rows += [{"src": text, "tgt": "x", "split": "test"} for text in ("b", "aa")]
+    given, sides = records(tmp_path / "a", rows), ["src", "tgt"]
+    trained = given.train_vocab(columns=sides, **VOCAB)
+    for plan in (trained.tokenize(columns=sides), given.tokenize(columns=sides, vocab=trained.vocab())):
+        assert warnings_of(plan)[1].count("the src of 1 held-out row is also in train") == 1
+
+
+def test_a_folder_of_splits_is_not_read_as_train_in_silence(tmp_path, warnings_of):
+    for name in ("train", "test"):
+        write_lines(tmp_path / f"{name}.txt", [name])
+    assert "test.txt is named as held out" in warnings_of(ss.read_text(tmp_path))[1]
+    assert warnings_of(ss.read_text(tmp_path / "{split}.txt"))[1] == ""
+
+
+def test_a_computed_split_in_capitals_is_warned_of_once(tmp_path, warnings_of):
+    _, said = warnings_of(source(tmp_path / "a", "ab").compute("Split", "'test'").normalize())
+    assert said.count("'Split' does not set the split") == 1
+
+
 def test_sides_that_were_tokenized_apart_are_compared_by_their_ids(tmp_path, warnings_of):
     train = source(tmp_path / "a", ["ab", "ba", ""])
     vocab = train.train_vocab(**VOCAB).vocab()
