@@ -4,6 +4,12 @@ import re
 
 SPLIT = "split"
 TRAIN = "train"
+# How corpora spell the usual splits.
+SPLIT_WORDS = {
+    TRAIN: ("train", "training", "trn"),
+    "validation": ("validation", "valid", "val", "dev", "development", "eval", "evaluation"),
+    "test": ("test", "testing", "tst", "devtest", "heldout", "holdout"),
+}
 # A split names a folder, beside the files and folders that the stored format has already.
 SPLIT_NAME = re.compile(r"(?!(?:index|vocabs|quarantine|sources\.parquet)$)[A-Za-z0-9][A-Za-z0-9_.-]{0,63}")
 SPLIT_NAME_RULE = (

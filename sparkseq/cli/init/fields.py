@@ -7,8 +7,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from sparkseq.cli.init.names import INPUTS, LANGUAGE, OUTPUTS, SPLIT_WORDS, split_of, words_of
+from sparkseq.cli.init.names import INPUTS, LANGUAGE, OUTPUTS, split_of, words_of
 from sparkseq.cli.init.notes import doubt, named
+from sparkseq.columns import SPLIT_WORDS, TRAIN
 from sparkseq.errors import ConfigError, DataError, suggest
 from sparkseq.formats.csv.dialect import fold
 
@@ -21,6 +22,9 @@ _AFTER_REQUEST = (
     *("question", "choices", "options", "choices.text"),
 )
 _SPLIT_FIELDS = {"split", "splits", "set", "subset", "partition", "fold"}
+_BAD_ANSWERS = {"wrong", "incorrect", "false", "bad", "rejected", "negative", "distractor", "plausible"}
+_ABOUT_A_RECORD = {"id", "title", "url", "source", "author", "category", "topic", "subject", "type", "date"}
+_IS_A_GUESS = "so `columns` is a guess"
 _OTHERS_NAMED = 20
 
 
@@ -62,7 +66,32 @@ def choose_fields(
     *inputs, last = [_by_name(usable, name, file) for name in asked] or _guess(usable, file, notes)
     if len(inputs) == 1 and not asked:
         inputs = _whole_prompt(inputs[0], [field for field in usable if field is not last])
+    if inputs and not asked:
+        _doubt_left_out([*inputs, last], usable, notes)
     return {"encoder": inputs, "decoder": [last]} if inputs else {"text": [last]}
+
+
+def _doubt_left_out(chosen: Sequence[Field], fields: Sequence[Field], notes: list[str]) -> None:
+    """A question may make no sense without its options or its schema, whatever those are called."""
+    others = [field for field in fields if field.has_words and field not in chosen]
+    beside = [
+        field.name
+        for field in others
+        if re.fullmatch(r"[^.\[]+", field.name) and _ABOUT_A_RECORD.isdisjoint(words_of(field.name))
+    ]
+    if beside and not any(_IS_A_GUESS in note for note in notes):
+        note = (
+            f"The text in {named(beside)} is not read. If the model needs it, name each part of the input "
+            "with --field, and then the output."
+        )
+        notes.append(doubt(note))
+    outer = (
+        re.fullmatch(rf"\.\./([^.\[]+)\[0\]\.{re.escape(chosen[-1].name)}", field.name) for field in others
+    )
+    if lists := [found[1] for found in outer if found]:
+        notes.append(
+            doubt(f"The records in {named(lists)} are not read. Each list needs a source of its own.")
+        )
 
 
 def _guess(fields: Sequence[Field], file: str, notes: list[str]) -> list[Field]:
@@ -93,7 +122,9 @@ def _guess(fields: Sequence[Field], file: str, notes: list[str]) -> list[Field]:
         return documents[:1]
     longest = sorted((field for field in others if field is not given), key=lambda field: -field.characters)
     if not given and not output:
-        chosen = [field for field in prose if field in longest[:2]]
+        # Without a header, a pair comes before its notes, such as a licence.
+        is_numbered = all(field.name.isdecimal() for field in prose)
+        chosen = prose[:2] if is_numbered else [field for field in prose if field in longest[:2]]
     else:
         pair = [given or next(iter(documents + longest), None), output or next(iter(longest), None)]
         chosen = [field for field in pair if field]
@@ -104,7 +135,7 @@ def _guess(fields: Sequence[Field], file: str, notes: list[str]) -> list[Field]:
 
 def _unsure(why: str, choices: Sequence[Field]) -> str:
     return doubt(
-        f"{why}, so `columns` is a guess. The choices are {named((field.name for field in choices), 20)}. "
+        f"{why}, {_IS_A_GUESS}. The choices are {named((field.name for field in choices), 20)}. "
         "Choose with --field INPUT --field OUTPUT, or with one --field for single texts."
     )
 
@@ -133,6 +164,7 @@ def _best_named(fields: Sequence[Field], names: str) -> Field | None:
         starts_so = words_of(field.name)[0] in (name, f"{name}s")
         return field.own_name == name, not is_later_item, starts_so, field.characters
 
+    fields = [field for field in fields if _BAD_ANSWERS.isdisjoint(words_of(field.name))]
     for name in names.split():
         if found := [field for field in fields if {name, f"{name}s"} & set(words_of(field.name))]:
             return max(found, key=rank)
@@ -156,9 +188,12 @@ def choose_split(fields: Sequence[Field], notes: list[str]) -> Field | None:
         known = [value for value in values if value in spellings] if field.kind == "text" else []
         is_named = bool(_SPLIT_FIELDS.intersection(words_of(field.own_name)))
         # Under another name, "valid" or "test" may well be a label.
-        if known and (is_named or ("train" in known and len(known) > 0.9 * len(values))):
+        has_train, is_all_known = bool(set(known) & set(SPLIT_WORDS[TRAIN])), len(known) > 0.9 * len(values)
+        # The rows that were seen may all be of one split, as files are often sorted by it.
+        has_values = has_train or (is_all_known and set(known) != {"valid"})
+        if known and (is_named or (has_train and is_all_known)):
             found.append(field)
-        elif (is_named or split_of(field.own_name)) and not field.has_words and values:
+        elif (is_named or has_values or split_of(field.own_name)) and not field.has_words and values:
             unclear.append(field)
     found.sort(key=lambda field: field.own_name != "split")
     for field in found[1:] + unclear * (not found):

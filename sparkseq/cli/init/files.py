@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from sparkseq.cli.init import names
 from sparkseq.cli.init.names import FORMATS, is_code, split_of, suffix
 from sparkseq.cli.init.notes import doubt, named
-from sparkseq.columns import TRAIN
+from sparkseq.columns import SPLIT_WORDS, TRAIN
 from sparkseq.engine.read.listing import InputFile, list_files
 from sparkseq.errors import ConfigError, DataError
 from sparkseq.storage.glob import capture_names
@@ -178,7 +178,7 @@ def _by_split(groups: list[list[InputFile]], notes: list[str]) -> dict[str | Non
             [file for file, its in zip(files, each, strict=True) if its == split]
             for files, each in zip(groups, splits, strict=True)
         ]
-        for split in names.SPLIT_WORDS
+        for split in SPLIT_WORDS
         if split in splits[0]
     }
 

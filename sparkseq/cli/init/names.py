@@ -5,17 +5,12 @@ from __future__ import annotations
 import os
 import re
 
-from sparkseq.columns import TRAIN
+from sparkseq.columns import SPLIT_WORDS
 
 FORMATS = {
     **dict.fromkeys(("jsonl", "ndjson", "json"), "json"),
     **dict.fromkeys(("csv", "tsv", "tab"), "csv"),
     "parquet": "parquet",
-}
-SPLIT_WORDS = {
-    TRAIN: ("train", "training", "trn"),
-    "validation": ("validation", "valid", "val", "dev", "development", "eval", "evaluation"),
-    "test": ("test", "testing", "tst", "devtest"),
 }
 # Words of names, the most telling first.
 INPUTS = (
@@ -45,6 +40,9 @@ _LANGUAGES = (
 # With a region or a script, as in `es_LA`, `zh-CN` and `deu_Latn`.
 LANGUAGE = rf"(?i:{'|'.join(_LANGUAGES.split())})(?:[_-](?:[A-Z]{{2}}|[A-Z][a-z]{{3}}))?"
 _SIDE = re.compile(rf"(?<![A-Za-z0-9])(?:{LANGUAGE}|source|src|target|tgt|trg)(?![A-Za-z0-9])")
+_ROLE = re.compile(
+    r"(?<![A-Za-z0-9])(?:source|target|input|output|question|answer|prompt|response)s?(?![A-Za-z0-9])"
+)
 _NOT_DATA = re.compile(
     r"(licen[cs]e|readme|copying|notice|citation|changelog)(\.(md|txt|rst|cff|html))?"
     r"|(?-i:LICEN[CS]E|README)[-_.].*"
@@ -78,7 +76,7 @@ def is_data(file: str) -> bool:
 def side_of(file: str) -> tuple[str, str] | None:
     """The last language in a name, or a word such as `src`; and the name with a `*` in its place."""
     name = without_compression(file)
-    found = list(_SIDE.finditer(name))
+    found = list(_SIDE.finditer(name)) or list(_ROLE.finditer(name))
     if not found or (is_code(name) and found[-1].end() < len(name)):
         return None
     return found[-1][0], f"{name[: found[-1].start()]}*{name[found[-1].end() :]}"
@@ -87,7 +85,7 @@ def side_of(file: str) -> tuple[str, str] | None:
 def input_first(side: str) -> tuple[bool, bool, str]:
     """A sort key for two sides. English, if it is one of them, is the input."""
     word = next(iter(words_of(side)), "")
-    return word in OUTPUTS.split(), word not in ("en", "eng", "english"), side
+    return word.removesuffix("s") in OUTPUTS.split(), word not in ("en", "eng", "english"), side
 
 
 def split_of(name: str) -> str | None:

@@ -14,6 +14,7 @@ from sparkseq.cli.init.files import Corpus
 from sparkseq.cli.init.names import FORMATS, is_code, suffix
 from sparkseq.cli.init.notes import doubt, named
 from sparkseq.cli.init.reading import GIVEN_SPLIT, READ_BYTES, Part, Reading, opened
+from sparkseq.cli.init.second_look import doubt_other_fields, doubt_plain_text
 from sparkseq.cli.init.tables import table_fields
 from sparkseq.engine.read.listing import InputFile
 from sparkseq.errors import ConfigError, DataError
@@ -41,6 +42,8 @@ def choose_reading(
     sides = corpus.training_sides
     file = next((file for file in sides[0].files if file.size), sides[0].files[0])
     kind = None if len(sides) == 2 else FORMATS.get(suffix(file.name))
+    if kind:
+        doubt_other_fields(corpus, file, kind, encoding)
     if kind == "parquet":
         return _of_records(corpus, file, "read_parquet", _parquet_records(file), asked, vocab)
     with opened(file) as stream:
@@ -61,6 +64,8 @@ def choose_reading(
         elif asked:
             raise ConfigError(f"--field is for JSON, CSV, TSV and Parquet, but {file.name} is plain text.")
         else:
+            if not is_code(file.name):
+                doubt_plain_text(file.name, head, corpus.notes)
             reading = Reading(op="read_text", options=_unit(corpus), texts={"text": [Part("text")]})
     if encoding != "utf-8":
         reading = replace(reading, options={**reading.options, "encoding": encoding})
@@ -182,7 +187,9 @@ def _of_fields(
             # A list of inputs is most often one text's sentences, and a list of outputs is alternatives.
             if field.kind == "texts" and name == "decoder":
                 path = f"{path}[0]"
-                notes.append(f"{named([field.name])} is a list, of which only the first item is read.")
+                note = f"{named([field.name])} is a list, of which only the first item is read."
+                is_choice = re.search("answer|ref", field.name, re.IGNORECASE)
+                notes.append(note if is_choice else doubt(f"{note} If its items make one text, join them."))
             elif field.kind == "texts":
                 between_items = "\n" if re.match("choices|options", field.name) else " "
             lacks_answers = name == "decoder" and "[0]" in str(path) and len(field.texts) < most

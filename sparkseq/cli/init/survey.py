@@ -12,10 +12,9 @@ from typing import Any, cast
 import pyarrow as pa
 
 from sparkseq.cli.init.files import Corpus, Side
-from sparkseq.cli.init.names import SPLIT_WORDS
 from sparkseq.cli.init.notes import doubt, named
 from sparkseq.cli.init.reading import BETWEEN_PARTS, GIVEN_SPLIT, READ_BYTES, Part, Reading, opened
-from sparkseq.columns import TRAIN
+from sparkseq.columns import SPLIT_WORDS, TRAIN
 from sparkseq.engine.read.listing import InputFile
 from sparkseq.errors import DataError
 from sparkseq.formats.base import ALL_FIELDS, DETAIL, LINE, PROBLEM, Block, Parser

@@ -6,12 +6,11 @@ import math
 from typing import Any
 
 from sparkseq.cli.init.files import Corpus, Side
-from sparkseq.cli.init.names import SPLIT_WORDS
 from sparkseq.cli.init.notes import as_yaml, comments, indented
 from sparkseq.cli.init.reading import BETWEEN_PARTS, GIVEN_SPLIT, Part, Reading
 from sparkseq.cli.init.sizes import MODEL_TYPE, Lengths, Sizes
 from sparkseq.cli.init.survey import Survey
-from sparkseq.columns import TRAIN
+from sparkseq.columns import SPLIT_WORDS, TRAIN
 from sparkseq.figures import count, file_size
 
 _PACKED_LENGTHS = (128, 2048)

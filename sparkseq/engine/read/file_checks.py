@@ -7,7 +7,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
-from sparkseq.columns import SPLIT, TRAIN
+from sparkseq.columns import SPLIT, SPLIT_WORDS, TRAIN
 from sparkseq.dataset.format.attempts import ATTEMPT, DATA, SCRATCH, current_manifest, is_owned
 from sparkseq.dataset.format.manifest import listed_files
 from sparkseq.engine.read.listing import InputFile
@@ -21,11 +21,6 @@ _BACKUP = re.compile(r"(~|\.(bak|backup|orig|old|tmp|part|crdownload))$", re.IGN
 _COPY = re.compile(r"( \(\d+\)|( -)? copy( \(?\d+\)?)?)(?=(\.\w+)*$)", re.IGNORECASE)
 _DOWNLOADED_AGAIN = re.compile(r"\.[1-9]$")
 _SHARD = re.compile(r"(.*?)(?<!\d)(\d+)-of-(\d+)(?:-[0-9a-f]{16})?([^/]*)")
-_SPLIT_WORDS = {
-    **dict.fromkeys(["train", "training"], TRAIN),
-    **dict.fromkeys(["dev", "val", "valid", "validation"], "validation"),
-    **dict.fromkeys(["test", "tst", "testing", "devtest"], "test"),
-}
 # Words that could also name a corpus count only in capitals.
 _ABOUT_THE_DATA = re.compile(
     r"((?i:readme)|LICEN[CS]E|COPYING|CHANGELOG)([._-].*)?"
@@ -39,8 +34,8 @@ def without_compression(path: str) -> str:
 
 
 def splits_named_in(name: str) -> set[str]:
-    words = re.findall(r"[a-z]+", name.lower())
-    return {_SPLIT_WORDS[word] for word in words if word in _SPLIT_WORDS}
+    words = set(re.findall(r"[a-z]+", name.lower()))
+    return {split for split, spellings in SPLIT_WORDS.items() if words.intersection(spellings)}
 
 
 def is_named(pattern: str, files: Sequence[InputFile]) -> bool:
@@ -104,7 +99,7 @@ def doubt_about_splits(files: Sequence[InputFile]) -> str | None:
     files = [file for file in files if not _ABOUT_THE_DATA.fullmatch(file.location.name)]
     if not files or _INSIDE_DATASET.fullmatch(files[0].path):
         return None
-    folder = os.path.commonprefix([file.path for file in files]).rfind("/")
+    folder = os.path.commonprefix([file.path for file in files]).rfind("/")  # noqa: RUF071 (also of URIs)
     named = {file.name: splits_named_in(file.path[folder + 1 :]) for file in files}
     held_out = [name for name, splits in named.items() if splits and TRAIN not in splits]
     is_captured = any(splits_named_in(value) for file in files for value in file.captures.values())

@@ -1,0 +1,66 @@
+"""Signs that a corpus holds more than the chosen way of reading it will see."""
+
+from __future__ import annotations
+
+import contextlib
+import re
+
+from sparkseq.cli.init.files import Corpus
+from sparkseq.cli.init.notes import doubt, named
+from sparkseq.cli.init.reading import READ_BYTES, opened
+from sparkseq.engine.read.listing import InputFile
+from sparkseq.errors import DataError
+from sparkseq.formats.base import Block
+from sparkseq.formats.csv.dialect import find_dialect, fold
+from sparkseq.formats.decoding import Decoded
+from sparkseq.formats.json.values import read_values
+from sparkseq.formats.parquet import first_schema
+
+_FILES_SEEN = 20
+_AS_TABLE = "If it is a table, give the file the ending"
+_STRUCTURES = {
+    r"^\s*<[A-Za-z/?].*>\s*$": "are markup, whose tags are read as text. To avoid that, extract the text",
+    r" \|\|\| ": "hold ' ||| '. If that parts the sides of a pair, save each side as a file of its own",
+    r"\S\t": f"hold a tab, which is read as text. {_AS_TABLE} .tsv",
+}
+
+
+def doubt_plain_text(file: str, head: str, notes: list[str]) -> None:
+    lines = [line for line in head.splitlines() if line.strip()]
+    structures = dict(_STRUCTURES)
+    if header := re.match(r"[^\W\d]\w*([,;|])\w+(\1\w+)*\r?\n", head):
+        structures[re.escape(header[1])] = f"hold {header[1]!r}, below what may be a header. {_AS_TABLE} .csv"
+    for pattern, finding in structures.items():
+        if sum(bool(re.search(pattern, line)) for line in lines) > 0.8 * len(lines):
+            notes.append(doubt(f"Most lines of {file} {finding}."))
+            return
+
+
+def doubt_other_fields(corpus: Corpus, first: InputFile, kind: str, encoding: str) -> None:
+    """The fields are chosen from the first file alone."""
+    others = [file for file in corpus.training_sides[0].files if file is not first and file.size]
+    known = _names(first, kind, encoding) if others else set()
+    for file in others[:: 1 + len(others) // _FILES_SEEN] if known else ():
+        names = _names(file, kind, encoding)
+        # Without a header, the first rows of two tables have nothing in common.
+        if (more := names - known) and (kind != "csv" or names & known):
+            note = (
+                f"{file.name} has fields that {first.name} starts without: {named(sorted(more))}. Check "
+                "that `columns` reads those that hold a split or a part of the text."
+            )
+            corpus.notes.append(doubt(note))
+            return
+
+
+def _names(file: InputFile, kind: str, encoding: str) -> set[str]:
+    """The fields of the first record. What is wrong with a file is for the survey to say."""
+    with contextlib.suppress(DataError), opened(file) as stream:
+        if kind == "parquet":
+            return set(first_schema(stream, None).names)
+        block = Block(file.name)
+        source = Decoded(stream, block, encoding)
+        if kind == "csv":
+            return {fold(cell) for row in find_dialect(file.name, source.head).rows[:1] for cell in row.cells}
+        for _, _, value in read_values(source, block, READ_BYTES):
+            return set(value) if isinstance(value, dict) else set()
+    return set()

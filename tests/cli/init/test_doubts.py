@@ -1,0 +1,86 @@
+"""What `init` cannot tell is a warning, and not only a comment."""
+
+import json
+
+import pytest
+
+from sparkseq.cli.init.files import find_corpus
+from sparkseq.cli.init.readers import choose_reading
+from tests.cli.init.support import DE, EN, PAIRS, objects, pair, records, write
+
+QA = records(lambda a, b, n: {"question": a, "answer": b})
+LISTS = {"p1": objects(lambda a, b, n: {"question": a, "answer": b})}
+
+
+@pytest.fixture(autouse=True)
+def _in_a_new_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def chosen(files):
+    for name, lines in files.items():
+        write(f"in/{name}", lines)
+    return choose_reading(find_corpus("in", None), [], "utf-8", None)
+
+
+@pytest.mark.parametrize(
+    ("files", "said"),
+    [
+        (
+            {"a.jsonl": records(lambda a, b, n: {"question": a, "A": b, "answer": "A"})},
+            'text in "A" is not read',
+        ),
+        ({"a.jsonl": records(lambda a, b, n: {"text": a, "from": "test"})}, '"from" may hold a split'),
+        (
+            {"a.jsonl": records(lambda a, b, n: {"text": a, "usage": ["Training", "PublicTest"][n % 2]})},
+            '"usage" may hold a split',
+        ),
+        ({"a.jsonl": records(lambda a, b, n: {"article": a, "summary": [b, b]})}, "only the first item"),
+        ({"a.json": [json.dumps({**LISTS, "p2": LISTS["p1"][:9]})]}, 'records in "p2" are not read'),
+        (
+            {
+                "a.jsonl": QA,
+                "b.jsonl": records(lambda a, b, n: {"question": a, "answer": b, "split": "test"}),
+            },
+            'starts without: "split"',
+        ),
+        ({"a.csv": ["text,n", "a b,1"], "b.csv": ["text,n,split", "c d,2,test"]}, 'starts without: "split"'),
+        ({"a.txt": [f"{a} ||| {b}" for a, b in PAIRS]}, "|||"),
+        ({"a.txt": ["a\tb\tc", *map("\t".join, PAIRS)]}, "hold a tab"),
+        ({"a.sgm": [f"<seg>{a}</seg>" for a in EN]}, "are markup"),
+        ({"a.txt": ["source,target", *(f'"{a}","{b}"' for a, b in PAIRS)]}, "may be a header"),
+    ],
+)
+def test_what_would_be_lost_is_warned_of(files, said, caplog):
+    chosen(files)
+    assert said in caplog.text
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        {"a.txt": EN},
+        {"a.jsonl": QA, "b.jsonl": QA},
+        {"a.jsonl": records(lambda a, b, n: {"question": a, "answer": b, "title": b, "check": "valid"})},
+    ],
+)
+def test_plain_corpora_get_no_warning(files, caplog):
+    chosen(files)
+    assert "WARNING" not in caplog.text
+
+
+def test_a_wrong_answer_is_not_the_output():
+    lines = records(lambda a, b, n: {"question": a, "wrong_answer": b * 2, "correct_answer": b})
+    assert chosen({"a.jsonl": lines})[1].options["columns"] == pair("question", "correct_answer")
+
+
+def test_a_licence_after_a_pair_is_no_side():
+    lines = [f"{a}\t{b}\t{'Free for any use, with credit. ' * 9}#{n}" for n, (a, b) in enumerate(PAIRS)]
+    assert chosen({"deu.txt": lines})[1].options["columns"] == pair(0, 1)
+
+
+def test_names_of_sides_and_of_held_out_files():
+    names = [f"{split}_{side}.txt" for split in ("train", "heldout") for side in ("questions", "answers")]
+    corpus, _ = chosen(dict(zip(names, [EN, DE] * 2, strict=True)))
+    found = {split: [side.path for side in sides] for split, sides in corpus.parts.items()}
+    assert found == {"train": [f"in/{n}" for n in names[:2]], "test": [f"in/{n}" for n in names[2:]]}
