@@ -71,6 +71,8 @@ class Walk:
         frame = op.compile(step, *inputs)
         frame = replace(frame, schema=with_real_types(step.schema, frame.arrow))
         _warn_of_misspelled_split(step, frame, inputs)
+        if node.parent and not op.is_kernel:
+            _warn_of_lost_mask(step, inputs[0].schema, frame.schema)
         if len(inputs) <= 1 and can_be_shifted(frame) and not any(map(has_text_pairs, inputs)):
             frame = step.watch_for_shifts(frame)
         if SPLIT in frame.schema.columns and frame.schema.splits is None:
@@ -114,3 +116,13 @@ def _warn_of_misspelled_split(step: Step, frame: Frame, inputs: list[Frame]) -> 
                 f"the column {name!r} does not set the split, so rows that it marks as held out go to train. "
                 f"Only {SPLIT!r} does: rename it with {{{SPLIT}: {name!r}}} in `columns` or in select."
             )
+
+
+def _warn_of_lost_mask(step: Step, before: Schema, after: Schema) -> None:
+    """Ids that were copied or renamed in SQL are plain integers, without the mask of the original."""
+    had, has = ([name for name, each in schema.tokens.items() if each.loss] for schema in (before, after))
+    if had and not has and Kind.INTEGERS in after.columns.values() and "labels" not in after.columns:
+        step.warn(
+            f"{had[0]!r} is gone, and no other column has its loss mask, so a model would train on every "
+            "token. To rename ids with their mask, use select."
+        )

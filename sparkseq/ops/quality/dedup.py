@@ -93,7 +93,8 @@ class Dedup(BuiltinOp):
             return (*names, TOOLS) if MESSAGES in names and TOOLS in schema.columns else names
         if self.loose:
             raise ConfigError("'loose' compares text, but some is tokens now. Move this before tokenize.")
-        return (*(name for name in ("text", *SIDES) if name in schema.columns), *ids)
+        masks = (schema.tokens[name].loss_column for name in ids if schema.tokens[name].loss)
+        return (*(name for name in ("text", *SIDES) if name in schema.columns), *ids, *masks)
 
     def _rank(self, frame: Frame) -> Column:
         """The lowest wins: rows that must stay, then held-out rows, then source order."""

@@ -149,3 +149,13 @@ def test_options_are_checked_in_the_plan():
         ss.read_text("a.txt").tokenize_chat(vocab="a.json")
     with pytest.raises(ss.ConfigError, match="cannot set 'messages'"):
         ss.read_chat("a.jsonl").tokenize_chat(vocab="a.json", template_args={"messages": []})
+
+
+def test_masks_tell_rows_apart_and_are_not_lost_in_silence(spark, tmp_path, vocab, caplog):
+    talks = [[user("q"), assistant("a", weight=weight), user("r"), assistant("b")] for weight in (1, 0, 1)]
+    path = write_lines(tmp_path / "chat.jsonl", [{"messages": talk} for talk in talks])
+    ids = ss.read_chat(path).tokenize_chat(vocab=vocab)
+    first, second = ids.dedup().select({"input_ids": "messages_ids"}).iterator()
+    assert first["input_ids"] == second["input_ids"] and "loss mask" not in caplog.text
+    next(ids.compute("input_ids", "messages_ids").select(["input_ids"]).iterator())
+    assert "no other column has its loss mask" in caplog.text
