@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import Any
 
-from sparkseq.columns import SPLIT
+from sparkseq.columns import SPLIT, TRAIN
 from sparkseq.engine.execute.frame import Frame, add_extents
 from sparkseq.engine.execute.ledger import Entry
 from sparkseq.engine.execute.run import Run
@@ -90,7 +90,16 @@ class Walk:
             split = F.when(F.col(SPLIT).isin(*respelled), F.lower(SPLIT)).otherwise(F.col(SPLIT))
             extents = add_extents({respelled.get(name, name): e} for name, e in frame.extents.items())
             frame = replace(frame, df=frame.df.withColumn(SPLIT, split), extents=extents)
-        found = frame.schema.with_splits(sorted(frame.extents))
+        names = sorted(frame.extents)
+        if (
+            TRAIN not in names
+            and not {"validation", "test", "dev"}.issuperset(names)
+            and not doubt_about(names)
+        ):
+            step.warn(
+                f"none of the splits ({', '.join(names[:5])}) is called {TRAIN!r}, so all are held out."
+            )
+        found = frame.schema.with_splits(names)
         return replace(frame, schema=replace(found, separated=frame.schema.separated))
 
     def _guarded(self, node: Node, step: Step, inputs: list[Schema], frame: Frame) -> Frame:

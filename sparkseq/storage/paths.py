@@ -32,7 +32,7 @@ def locate(path: Path, spark: Any = None, filesystem: Any = None) -> Location:
     Otherwise pyarrow reaches it, or the active session's Hadoop if pyarrow lacks the scheme. A relative
     path is always local. `filesystem`, of pyarrow or fsspec, overrules all this.
     """
-    if not isinstance(path, str | os.PathLike) or not os.fspath(path):
+    if not isinstance(path, str | os.PathLike) or not os.fspath(path) or "\0" in os.fspath(path):
         raise ConfigError(f"expected a path or a URI, but got {path!r}.")
     text = os.fspath(path)
     if filesystem is not None:

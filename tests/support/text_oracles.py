@@ -37,6 +37,8 @@ def _marks(gap, before, after):
 
 
 def _is_sign(before, letter, after):
+    if letter in "*/!":
+        return after[:1] == "=" if letter == "!" else before[-1:].isdecimal() or after[:1].isdecimal()
     is_exponent = before[-1:] == "e" and before[-2:-1].isdecimal()
     if not after or ("a" <= before[-1:] <= "z" and not is_exponent):
         return False

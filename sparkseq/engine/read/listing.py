@@ -91,6 +91,11 @@ def _data_entries(folder: Location) -> list[fs.FileInfo]:
         return []
     if _DELTA_LOG in names:
         raise _delta_error(folder)
+    if "_temporary" in names and "_SUCCESS" not in names and (folder / "_temporary").sizes():
+        raise DataError(
+            f"{folder.shown} has files in _temporary and no _SUCCESS, so the job that writes it has not "
+            "finished. Wait for it or run it again. To read what is there, remove _temporary."
+        )
     return [entry for entry in entries if not _BOOKKEEPING.fullmatch(entry.base_name)]
 
 

@@ -13,7 +13,7 @@ from sparkseq.arrays.ragged import offsets_of, ranges, spans
 from sparkseq.kernels.text.characters import SIGNIFICANT, SPACES, Characters
 
 _CHUNK_BYTES = 1 << 20
-_MAY_HAVE_MARKS = "[0-9][^A-Za-z0-9]+[0-9]|[-.][$]?[0-9]|[%#]"
+_MAY_HAVE_MARKS = "[0-9][^A-Za-z0-9]+[0-9]|[-.][$]?[0-9]|[%#]|[*/][0-9]|[0-9][*/]|!="
 _ASCII_LOWER = bytes(range(256)).lower()
 
 
@@ -73,6 +73,8 @@ def without_noise(characters: Characters) -> Characters:
     in_word = follows(characters.matching("[a-z]") & ~((codes == ord("e")) & follows(is_digit)))
     signs = np.flatnonzero(((is_dash & followed_by(opens_number)) | (is_point & before_digit)) & ~in_word)
 
+    kept |= characters.matching("[*/]") & (before_digit | follows(is_digit))
+    kept |= (codes == ord("!")) & followed_by(codes == ord("="))
     kept[np.concatenate([marks, spaces, signs])] = True
     codes = np.where(is_dash, np.uint32(ord("-")), codes)
     codes[spaces] = ord(" ")

@@ -6,10 +6,11 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import TypeVar
 
-from sparkseq.columns import HIDDEN_PREFIX, is_hidden
+from sparkseq.columns import HIDDEN_PREFIX, SPLIT, is_hidden
 from sparkseq.engine.execute.frame import Frame
 from sparkseq.engine.read.listing import InputFile
 from sparkseq.engine.spark.sql import Column, F, column
+from sparkseq.engine.step import Step
 from sparkseq.errors import ConfigError, DataError
 from sparkseq.formats.base import ALL_FIELDS
 from sparkseq.formats.json.nested import levels_of, split_outward
@@ -66,6 +67,22 @@ def check_found_names(found: Iterable[tuple[str, InputFile]]) -> None:
         raise DataError(
             f"{file.name}: the field name {name!r} {fault}. Choose and rename fields in `columns`."
         )
+
+
+def warn_of_unread_split(step: Step, fields: Iterable[str], read: Iterable[object]) -> None:
+    """For a source with `columns`. A field that it reads by number may be the split too."""
+    taken = list(read)
+    for number, name in enumerate(fields):
+        if (
+            name.strip().casefold() == SPLIT
+            and number not in taken
+            and SPLIT not in (str(each).casefold() for each in taken)
+        ):
+            step.warn(
+                f"the data has a field {name!r}, which 'columns' leaves out, so rows that it marks as held "
+                f"out go to train. Add {{{SPLIT}: {name!r}}} to 'columns' or, if it is no split, read it "
+                "under another name."
+            )
 
 
 def staged_field(key: str) -> Column:

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import contextlib
 import re
 from abc import ABC, abstractmethod
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Literal
+
+import pyarrow.parquet as pq
 
 from sparkseq.columns import SPLIT
 from sparkseq.engine.execute.frame import Frame
@@ -16,7 +19,8 @@ from sparkseq.engine.read.listing import InputFile, explain_no_match
 from sparkseq.engine.read.scan import Scan
 from sparkseq.engine.step import Step
 from sparkseq.errors import ConfigError, DataError
-from sparkseq.formats.base import Parser
+from sparkseq.formats.base import Block, Parser, UnreadableError
+from sparkseq.ops.sources._fields import named_fields, warn_of_unread_split
 from sparkseq.plan.op import BuiltinOp
 from sparkseq.plan.options import at_least, option
 from sparkseq.plan.schema import Kind, Schema
@@ -103,6 +107,13 @@ class FileSource(BuiltinOp, ABC):
         for pattern in self.path if SPLIT not in frame.df.columns else ():
             if doubt := doubt_about_splits(step.list_files(pattern)):
                 step.warn(doubt)
+        if (
+            files
+            and SPLIT not in frame.df.columns
+            and (named := named_fields(getattr(self, "columns", None)))
+        ):
+            fields = _first_fields(ingested.scan.parser, files[0])
+            warn_of_unread_split(step, fields, (field for _, field in named))
         return frame
 
     def _files(self, step: Step) -> list[InputFile]:
@@ -113,6 +124,16 @@ class FileSource(BuiltinOp, ABC):
                 raise DataError(explain_no_match(pattern))
             files += found
         return files
+
+
+def _first_fields(parser: Parser, file: InputFile) -> list[str]:
+    """The names of all the fields that the file's first records have, as far as they can be read."""
+    block = Block(file.path)
+    with contextlib.suppress(UnreadableError), file.location.open() as stream:
+        if stream.peek(4).startswith(b"PAR1"):  # type: ignore[attr-defined]
+            return pq.read_schema(stream).names
+        next(iter(replace(parser, columns=None).parse(stream, block)), None)  # type: ignore[call-arg]
+    return list(block.facts or ())
 
 
 def _check_partition_folders(step: Step, files: list[InputFile]) -> None:

@@ -6,9 +6,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import ClassVar
 
-from sparkseq.columns import KEY, is_hidden
+from sparkseq.columns import KEY, SPLIT, is_hidden
+from sparkseq.engine.execute.frame import Frame
 from sparkseq.engine.spark.sql import DataFrame, F, column
+from sparkseq.engine.step import Step
 from sparkseq.errors import ConfigError, suggest
+from sparkseq.ops.sources._fields import warn_of_unread_split
 from sparkseq.plan.op import BuiltinOp
 from sparkseq.plan.options import option
 from sparkseq.plan.schema import Kind, Schema
@@ -44,6 +47,12 @@ class TableSource(BuiltinOp):
             f"sort by {'key' if self.key else 'a hash of the content'}",
             "stage the rows with their numbers",
         )
+
+    def read(self, step: Step, df: DataFrame, name: str) -> Frame:
+        if self.columns and SPLIT not in self.columns:
+            taken = self.columns.values() if isinstance(self.columns, Mapping) else self.columns
+            warn_of_unread_split(step, df.columns, taken)
+        return step.read_table(self.chosen(df), name)
 
     def chosen(self, df: DataFrame) -> DataFrame:
         """The wanted columns, and the key as a hidden struct."""

@@ -36,4 +36,4 @@ class FromDataframe(TableSource):
         return NO_IDENTITY
 
     def compile(self, step: Step) -> Frame:
-        return step.read_table(self.chosen(self.df), "DataFrame")
+        return self.read(step, self.df, "DataFrame")

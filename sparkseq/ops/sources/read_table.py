@@ -35,4 +35,4 @@ class ReadTable(TableSource):
         return [newest[0].version, newest[0].timestamp.timestamp()] if newest else NO_IDENTITY
 
     def compile(self, step: Step) -> Frame:
-        return step.read_table(self.chosen(step.spark.read.table(self.name)), self.name)
+        return self.read(step, step.spark.read.table(self.name), self.name)

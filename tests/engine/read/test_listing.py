@@ -46,11 +46,14 @@ def test_captures(folder):
 def test_what_would_be_misread_is_refused(folder):
     (folder / "sub/gone.txt").symlink_to(folder / "nowhere")
     (folder / "delta/_delta_log").mkdir(parents=True)
+    (folder / "job/_temporary").mkdir(parents=True)
+    (folder / "job/_temporary/part-1").touch()
     os.mkfifo(folder / "pipe")
     for name, message in [
         ("sub", "link to nothing"),
         ("delta", "Delta"),
         ("pipe", "pipe"),
+        ("job", "has not finished"),
         ("out", "ss.load"),
     ]:
         with pytest.raises(ss.DataError, match=message):

@@ -24,7 +24,7 @@ def from_json(records, /, roles=None, **options):
 
 
 def from_parquet(records, columns=None, preferences=False):
-    table = pa.Table.from_struct_array(pa.array(records))
+    table = pa.Table.from_batches([pa.RecordBatch.from_struct_array(pa.array(records))])
     pq.write_table(table, stream := io.BytesIO())
     stream.seek(0)
     stored = stored_fields(stream, columns, 1 << 20)

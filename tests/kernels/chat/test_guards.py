@@ -2,6 +2,7 @@
 
 import datetime
 import io
+import json
 
 import pyarrow as pa
 import pytest
@@ -204,7 +205,8 @@ def test_the_template_for_tool_use_is_chosen_by_the_row():
 
 
 def test_messages_and_tools_from_a_table():
-    given = [[user("a", name="n"), assistant("", tool_calls=call("f", x=1))], [user(FORGED), assistant("b")]]
+    calls = json.loads(json.dumps(call("f", x=1), sort_keys=True))  # as old pyarrow orders a struct's fields
+    given = [[user("a", name="n"), assistant("", tool_calls=calls)], [user(FORGED), assistant("b")]]
     tools = [{"name": "f", "strict": True}]
     rows, tally = run(kernel("tools"), batch_of(messages=pa.array(given), tools=pa.array([tools] * 2)))
     assert rows == tokenize(given, "tools", tools=tools)[0]

@@ -5,6 +5,8 @@ import random
 from collections import Counter
 from dataclasses import dataclass
 
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 import sparkseq as ss
@@ -165,6 +167,20 @@ def test_train_in_capitals_is_train(tmp_path, warnings_of):
         "test": ["c"],
     }
     assert "counts as held out" in warnings_of(source(tmp_path / "b", "a").assign_split("training"))[1]
+
+
+def test_a_split_that_is_not_read_is_warned_of(spark, tmp_path, warnings_of):
+    rows = [{"text": "a", "split": "tr"}, {"text": "b", "split": "te"}]
+    pq.write_table(pa.Table.from_pylist(rows), tmp_path / "p")
+    sources = [
+        records(tmp_path / "j", rows, columns="text"),
+        ss.read_csv(write_lines(tmp_path / "c", ["text,Split", "a,test"]), columns="text"),
+        ss.read_parquet(tmp_path / "p", columns="text"),
+        ss.from_dataframe(spark.createDataFrame(rows), columns="text"),
+    ]
+    assert warnings_of(ss.concat(sources))[1].count("which 'columns' leaves out") == 4
+    assert warnings_of(records(tmp_path / "j", rows, columns={"text": "text", "part": "split"}))[1] == ""
+    assert "none of the splits (te, tr) is called 'train'" in warnings_of(records(tmp_path / "j", rows))[1]
 
 
 def test_the_report_says_that_a_counted_split_moves(spark, tmp_path):
