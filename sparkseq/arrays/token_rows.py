@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from sparkseq.arrays.ragged import Ragged, lengths_of, list_array, offsets_of, ranges
+from sparkseq.arrays.ragged import Ragged, lengths_of, list_array, offsets_of, ranges, row_of
 from sparkseq.arrays.rows import RowError
 from sparkseq.arrays.sequence_column import SequenceColumn
 from sparkseq.errors import ConfigError
@@ -104,6 +104,20 @@ class TokenRows:
 
     def _beside(self, places: np.ndarray) -> dict[str, pa.Array]:
         return {name: items.take(places) for name, items in self.per_token.items()}
+
+
+def count_loss(column: SequenceColumn, batch: pa.RecordBatch) -> int:
+    """Also checks the mask, which a step of the user's may have changed."""
+    tokens = TokenRows.of(column, batch)
+    mask = tokens.per_token[column.loss_column].to_numpy(zero_copy_only=False)
+    if (odd := (mask != 0) & (mask != 1)).any():
+        raise RowError(
+            f"the loss mask {column.loss_column!r} holds {mask[odd][0]}, where 0 or 1 must be. "
+            "Keep weights in a column of another name.",
+            batch,
+            row_of(tokens.ids.offsets, int(odd.argmax())),
+        )
+    return int(np.count_nonzero(mask))
 
 
 def _items(batch: pa.RecordBatch, name: str, ids: str, lengths: np.ndarray) -> pa.Array:

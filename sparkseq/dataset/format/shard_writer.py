@@ -15,11 +15,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from sparkseq.arrays.ragged import Ragged, is_list, lengths_of, offsets_of, row_of
-from sparkseq.arrays.rows import RowError
+from sparkseq.arrays.ragged import Ragged, is_list, lengths_of, offsets_of
 from sparkseq.arrays.sequence_column import SequenceColumn, sequence_columns
 from sparkseq.arrays.sizes import value_bytes
-from sparkseq.arrays.token_rows import TokenRows
+from sparkseq.arrays.token_rows import count_loss
 from sparkseq.columns import CHUNKS, ORIGINS, is_hidden
 from sparkseq.dataset.format.manifest import COUNTS, LOSS_TOKENS, bin_lengths
 
@@ -101,7 +100,7 @@ class ShardWriter:
             self._longest[column.name] = max(self._longest[column.name], int(lengths.max(initial=0)))
             self._count_tokens(column, column.tokens(batch))
             if column.loss:
-                self._counts[LOSS_TOKENS][column.name] += _count_loss(column, batch)
+                self._counts[LOSS_TOKENS][column.name] += count_loss(column, batch)
         self._examples += examples
 
     def _count_tokens(self, column: SequenceColumn, tokens: pa.Array) -> None:
@@ -184,20 +183,6 @@ def _per_segment(lists: pa.Array, segments: np.ndarray) -> pa.Array:
     """With zeros for rows that lack an item for each segment, as those of a node that cut no chunks do."""
     zeros = Ragged(np.zeros(segments.sum(), np.int64), offsets_of(segments)).to_arrow()
     return pc.if_else(lengths_of(lists) == segments, lists, zeros.cast(lists.type))
-
-
-def _count_loss(column: SequenceColumn, batch: pa.RecordBatch) -> int:
-    """Also checks the mask, which a step of the user's may have changed."""
-    tokens = TokenRows.of(column, batch)
-    mask = tokens.per_token[column.loss_column].to_numpy(zero_copy_only=False)
-    if (odd := (mask != 0) & (mask != 1)).any():
-        raise RowError(
-            f"the loss mask {column.loss_column!r} holds {mask[odd][0]}, where 0 or 1 must be. "
-            "Keep weights in a column of another name.",
-            batch,
-            row_of(tokens.ids.offsets, int(odd.argmax())),
-        )
-    return int(np.count_nonzero(mask))
 
 
 def _parquet_writer(sink: Any, schema: pa.Schema, bit_packed: set[str]) -> pq.ParquetWriter:

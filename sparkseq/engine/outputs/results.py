@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from typing import Any
 
 import pyarrow as pa
@@ -17,6 +18,7 @@ from sparkseq.engine.outputs.summary import outcome
 from sparkseq.engine.spark.sql import DataFrame, F, column, row_hash
 from sparkseq.engine.walk import Walk
 from sparkseq.errors import ConfigError
+from sparkseq.kernels.sequences.masks import CheckMasksKernel
 from sparkseq.plan.output import Output
 from sparkseq.plan.tree import Tree
 from sparkseq.report import review
@@ -66,7 +68,7 @@ def _count_splits(frame: Frame) -> dict[str, dict[str, Any]]:
 
 def in_source_order(run: Run, tree: Tree) -> tuple[Frame, Callable[[], Iterator[pa.RecordBatch]]]:
     """Computes the rows once. Each call of the function reads them again, a few MB at a time."""
-    frame = Walk(run, tree).compile()
+    frame = _compiled(run, tree)
     if staging.needs_order(frame):
         frame = staging.stage(run, frame, "the packed rows")
     folder, stored = staging.store(run, frame, ShardPlan(frame.total), "the result")
@@ -83,7 +85,17 @@ def in_source_order(run: Run, tree: Tree) -> tuple[Frame, Callable[[], Iterator[
     return frame, batches
 
 
+def _compiled(run: Run, tree: Tree) -> Frame:
+    """With the check of the loss masks that a dataset gets from its shard writer."""
+    frame = Walk(run, tree).compile()
+    masked = tuple(each for each in frame.schema.tokens.values() if each.loss)
+    if not masked or frame.schema.history.isdisjoint(("compute", "then")):
+        return frame
+    check = (run.record.ledger.entries[-1].number, CheckMasksKernel(masked))
+    return replace(frame, kernels=(*frame.kernels, check), staged=False)
+
+
 def _finished(run: Run, tree: Tree) -> Frame:
-    frame = staging.stage(run, Walk(run, tree).compile(), "the result")
+    frame = staging.stage(run, _compiled(run, tree), "the result")
     run.record.close_ledger(frame.total.rows)
     return frame

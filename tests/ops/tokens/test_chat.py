@@ -159,3 +159,15 @@ def test_masks_tell_rows_apart_and_are_not_lost_in_silence(spark, tmp_path, voca
     assert first["input_ids"] == second["input_ids"] and "loss mask" not in caplog.text
     next(ids.compute("input_ids", "messages_ids").select(["input_ids"]).iterator())
     assert "no other column has its loss mask" in caplog.text
+
+
+def test_a_spoilt_mask_stops_a_run_that_writes_no_dataset(spark, tmp_path, vocab):
+    path = write_lines(tmp_path / "chat.jsonl", [{"messages": [user("q"), assistant("a")]}])
+    ids = ss.read_chat(path).tokenize_chat(vocab=vocab)
+    cut = ids.compute("messages_ids", "slice(messages_ids, 2, 999)")
+    with pytest.raises(ss.DataError, match=r"chat\.jsonl:1: .* an item for each token"):
+        next(cut.iterator())
+    with pytest.raises(ss.DataError, match="holds 2, where 0 or 1"):
+        ids.compute("messages_loss", "transform(messages_loss, x -> x * 2)").to_dataframe()
+    (row,) = cut.compute("messages_loss", "slice(messages_loss, 2, 999)").pack(length=512).iterator()
+    assert len(row["messages_ids"]) == len(row["messages_loss"]) and any(row["messages_loss"])
