@@ -112,8 +112,8 @@ class TokenizeKernel(Kernel):
 
 
 def _warn(tally: Tally, finding: str, rows: pa.Array) -> None:
-    if rows.true_count:
-        tally.warn(finding, rows.true_count)
+    if found := pc.sum(rows).as_py():  # `true_count` can crash pyarrow 14
+        tally.warn(finding, found)
 
 
 def _framed(ids: Ragged, encoding: Encoding, is_null: np.ndarray) -> pa.Array:
