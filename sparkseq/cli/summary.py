@@ -17,21 +17,20 @@ def run_lines(summary: Mapping[str, Any]) -> list[str]:
         lines = [f"Wrote {target} in {summary['seconds']:,.1f} s."]
     else:
         lines = [f"Nothing to do: {target} is {summary['status']}."]
-    lines += count_lines(summary["splits"], summary["vocabs"], summary["ledger"], summary["warnings"])
+    lines += count_lines(summary)
     after = [f"Report: {one_line(summary['report'])}"] if summary.get("report") else []
     after += [f"Rows:   sparkseq show {one_line(shlex.quote(path))}"] if path else []
     return [*lines, "", *after] if after else lines
 
 
-def count_lines(
-    splits: Mapping[str, Any], vocabs: Mapping[str, int], ledger: Sequence[Any], warnings: Sequence[str]
-) -> list[str]:
+def count_lines(counts: Mapping[str, Any]) -> list[str]:
     """Paragraphs, each after an empty line."""
+    warnings = zip(counts["warnings"], counts["warning_codes"], strict=True)
     paragraphs = [
-        _split_lines(splits),
-        [f"  vocabulary {one_line(name)}: {size:,} pieces" for name, size in vocabs.items()],
-        _ledger_lines(ledger),
-        [f"Warning: {one_line(warning)}" for warning in warnings],
+        _split_lines(counts["splits"]),
+        [f"  vocabulary {one_line(name)}: {size:,} pieces" for name, size in counts["vocabs"].items()],
+        _ledger_lines(counts["ledger"]),
+        [one_line(f"Warning: {warning} [{code}]") for warning, code in warnings],
     ]
     return [line for paragraph in paragraphs if paragraph for line in ["", *paragraph]]
 

@@ -46,8 +46,9 @@ def warn_of_leaks(run: Run, frame: Frame, after: Schema | None = None) -> Frame:
     if leaked:
         where = "".join(f" The first is {place}." for place in run.record.describe_origins({ORIGIN: first}))
         run.record.warn(
+            "leak",
             f"the {name} of {count(leaked, 'held-out row')} is also in train, so scores will be too good."
-            f"{where} Add decontaminate after the last change to the text, before train_vocab and tokenize."
+            f"{where} Add decontaminate after the last change to the text, before train_vocab and tokenize.",
         )
     return replace(frame, schema=replace(schema, separated=True))
 

@@ -18,6 +18,7 @@ from sparkseq.engine.read.scan import Scan, Scans
 from sparkseq.engine.read.shifts import ShiftGauge
 from sparkseq.engine.read.tables import ingest_table
 from sparkseq.engine.spark.sql import Column, DataFrame, F, SparkSession
+from sparkseq.findings import Code, Finding
 from sparkseq.kernels.base import Kernel, Tally
 from sparkseq.plan.schema import Schema
 
@@ -131,13 +132,14 @@ class Step:
         """Reuses costly bytes within this process and after a crash. `key` is a hex digest of all inputs."""
         return self._run.workspace.reuse(key, compute)
 
-    def warn(self, message: str) -> None:
-        self._run.record.warn(message, self._entry)
+    def warn(self, code: Code, message: str) -> None:
+        """A new code goes into `findings.py`, and into the table in docs/report.md."""
+        self._run.record.warn(code, message, self._entry)
 
-    def warn_of(self, frame: Frame, rows: Column, origin: Column, finding: str) -> Frame:
+    def warn_of(self, frame: Frame, rows: Column, origin: Column, code: Code, finding: str) -> Frame:
         """Warns if the condition `rows` holds for any: "in 12 rows, first at FILE:LINE, " and the finding."""
         origins = F.when(rows, F.coalesce(origin, F.lit(-1)))
-        return self.gauge(frame, origins, RowsGauge(finding, self.describe_origin))
+        return self.gauge(frame, origins, RowsGauge(Finding(code, finding), self.describe_origin))
 
     def note(self, message: str) -> None:
         """For the report: something to know that is not a sign of a fault."""

@@ -85,7 +85,8 @@ class Walk:
         frame = stage(self._run, replace(frame, staged=False), "rows to find their splits")
         if respelled := respelled_splits(list(frame.extents)):
             step.warn(
-                f"the splits {', '.join(sorted(respelled))} are stored under their names in lower case."
+                "split_name",
+                f"the splits {', '.join(sorted(respelled))} are stored under their names in lower case.",
             )
             split = F.when(F.col(SPLIT).isin(*respelled), F.lower(SPLIT)).otherwise(F.col(SPLIT))
             extents = add_extents({respelled.get(name, name): e} for name, e in frame.extents.items())
@@ -97,7 +98,8 @@ class Walk:
             and not doubt_about(names)
         ):
             step.warn(
-                f"none of the splits ({', '.join(names[:5])}) is called {TRAIN!r}, so all are held out."
+                "split_name",
+                f"none of the splits ({', '.join(names[:5])}) is called {TRAIN!r}, so all are held out.",
             )
         found = frame.schema.with_splits(names)
         return replace(frame, schema=replace(found, separated=frame.schema.separated))
@@ -106,7 +108,7 @@ class Walk:
         """Checks the held-out rows again, now that the splits are known."""
         splits = frame.schema.splits or ()
         if set(splits).difference(*(each.splits or () for each in inputs)) and (doubt := doubt_about(splits)):
-            step.warn(doubt)
+            step.warn("split_name", doubt)
         if node.parent and not node.op.chooses_split and newly_split(node.op, inputs, frame.schema):
             earlier = [each for each in Tree(node.parent).steps if not each.op.shares_rows_out]
             self._entries[node].too_early = [
@@ -122,8 +124,9 @@ def _warn_of_misspelled_split(step: Step, frame: Frame, inputs: list[Frame]) -> 
     for name in frame.schema.columns if SPLIT not in frame.schema.columns else ():
         if name.strip().casefold() == SPLIT and not any(name in each.schema.columns for each in inputs):
             step.warn(
+                "split_not_read",
                 f"the column {name!r} does not set the split, so rows that it marks as held out go to train. "
-                f"Only {SPLIT!r} does: rename it with {{{SPLIT}: {name!r}}} in `columns` or in select."
+                f"Only {SPLIT!r} does: rename it with {{{SPLIT}: {name!r}}} in `columns` or in select.",
             )
 
 
@@ -132,6 +135,7 @@ def _warn_of_lost_mask(step: Step, before: Schema, after: Schema) -> None:
     had, has = ([name for name, each in schema.tokens.items() if each.loss] for schema in (before, after))
     if had and not has and Kind.INTEGERS in after.columns.values() and "labels" not in after.columns:
         step.warn(
+            "loss_mask_lost",
             f"{had[0]!r} is gone, and no other column has its loss mask, so a model would train on every "
-            "token. To rename ids with their mask, use select."
+            "token. To rename ids with their mask, use select.",
         )

@@ -14,6 +14,7 @@ import pyarrow.compute as pc
 
 from sparkseq.arrays.rows import describe_row
 from sparkseq.columns import BRANCH, POSITION, SPLIT, TRAIN
+from sparkseq.findings import Finding
 
 EXAMPLES_KEPT = 3
 
@@ -45,9 +46,9 @@ class Tally:
     merged: int = 0
     tokens_cut: int = 0
     examples: dict[str, list[dict[str, Any]]] = field(default_factory=dict)
-    warned: Counter[str] = field(default_factory=Counter)
+    warned: Counter[Finding] = field(default_factory=Counter)
 
-    def warn(self, finding: str, rows: int) -> None:
+    def warn(self, finding: Finding, rows: int) -> None:
         """The run warns once, with the sum over all tasks: "in 12 rows, " and then the finding."""
         self.warned[finding] += rows
 

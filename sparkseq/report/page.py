@@ -54,7 +54,7 @@ def render_report(manifest: dict[str, Any], root: Location) -> str:
     body = tag(
         "main",
         _heading(name, manifest),
-        _warnings(manifest["warnings"]),
+        _warnings(manifest["warnings"], manifest["warning_codes"]),
         _totals(manifest, splits),
         (tag("p.note", note) for note in manifest.get("notes", [])),
         funnel(steps, shown_drops),
@@ -74,10 +74,11 @@ def _heading(name: str, manifest: dict[str, Any]) -> Html:
     return tag("header", tag("h1", tag("bdi", name)), facts)
 
 
-def _warnings(warnings: list[str]) -> Html:
+def _warnings(warnings: list[str], codes: list[str]) -> Html:
     if not warnings:
         return tag("p.status.clear", tag("b", "No warnings."), " Nothing in the counts looks wrong.")
-    items = tag("ul", (tag("li", warning) for warning in warnings))
+    coded = zip(warnings, codes, strict=True)
+    items = tag("ul", (tag("li", warning, " ", tag("code", f"[{code}]")) for warning, code in coded))
     return tag("section.status.warnings", tag("h2", count(len(warnings), "warning")), items)
 
 

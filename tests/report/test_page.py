@@ -56,7 +56,9 @@ def test_histograms_and_fill_agree_with_the_stored_rows(example):
 def test_warnings_come_first_and_match_the_manifest(messy):
     _, first, *_ = find(page_of(messy), "main")[0]
     warnings = manifest_of(messy)["warnings"]
-    assert texts(first, "li") == warnings
+    codes = manifest_of(messy)["warning_codes"]
+    assert texts(first, "li") == [f"{text} [{code}]" for text, code in zip(warnings, codes, strict=True)]
+    assert codes[:2] == ["empty_split", "most_dropped"]
     findings = ("'test' is empty", "filter_length: dropped 5 of 8 rows", "encoder_ids: ", "decoder_ids: ")
     assert [finding in warning for finding, warning in zip(findings, warnings, strict=True)] == [True] * 4
 

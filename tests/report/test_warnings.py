@@ -39,7 +39,7 @@ def warnings(*steps, packed=None, **splits):
     entries = {name: {"packed_length": packed} for name in names if packed}
     with tempfile.TemporaryDirectory() as root:
         build(root, splits, entries=entries, pipeline={"nodes": nodes}, ledger=ledger)
-        return review(ss.load(root).manifest, OPS)
+        return [text for _, text in review(ss.load(root).manifest, OPS)]
 
 
 EMPTY = split({"text_ids": {}})

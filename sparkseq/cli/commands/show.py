@@ -45,7 +45,7 @@ def _show(args: argparse.Namespace) -> None:
         say_json({"path": args.dataset, **counts, "split": split, "rows": rows})
         return
     title = f"{one_line(args.dataset)}, with columns {one_line(', '.join(manifest['columns']))}"
-    say("\n".join([title, *count_lines(**counts)]))
+    say("\n".join([title, *count_lines(counts)]))
     if rows and any(column.loss for column in columns):
         say(f"\nThe tokens between {OPEN} and {CLOSE} have loss.")
     for row in rows:

@@ -116,8 +116,9 @@ def conversation_lengths(sample: pa.Table, vocab: Vocab, is_preference: bool) ->
         prompt, *answers = (lengths_of(batch[name]) for name in (PREFERENCE_IDS if is_preference else [IDS]))
         lengths += (prompt + (np.maximum(*answers) if answers else 0)).tolist()
     if not lengths:
+        reasons = [finding.text for finding in tally.warned] or list(tally.dropped)
         raise DataError(
             f"the chat template gives nothing to train on for any of {len(sample):,} conversations "
-            f"({'; '.join(tally.warned or tally.dropped).rstrip('.')}). Check the records and --vocab."
+            f"({'; '.join(reasons).rstrip('.')}). Check the records and --vocab."
         )
     return lengths

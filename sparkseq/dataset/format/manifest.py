@@ -14,6 +14,7 @@ from sparkseq.arrays.sequence_column import sequence_columns
 from sparkseq.columns import TRAIN
 from sparkseq.dataset.format.sources import Sources
 from sparkseq.errors import DataError
+from sparkseq.findings import UNCODED
 from sparkseq.storage.location import Location
 from sparkseq.vocab.tokenizer import Tokenizer
 
@@ -113,6 +114,7 @@ def read_manifest(folder: Location) -> dict[str, Any]:
     is_known = version in range(1, FORMAT_VERSION + 1)
     if not is_known or not all(isinstance(manifest.get(key), dict) for key in ("splits", "columns")):
         raise DataError(f"{path} is not a manifest that sparkseq wrote. Check the path.")
+    manifest.setdefault("warning_codes", [UNCODED] * len(manifest.get("warnings", [])))
     return manifest
 
 

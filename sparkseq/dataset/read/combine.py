@@ -14,6 +14,7 @@ from sparkseq.dataset.read.store import Store
 from sparkseq.errors import DataError
 
 _VOCAB_FACTS = ("sha256", "pad_id", "eos_id", "bos_id")
+_JOINED = ("ledger", "warnings", "warning_codes")
 
 
 def combined_manifest(stores: Sequence[Store]) -> dict[str, Any]:
@@ -32,7 +33,7 @@ def combined_manifest(stores: Sequence[Store]) -> dict[str, Any]:
         "fingerprint": hashlib.sha256(fingerprints.encode()).hexdigest(),
         "batch_size": batch_sizes.pop() if len(batch_sizes) == 1 else None,
         "splits": {n: _sum([m["splits"][n] for m in manifests if n in m["splits"]]) for n in names},
-        **{key: [item for m in manifests for item in m.get(key, [])] for key in ("ledger", "warnings")},
+        **{key: [item for m in manifests for item in m.get(key, [])] for key in _JOINED},
         "quarantine": {"rows": sum(manifest.get("quarantine", {}).get("rows", 0) for manifest in manifests)},
         "datasets": [{"path": store.root, **store.manifest} for store in stores],
     }

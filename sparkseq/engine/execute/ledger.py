@@ -14,6 +14,7 @@ import pyarrow as pa
 from sparkseq.engine.execute.frame import ADDED_BY, DROPPED_BY, MARK_PREFIX
 from sparkseq.errors import SparkseqError
 from sparkseq.figures import count
+from sparkseq.findings import Finding
 from sparkseq.kernels.base import Tally
 
 
@@ -28,7 +29,7 @@ class Gauge(ABC):
         return more if sums is None else sums + more
 
     @abstractmethod
-    def review(self, sums: np.ndarray) -> Iterable[str]:
+    def review(self, sums: np.ndarray) -> Iterable[Finding]:
         """Warnings, from the sums over all rows. A DataError stops the run."""
 
 
@@ -36,7 +37,7 @@ class Gauge(ABC):
 class RowsGauge(Gauge):
     """Warns of rows, whose origins are the values, and says where the first is."""
 
-    finding: str = ""
+    finding: Finding | None = None
     describe: Callable[[int], list[str]] | None = None
 
     def measure(self, values: np.ndarray) -> np.ndarray:
@@ -45,11 +46,11 @@ class RowsGauge(Gauge):
     def combine(self, sums: np.ndarray | None, more: np.ndarray) -> np.ndarray:
         return more if sums is None else np.array([sums[0] + more[0], min(sums[1], more[1])], np.int64)
 
-    def review(self, sums: np.ndarray) -> Iterable[str]:
+    def review(self, sums: np.ndarray) -> Iterable[Finding]:
         rows, first = sums.tolist()
-        if rows and self.describe:
+        if rows and self.finding and self.describe:
             places = self.describe(first) if first >= 0 else []
-            yield f"in {count(rows, 'row')}{''.join(f', first at {p}' for p in places)}, {self.finding}"
+            yield self.finding.in_rows(rows, "".join(f", first at {place}" for place in places))
 
     def __reduce__(self) -> tuple[Any, ...]:
         return RowsGauge, ()  # executors only measure
@@ -123,7 +124,7 @@ class Ledger:
     def blank_counts(self) -> Counts:
         return Counts(list(self._reasons), {name: gauge for name, (_, gauge) in self.gauges.items()})
 
-    def absorb(self, counts: Iterable[Counts]) -> list[str]:
+    def absorb(self, counts: Iterable[Counts]) -> list[Finding]:
         """Adds the counts of one stage's tasks, and returns what its gauges and kernels warn of."""
         sums: dict[str, Any] = {}
         for task in counts:
@@ -134,9 +135,9 @@ class Ledger:
         findings = []
         for entry in self.entries:
             found, entry.tally.warned = +entry.tally.warned, Counter()
-            findings += [f"{entry.title}: in {count(n, 'row')}, {text}" for text, n in sorted(found.items())]
+            findings += [each.in_rows(rows).at(entry.title) for each, rows in sorted(found.items())]
         return findings + [
-            f"{entry.title}: {warning}"
+            warning.at(entry.title)
             for name, (entry, gauge) in self.gauges.items()
             if name in sums
             for warning in gauge.review(sums[name])

@@ -11,6 +11,7 @@ from typing import Any
 from sparkseq.columns import KEY, ORIGIN, PARTNER
 from sparkseq.dataset.format.sources import Sources
 from sparkseq.engine.execute.ledger import Entry, Ledger
+from sparkseq.findings import Code
 
 log = logging.getLogger("sparkseq")
 
@@ -21,6 +22,7 @@ class RunRecord:
         self.sources = Sources()
         self.quarantined: list[dict[str, Any]] = []
         self.warnings: list[str] = []
+        self.warning_codes: list[Code] = []  # one for each warning
         self.notes: list[str] = []
         self.timings: list[dict[str, Any]] = []
         self._inner_seconds = 0.0
@@ -40,16 +42,22 @@ class RunRecord:
         self.timings.append({"stage": name, "seconds": round(seconds - self._inner_seconds, 2)})
         self._inner_seconds = outer + seconds
 
-    def warn(self, message: str, entry: Entry | None = None) -> None:
+    def warn(self, code: Code, message: str, entry: Entry | None = None) -> None:
         message = f"{entry.title}: {message}" if entry else message
         if message not in self.warnings:
             self.warnings.append(message)
+            self.warning_codes.append(code)
             log.warning("%s", message)
+
+    @property
+    def warned(self) -> dict[str, list[Any]]:
+        """For a manifest or a summary. These lists still grow with each later warning."""
+        return {"warnings": self.warnings, "warning_codes": self.warning_codes}
 
     def close_ledger(self, rows_stored: int) -> None:
         self.ledger.check(rows_stored)
         for warning in self.ledger.early_losses():
-            self.warn(warning)
+            self.warn("held_out_changed", warning)
 
     def describe_origins(self, origins: dict[str, Any]) -> list[str]:
         """`file:line` for each side of a row, or of a packed row's first example."""

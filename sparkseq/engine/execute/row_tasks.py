@@ -59,7 +59,7 @@ def store_rows(
     if failures:
         raise min(failures, key=lambda failure: failure.order).explain(run.record)
     for warning in run.record.ledger.absorb(result.counts for result in results):
-        run.record.warn(warning)
+        run.record.warn(*warning)
     written = [pair for result in results for pair in result.written]
     return sorted(written, key=lambda pair: (pair[0].split or "", pair[0].index))
 

@@ -36,7 +36,7 @@ def write_table(run: Run, tree: Tree, output: Output) -> dict[str, Any]:
         if mode == "ignore":
             return {
                 "table": name,
-                **outcome({"splits": {}, "vocabs": {}, "ledger": [], "warnings": []}, False),
+                **outcome({"splits": {}, "vocabs": {}, "ledger": [], **run.record.warned}, False),
             }
         raise ConfigError(f"table {name} exists. Set mode to overwrite or append, or name another table.")
     frame = _finished(run, tree)
@@ -49,10 +49,10 @@ def write_table(run: Run, tree: Tree, output: Output) -> dict[str, Any]:
         "splits": _count_splits(frame),
         "vocabs": {vocab_name: vocab.entry() for vocab_name, vocab in frame.vocabs.items()},
         "ledger": run.record.ledger_json(with_text=False),
-        "warnings": run.record.warnings,
+        **run.record.warned,
     }
     for warning in review({**counts, "pipeline": tree.to_config()}, tree.op_classes):
-        run.record.warn(warning)
+        run.record.warn(*warning)
     return {"table": name, **outcome(counts, True)}
 
 

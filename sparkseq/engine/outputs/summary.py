@@ -31,4 +31,5 @@ def counts_of(manifest: dict[str, Any]) -> dict[str, Any]:
         "vocabs": {name: vocab["size"] for name, vocab in manifest["vocabs"].items()},
         "ledger": [{k: v for k, v in entry.items() if k != "examples"} for entry in manifest["ledger"]],
         "warnings": manifest["warnings"],
+        "warning_codes": manifest["warning_codes"],
     }

@@ -57,8 +57,8 @@ def write_dataset(run: Run, tree: Tree, output: Output, root: Location) -> tuple
             refresh_card_and_report(root)
             changes = versions.differences(existing)
             if changes:
-                run.record.warn(changes)
-            return {**existing, "warnings": existing["warnings"] + run.record.warnings}, False
+                run.record.warn("versions_differ", changes)
+            return {**existing, **{key: existing[key] + new for key, new in run.record.warned.items()}}, False
     elif existing and not output.overwrite:
         reason = _difference(existing, _pipeline(tree), unknown)
         raise ConfigError(
@@ -131,12 +131,12 @@ def _store(
         "batch_size": frame.schema.batch_size,
         "report_examples": output.report_examples,
         "ledger": record.ledger_json(with_text=output.report_examples),
-        "warnings": record.warnings,
+        **record.warned,
         "notes": record.notes,
         "timings": record.timings,
     }
     for warning in review(manifest, tree.op_classes):
-        record.warn(warning)
+        record.warn(*warning)
     return manifest
 
 

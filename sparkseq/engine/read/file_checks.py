@@ -12,6 +12,7 @@ from sparkseq.dataset.format.attempts import ATTEMPT, DATA, SCRATCH, current_man
 from sparkseq.dataset.format.manifest import listed_files
 from sparkseq.engine.read.listing import InputFile
 from sparkseq.errors import DataError
+from sparkseq.findings import Finding
 from sparkseq.storage.glob import split_pattern
 
 _NAMES_SHOWN = 3
@@ -78,18 +79,22 @@ def check_dataset_files(pattern: str, files: Sequence[InputFile]) -> Iterator[st
             )
 
 
-def doubts_about(files: Sequence[InputFile]) -> Iterator[str]:
+def doubts_about(files: Sequence[InputFile]) -> Iterator[Finding]:
     """Warnings about the files that folders and globs brought in."""
     about = [
         file.name for file in files if _ABOUT_THE_DATA.fullmatch(without_compression(file.location.name))
     ]
     if 0 < len(about) < len(files):
-        yield f"{_some(about)} read as data too. If that is not meant, narrow 'path', as with *.txt."
+        yield Finding(
+            "stray_files",
+            f"{_some(about)} read as data too. If that is not meant, narrow 'path', as with *.txt.",
+        )
     if twins := [" and ".join(names) for names in _twins(files)]:
         more = f" (and {len(twins) - _NAMES_SHOWN:,} more)" if len(twins) > _NAMES_SHOWN else ""
-        yield (
+        yield Finding(
+            "repeated_files",
             f"these look like copies of one file, and each is read: {'; '.join(twins[:_NAMES_SHOWN])}{more}. "
-            "Narrow 'path', or remove the copies."
+            "Narrow 'path', or remove the copies.",
         )
     yield from _broken_sets(files)
 
@@ -113,7 +118,7 @@ def doubt_about_splits(files: Sequence[InputFile]) -> str | None:
     )
 
 
-def _broken_sets(files: Sequence[InputFile]) -> Iterator[str]:
+def _broken_sets(files: Sequence[InputFile]) -> Iterator[Finding]:
     """Names such as `train-00001-of-00004` say how many files belong together."""
     sets: defaultdict[tuple[str, str], defaultdict[int, list[InputFile]]]
     sets = defaultdict(lambda: defaultdict(list))
@@ -123,9 +128,10 @@ def _broken_sets(files: Sequence[InputFile]) -> Iterator[str]:
     for (start, end), by_total in sets.items():
         (total, (first, *rest)), *others = by_total.items()
         if others:
-            yield (
+            yield Finding(
+                "repeated_files",
                 f"{first.name} and {others[0][1][0].name} belong to two sets of shards, so rows may be read "
-                "twice. Remove the older set, or narrow 'path'."
+                "twice. Remove the older set, or narrow 'path'.",
             )
         elif 1 + len(rest) < total:
             # Where the others are in the folder, the pattern has left them out on purpose.
@@ -133,9 +139,10 @@ def _broken_sets(files: Sequence[InputFile]) -> Iterator[str]:
             shards = (_SHARD.fullmatch((folder / entry.base_name).shown) for entry in folder.entries())
             there = sum(bool(shard and (shard[1], shard[4]) == (start, end)) for shard in shards)
             if there == 1 + len(rest):
-                yield (
+                yield Finding(
+                    "missing_shards",
                     f"{first.name} is one of {total:,} shards, but its folder holds only {there:,}. "
-                    "Fetch the others. If a part is meant, list its files in 'path'."
+                    "Fetch the others. If a part is meant, list its files in 'path'.",
                 )
 
 

@@ -91,7 +91,7 @@ def ingest(run: Run, entry: Entry, scan: Scan) -> Ingested:
             f"{len(warnings) - _MOST_WARNINGS:,} more warnings about files are not shown."
         ]
     for warning in warnings:
-        run.record.warn(warning, entry)
+        run.record.warn("parsing", warning, entry)
 
     positions = [0, *itertools.accumulate(report.rows for report in used)]
     entry.rows_read = rows = positions.pop()
@@ -163,7 +163,9 @@ def _quarantine(run: Run, entry: Entry, df: DataFrame, problems: Counter[str]) -
         entry.tally.absorb(tally)
     reasons = ", ".join(f"{reason} {rows:,}" for reason, rows in sorted(problems.items()))
     run.record.warn(
-        f"{problems.total():,} of {entry.rows_read:,} records were quarantined ({reasons})", entry
+        "quarantined",
+        f"{problems.total():,} of {entry.rows_read:,} records were quarantined ({reasons})",
+        entry,
     )
 
 

@@ -13,6 +13,7 @@ from sparkseq.columns import POSITION
 from sparkseq.engine.execute.frame import Frame, Part
 from sparkseq.engine.execute.ledger import Gauge
 from sparkseq.engine.spark.sql import Column, F, column
+from sparkseq.findings import Finding
 from sparkseq.plan.schema import SIDES, Kind
 
 _WINDOW = 50  # the fewest rows whose agreement is judged
@@ -103,16 +104,16 @@ class ShiftGauge(Gauge):
         sums = np.stack([np.bincount(positions // self._width, term, self._buckets) for term in terms], 1)
         return np.concatenate([sample, sums.astype(np.int64).ravel()])
 
-    def review(self, sums: np.ndarray) -> Iterable[str]:
+    def review(self, sums: np.ndarray) -> Iterable[Finding]:
         sample, buckets = np.split(sums, [len(self._starts) * _STRETCH])
         seen, total = np.divmod(sample, 1 << 44)
         suspects = sorted(
             [*self._lagging(total // np.maximum(seen, 1)), *self._disagreeing(buckets.reshape(-1, 6))]
         )
         by_file = [list(group) for _, group in itertools.groupby(suspects, lambda suspect: suspect.part)]
-        yield from map(self._describe, by_file[:_MOST_FILES_NAMED])
+        yield from (Finding("misaligned", self._describe(each)) for each in by_file[:_MOST_FILES_NAMED])
         if others := by_file[_MOST_FILES_NAMED:]:
-            yield f"likely misalignment: also in {len(others):,} more of the files."
+            yield Finding("misaligned", f"likely misalignment: also in {len(others):,} more of the files.")
 
     def _part_at(self, positions: Any) -> Any:
         return np.searchsorted(self._edges, positions, "right") - 1

@@ -16,6 +16,7 @@ from sparkseq.arrays.ragged import Ragged, offsets_of, ranges
 from sparkseq.arrays.rows import RowError, with_columns, with_field
 from sparkseq.columns import TRAIN
 from sparkseq.errors import ConfigError
+from sparkseq.findings import Finding
 from sparkseq.kernels.base import Kernel, Tally, in_splits
 from sparkseq.kernels.chat import notes
 from sparkseq.kernels.chat.encoder import encode
@@ -90,8 +91,8 @@ class _BatchWork:
         self._rows = ChatRows(batch, model.vocabulary.controls)
         self._tools = self._rows.tools()
         self.faults: dict[str, list[int]] = defaultdict(list)  # by drop reason
-        self._noted: dict[str, set[int]] = defaultdict(set)
-        self.notes: Counter[str] = Counter()
+        self._noted: dict[Finding, set[int]] = defaultdict(set)
+        self.notes: Counter[Finding] = Counter()
 
     def conversations(self, train_on: str) -> dict[str, pa.Array]:
         rendered = []

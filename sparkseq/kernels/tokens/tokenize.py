@@ -12,21 +12,27 @@ import pyarrow.compute as pc
 
 from sparkseq.arrays.ragged import Ragged, enumerate_items, offsets_of, ranges
 from sparkseq.arrays.rows import with_columns, with_field
+from sparkseq.findings import Finding
 from sparkseq.kernels.base import Kernel, Tally
 from sparkseq.kernels.tokens.special import SpecialEncoder
 from sparkseq.vocab.tokenizer import Tokenizer, as_strings
 
 Encode = Callable[[pa.Array], Ragged]
 
-_LEADING_SPACE = (
+_LEADING_SPACE = Finding(
+    "tokenizer_differs",
     "the text starts with a space, to which the vocabulary file adds another. transformers 5 adds none, "
-    "so its first ids differ there."
+    "so its first ids differ there.",
 )
-_SPACED_DIGIT = (
+_SPACED_DIGIT = Finding(
+    "tokenizer_differs",
     "a digit follows a run of white space. The ids are those of tokenizer.json, which cuts at digits. "
-    "transformers 5 leaves that step out, so its ids can differ there."
+    "transformers 5 leaves that step out, so its ids can differ there.",
 )
-_GLUED = "joined runs the prompt's last word into the completion's first. It adds no space between them."
+_GLUED = Finding(
+    "words_joined",
+    "joined runs the prompt's last word into the completion's first. It adds no space between them.",
+)
 
 
 class Encoding(NamedTuple):
@@ -111,7 +117,7 @@ class TokenizeKernel(Kernel):
         }
 
 
-def _warn(tally: Tally, finding: str, rows: pa.Array) -> None:
+def _warn(tally: Tally, finding: Finding, rows: pa.Array) -> None:
     if found := pc.sum(rows).as_py():  # `true_count` can crash pyarrow 14
         tally.warn(finding, found)
 

@@ -126,7 +126,10 @@ def _restore_order(step: Step, before: Frame, df: DataFrame) -> tuple[Frame, int
     if ORIGIN not in df.columns:
         after = after.with_columns({ORIGIN: F.lit(None).cast("bigint")})
     if POSITION not in df.columns or BRANCH not in df.columns:
-        step.warn("the op did not keep the hidden _ss_ columns, so its rows lose their order and origin")
+        step.warn(
+            "order_lost",
+            "the op did not keep the hidden _ss_ columns, so its rows lose their order and origin",
+        )
         step.schema = replace(step.schema, ordered=False)
         after = step.renumber(after, content, "the op's result")
         _warn_of_held_out(step, before, after, None)
@@ -159,10 +162,11 @@ def _warn_of_held_out(step: Step, before: Frame, after: Frame, placed: DataFrame
         kept = before.df.where(before.split != TRAIN).join(placed.select(*place), place, "left_semi").count()
     if kept < given:
         step.warn(
-            f"the op dropped {given - kept:,} of {count(given, 'held-out row')}, or gave them another split."
+            "held_out_changed",
+            f"the op dropped {given - kept:,} of {count(given, 'held-out row')}, or gave them another split.",
         )
     if result > kept:
-        step.warn(f"the op added {count(result - kept, 'row')} to the held-out splits.")
+        step.warn("held_out_changed", f"the op added {count(result - kept, 'row')} to the held-out splits.")
 
 
 def _has_place() -> Any:

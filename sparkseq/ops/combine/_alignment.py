@@ -11,6 +11,7 @@ from sparkseq.columns import POSITION
 from sparkseq.engine.execute.ledger import Gauge
 from sparkseq.engine.read.shifts import correlation, log_length
 from sparkseq.engine.spark.sql import DataFrame, F
+from sparkseq.findings import Finding
 
 _ALIGNED = 0.5  # sides whose lengths correlate less than this even at best give no evidence
 _SEARCH_BUCKETS = 50_000
@@ -19,11 +20,12 @@ _SEARCH_BUCKETS = 50_000
 class RecordGauge(Gauge):
     """Warns where two sides with equally many records pair the items of different records."""
 
-    def review(self, sums: np.ndarray) -> Iterable[str]:
+    def review(self, sums: np.ndarray) -> Iterable[Finding]:
         if sums[0]:
-            yield (
+            yield Finding(
+                "misaligned",
                 f"likely misalignment: {sums[0]:,} pairs join items of different records, as some record has "
-                "more items on one side than on the other. `sparkseq show` gives each side's line."
+                "more items on one side than on the other. `sparkseq show` gives each side's line.",
             )
 
 

@@ -16,6 +16,7 @@ from sparkseq.engine.execute.ledger import Gauge
 from sparkseq.engine.spark.sql import DataFrame, F, column
 from sparkseq.engine.step import Step
 from sparkseq.errors import ConfigError, DataError
+from sparkseq.findings import Finding
 from sparkseq.ops.combine._alignment import RecordGauge, explain_drift
 from sparkseq.ops.combine._file_names import check_file_order
 from sparkseq.plan.schema import SIDES, Kind
@@ -34,7 +35,7 @@ def pair_by_position(step: Step, encoder: Frame, decoder: Frame) -> Frame:
     partial = encoder.partial or decoder.partial
     if not partial:
         if doubt := check_file_order(*([part.name for part in side.parts] for side in (encoder, decoder))):
-            step.warn(doubt)
+            step.warn("misaligned", doubt)
         _check_lengths(step, encoder, decoder)
     whole = partial or (encoder.gapless and decoder.gapless)
     paired = _join(encoder, decoder, [POSITION], "inner" if whole else "full")
@@ -45,7 +46,9 @@ def pair_by_position(step: Step, encoder: Frame, decoder: Frame) -> Frame:
         paired = paired.with_columns({name: F.coalesce(name, _OTHER + name) for name in stand_ins})
         if SPLIT in paired.df.columns:
             lost = F.col(DROPPED_BY).isNotNull() & (F.col(SPLIT) != TRAIN)
-            paired = step.warn_of(paired, lost, F.coalesce(ORIGIN, PARTNER), _HELD_OUT_LOST)
+            paired = step.warn_of(
+                paired, lost, F.coalesce(ORIGIN, PARTNER), "held_out_changed", _HELD_OUT_LOST
+            )
     if {RECORD, _OTHER + RECORD} <= set(paired.df.columns):
         own, other = F.col(RECORD), F.col(_OTHER + RECORD)
         apart = F.when(own["of"] == other["of"], (own != other).cast("bigint"))
@@ -94,7 +97,7 @@ def _join(encoder: Frame, decoder: Frame, on: Sequence[str], how: str) -> Frame:
 
 
 class _SameSplit(Gauge):
-    def review(self, sums: np.ndarray) -> list[str]:
+    def review(self, sums: np.ndarray) -> list[Finding]:
         if sums[0]:
             raise DataError(
                 f"merge: the two sides of {sums[0]:,} pairs are in different splits, so held-out text would "

@@ -67,7 +67,7 @@ class Dedup(BuiltinOp):
         if self.columns and {"text", *SIDES, MESSAGES}.isdisjoint(map(stem, self.columns)):
             blanks = (F.coalesce(column(name).cast("string"), F.lit("")) == "" for name in self.columns)
             keyless = functools.reduce(operator.and_, blanks, F.col(DROPPED_BY).isNotNull())
-            marked = step.warn_of(marked, keyless, F.col(ORIGIN), _NO_KEY)
+            marked = step.warn_of(marked, keyless, F.col(ORIGIN), "blank_key", _NO_KEY)
         return marked.with_df(marked.df.drop(_HIGH, _LOW, _WINNER))
 
     def _values(self, frame: Frame, name: str) -> list[Column]:

@@ -16,6 +16,7 @@ from sparkseq.engine.execute.ledger import Gauge
 from sparkseq.engine.spark.sql import Column, F, column
 from sparkseq.engine.step import Step
 from sparkseq.errors import ConfigError
+from sparkseq.findings import Finding
 from sparkseq.kernels.filter import FilterKernel
 from sparkseq.kernels.text.characters import SPACES
 from sparkseq.kernels.text.filter_length import LengthRules, Unit
@@ -186,10 +187,11 @@ def _watch_for_unspaced(step: Step, frame: Frame, columns: Sequence[str]) -> Fra
 
 
 class _UnspacedGauge(Gauge):
-    def review(self, sums: np.ndarray) -> Iterator[str]:
+    def review(self, sums: np.ndarray) -> Iterator[Finding]:
         unspaced, rows = sums.tolist()
         if unspaced > rows / 100:
-            yield (
+            yield Finding(
+                "unspaced_script",
                 f"{unspaced:,} of {rows:,} rows are in a script that has no spaces between words, such as "
-                "Chinese, Japanese or Thai, so their word counts mean little. Use unit: tokens or chars."
+                "Chinese, Japanese or Thai, so their word counts mean little. Use unit: tokens or chars.",
             )

@@ -48,5 +48,8 @@ class Where(BuiltinOp):
         if kind != "boolean":
             raise ConfigError(f"the condition must be true or false, but {self.condition!r} gives {kind}")
         if self.splits == (TRAIN,) and _NAMES_SPLIT.search(self.condition):
-            step.warn("only train loses rows, whatever the condition says. List the others in 'splits'.")
+            step.warn(
+                "held_out_kept",
+                "only train loses rows, whatever the condition says. List the others in 'splits'.",
+            )
         return step.drop(frame, {"condition": ~F.coalesce(condition, F.lit(False))}, self.splits)

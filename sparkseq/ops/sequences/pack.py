@@ -112,7 +112,10 @@ class Pack(BuiltinOp):
         if overflow in ("chunk", "truncate"):
             frame, columns = with_followers(step, frame, list(lengths))
         if (width := max(lengths.values())) > sequences.MOST_WIDTH:
-            step.warn(f"the reader pads each packed row to {width:,} tokens, which may not fit in memory.")
+            step.warn(
+                "wide_rows",
+                f"the reader pads each packed row to {width:,} tokens, which may not fit in memory.",
+            )
         cuts = sequences.cuts_of(step, frame, columns, lengths, {})
         return step.kernel(frame, PackKernel(cuts, self.strategy, overflow, total=self.total))
 

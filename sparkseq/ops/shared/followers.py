@@ -59,7 +59,9 @@ def with_followers(
                 "or drop them with where. If it is a sequence of its own, name it in 'columns' too."
             )
         step.warn(
-            f"{problem}, and was left as it is. If it holds an item for each token, name it in 'columns' too."
+            "column_not_cut",
+            f"{problem}, and was left as it is. "
+            "If it holds an item for each token, name it in 'columns' too.",
         )
     return frame, [
         replace(each, followers=tuple(other for other, ids in leaders.items() if ids == each.name))

@@ -79,9 +79,10 @@ def warn_of_unread_split(step: Step, fields: Iterable[str], read: Iterable[objec
             and SPLIT not in (str(each).casefold() for each in taken)
         ):
             step.warn(
+                "split_not_read",
                 f"the data has a field {name!r}, which 'columns' leaves out, so rows that it marks as held "
                 f"out go to train. Add {{{SPLIT}: {name!r}}} to 'columns' or, if it is no split, read it "
-                "under another name."
+                "under another name.",
             )
 
 

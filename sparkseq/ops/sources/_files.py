@@ -85,10 +85,10 @@ class FileSource(BuiltinOp, ABC):
         for pattern in self.path:
             found = step.list_files(pattern)
             for doubt in check_dataset_files(pattern, found):
-                step.warn(doubt)
+                step.warn("split_not_read", doubt)
             matched |= {} if is_named(pattern, found) else {file.path: file for file in found}
-        for doubt in doubts_about(list(matched.values())):
-            step.warn(doubt)
+        for finding in doubts_about(list(matched.values())):
+            step.warn(*finding)
         files = self._files(step)
         quarantine = self.on_error == "quarantine"
         step.plan_scan(Scan(files, self.parser(files), capture_names(self.path[0]), quarantine))
@@ -98,7 +98,7 @@ class FileSource(BuiltinOp, ABC):
         _check_partition_folders(step, files)
         for path, times in Counter(file.path for file in files).most_common(1):
             if times > 1:
-                step.warn(f"'path' names {path} {times} times, so its rows are repeated")
+                step.warn("repeated_files", f"'path' names {path} {times} times, so its rows are repeated")
         ingested = step.read_files()
         empty = [part.name for part in ingested.frame.parts if not part.rows]
         if empty and not self.allow_empty and not (self.empty_parts_are_usual and ingested.frame.span):
@@ -106,7 +106,7 @@ class FileSource(BuiltinOp, ABC):
         frame = self.typed(step, ingested)
         for pattern in self.path if SPLIT not in frame.df.columns else ():
             if doubt := doubt_about_splits(step.list_files(pattern)):
-                step.warn(doubt)
+                step.warn("split_not_read", doubt)
         if (
             files
             and SPLIT not in frame.df.columns
@@ -144,4 +144,6 @@ def _check_partition_folders(step: Step, files: list[InputFile]) -> None:
             remedy = f"Put {name}={{{name}}} in 'path' to get it."
             if name == SPLIT:
                 raise DataError(f"the folders' names hold the split, which would be lost. {remedy}")
-            step.warn(f"the column {name!r} is in the folders' names, and is not read. {remedy}")
+            step.warn(
+                "column_not_read", f"the column {name!r} is in the folders' names, and is not read. {remedy}"
+            )

@@ -32,7 +32,9 @@ class FoundField:
                     f"column {name!r} is {mixed}. Make the records agree, or name a field inside it in "
                     "`columns`, so that those without it can be quarantined."
                 )
-            step.warn(f"column {name!r} is {mixed}, so it is text, with lists and objects as JSON.")
+            step.warn(
+                "mixed_types", f"column {name!r} is {mixed}, so it is text, with lists and objects as JSON."
+            )
         kind = self.shape.arrow_type()
         return pa.string() if name in TEXT_COLUMNS and not pa.types.is_nested(kind) else kind
 

@@ -93,7 +93,9 @@ class Decontaminate(BuiltinOp):
         held, hashes = step.save(held.groupBy("hash").agg(F.max(_FLAG).alias("stays")), "held-out hashes")
         if not hashes:
             if not step.previewing:
-                step.warn("there is no held-out text to compare with, so no row was dropped.")
+                step.warn(
+                    "nothing_to_compare", "there is no held-out text to compare with, so no row was dropped."
+                )
             return frame
 
         # Only hashes and row numbers are joined, and the held-out side is distinct: a sentence that

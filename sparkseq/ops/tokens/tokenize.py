@@ -8,6 +8,7 @@ from sparkseq.arrays.sequence_column import SequenceColumn
 from sparkseq.engine.execute.frame import Frame
 from sparkseq.engine.step import Step
 from sparkseq.errors import ConfigError
+from sparkseq.findings import Finding
 from sparkseq.kernels.tokens.special import SpecialEncoder
 from sparkseq.kernels.tokens.tokenize import Encoding, TokenizeKernel
 from sparkseq.ops.tokens import _vocabs
@@ -118,7 +119,7 @@ class Tokenize(BuiltinOp):
                 vocabs[name] = _vocabs.load(source, frame.schema, preferred)
             vocabs[name], before, after = whole = self._encoding(vocabs[name])
             for warning in self._warnings(whole):
-                step.warn(warning)
+                step.warn(*warning)
             starts, ends = self._outer_ends(number)
             encodings[column] = made = Encoding(vocabs[name], before if starts else [], after if ends else [])
             if self.output == "ids":
@@ -144,21 +145,28 @@ class Tokenize(BuiltinOp):
         ends = {"bos_id": before[0] if before else None, "eos_id": after[-1] if after else None}
         return Encoding(vocab.changed(**ends).with_settings(**vocab.settings), before, after)
 
-    def _warnings(self, encoding: Encoding) -> Iterator[str]:
+    def _warnings(self, encoding: Encoding) -> Iterator[Finding]:
         vocab, before, after = encoding
-        yield from vocab.warnings
+        yield from (Finding("tokenizer_differs", text) for text in vocab.warnings)
         if not self.template:
             # Text that was formatted elsewhere may hold those tokens already.
             if not self.special and (form := encoding.missed_form()):
-                yield (
+                yield Finding(
+                    "template_ends",
                     f"the model's own tokenizer gives each text the form `{form}`, which these ids lack. "
-                    "Set template: true to get it."
+                    "Set template: true to get it.",
                 )
             return
         if max(len(before), len(after)) > 1:
-            yield "the template adds several tokens at one end, and truncate keeps only the outermost."
+            yield Finding(
+                "template_ends",
+                "the template adds several tokens at one end, and truncate keeps only the outermost.",
+            )
         if (self.add_bos and not before) or (not self.add_eos and after):
-            yield "'template' takes the place of add_bos and add_eos, which have no effect here."
+            yield Finding(
+                "template_ends",
+                "'template' takes the place of add_bos and add_eos, which have no effect here.",
+            )
 
     def _sources(self, schema: Schema) -> dict[str, Source | None]:
         default = tuple(self.vocab) if isinstance(self.vocab, Mapping) else None

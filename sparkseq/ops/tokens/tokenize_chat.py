@@ -100,24 +100,27 @@ class TokenizeChat(BuiltinOp):
         if template := self._given_template():  # so that save_pretrained writes the one that made the ids
             vocabs[name] = vocabs[name].with_settings(chat_template=template)
         for warning in vocabs[name].warnings:
-            step.warn(warning)
+            step.warn("tokenizer_differs", warning)
         kernel = self._kernel(vocabs[name], frame.schema)
         vocabs[name] = vocabs[name].with_settings(turn_symbols=kernel.model.vocabulary.turn_symbols)
         renderer = kernel.model.plain
         if "strftime_now" in renderer.template.names and TODAY not in kernel.arguments:
             step.warn(
+                "template_date",
                 f"the template asks for today's date, and gets {DEFAULT_DAY}, so that every run gives the "
-                f"same ids. To choose the day, set `template_args: {{{TODAY}: {DEFAULT_DAY}}}`."
+                f"same ids. To choose the day, set `template_args: {{{TODAY}: {DEFAULT_DAY}}}`.",
             )
         if not renderer.style.terminators:
             step.warn(
+                "no_stop_token",
                 "the template ends the assistant's turn with no control token of this vocabulary, so a model "
-                "will not learn to stop at one. Check that the template and the vocabulary belong together."
+                "will not learn to stop at one. Check that the template and the vocabulary belong together.",
             )
         if "read_jsonl" in frame.schema.history and _has_tool_structs(frame.arrow):
             step.warn(
+                "tool_arguments",
                 "read_jsonl gives the tools and calls of all rows one type, so `3` can reach the template as "
-                "`3.0`, and keys in another order. read_chat keeps them as they were written."
+                "`3.0`, and keys in another order. read_chat keeps them as they were written.",
             )
         return step.kernel(replace(frame, vocabs=vocabs), kernel)
 

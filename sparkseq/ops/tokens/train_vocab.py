@@ -97,7 +97,7 @@ class TrainVocab(BuiltinOp):
             key.update(b"%d:%b" % (len(text), text))
         vocab = Tokenizer(step.reuse(key.hexdigest(), train))
         if self._wants_its_text_back() and (loss := describe_loss(vocab, texts)):
-            step.warn(f"{loss} {self._remedy()}")
+            step.warn("lossy_vocab", f"{loss} {self._remedy()}")
         return replace(frame, vocabs={**frame.vocabs, self.name: vocab})
 
     def _wants_its_text_back(self) -> bool:

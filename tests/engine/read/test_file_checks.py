@@ -33,7 +33,7 @@ from tests.ops.sources.files import write_files
 def test_twins_and_files_about_the_data(tmp_path, monkeypatch, names, expected):
     monkeypatch.chdir(tmp_path)
     write_files(tmp_path, dict.fromkeys(names.split("|"), "x"))
-    found = list(doubts_about(list_files(str(tmp_path), None)))
+    found = [text for _, text in doubts_about(list_files(str(tmp_path), None))]
     assert len(found) == len(expected) and all(map(str.__contains__, found, expected))
 
 
@@ -63,7 +63,7 @@ def test_a_link_is_a_twin_and_a_numbered_file_of_another_size_is_none(tmp_path, 
     write_files(tmp_path, {"a.txt": "x", "a (2).txt": "other"})
     os.symlink("a.txt", "latest")
     [warning] = doubts_about(list_files(str(tmp_path), None))
-    assert ": a.txt and latest." in warning
+    assert warning.code == "repeated_files" and ": a.txt and latest." in warning.text
 
 
 def test_only_a_datasets_current_files_may_be_matched(tmp_path):

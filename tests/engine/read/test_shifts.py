@@ -26,7 +26,8 @@ def warnings(encoder, decoder, parts=None, *, apart=False, size=1, repeats=1):
     gauge = ShiftGauge(parts, size, parts if apart else None)
     values = (np.arange(len(encoder)) << 24) + (side(encoder) << 12) + side(decoder)
     batches = np.array_split(np.random.default_rng(0).permutation(np.repeat(values, repeats)), 3)
-    return list(gauge.review(sum(map(pickle.loads(pickle.dumps(gauge)).measure, batches))))
+    found = gauge.review(sum(map(pickle.loads(pickle.dumps(gauge)).measure, batches)))
+    return [finding.text for finding in found]
 
 
 def shifted(lines, start, by=1):

@@ -62,4 +62,4 @@ def learnt(row):
 
 def warned(tally, words):
     """How many rows the warnings with these words count."""
-    return sum(count for message, count in tally.warned.items() if words in message)
+    return sum(count for message, count in tally.warned.items() if words in message.text)
