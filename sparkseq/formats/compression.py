@@ -97,7 +97,11 @@ class _ChunkFile(io.RawIOBase):
     def __init__(self, chunks: Iterator[bytes]) -> None:
         self._chunks = chunks
         self._left = memoryview(b"")
+        self._position = 0
         self.failed = False
+
+    def tell(self) -> int:
+        return self._position
 
     def readable(self) -> bool:
         return True
@@ -112,4 +116,5 @@ class _ChunkFile(io.RawIOBase):
         size = min(len(buffer), len(self._left))
         memoryview(buffer).cast("B")[:size] = self._left[:size]
         self._left = self._left[size:]
+        self._position += size
         return size

@@ -23,10 +23,11 @@ _MARKS = {
 }
 
 _UNPACK = "Unpack it and give the files inside."
+_ENTER = "Leave it out, or read its members by spelling out its ending in `path`, as in corpus"
 _LEAVE_OUT = "Convert it, or narrow `path` to leave it out."
 _NOT_TEXT = {
-    rb"PK(\x03\x04|\x05\x06)": "a zip archive (or an Excel or Word file), not text. Unpack or export it.",
-    rb"(?s).{257}ustar(\x00|  \x00)": f"a tar archive, not text. {_UNPACK}",
+    rb"PK(\x03\x04|\x05\x06)": f"a zip archive (or an Excel or Word file), not text. {_ENTER}.zip/*.txt.",
+    rb"(?s).{257}ustar(\x00|  \x00)": f"a tar archive, not text. {_ENTER}.tar.gz/*.txt.",
     rb"7z\xbc\xaf\x27\x1c": f"a 7z archive, not text. {_UNPACK}",
     rb"Rar!\x1a\x07": f"a RAR archive, not text. {_UNPACK}",
     rb"PAR1\x15": "a Parquet file, not text. Read it with read_parquet.",
@@ -122,11 +123,15 @@ def _encoding_of(head: bytes, declared: str) -> str:
     return next((name for mark, name in _MARKS.items() if head.startswith(mark)), codec_name(declared))
 
 
+def kind_of_file(head: bytes) -> str | None:
+    """What a file that starts so is and what to do with it, if it is of a known kind other than text."""
+    return next((message for signature, message in _NOT_TEXT.items() if re.match(signature, head)), None)
+
+
 def _refusal(head: bytes, encoding: str) -> str | None:
     # What holds of a short first block must hold of the whole head too, or cutting would matter.
-    for signature, message in _NOT_TEXT.items():
-        if re.match(signature, head):
-            return message
+    if kind := kind_of_file(head):
+        return kind
     if encoding.startswith(("utf-16", "utf-32")):
         return None
     if re.match(rb"([^\0]\0){4}|(\0[^\0]){4}", head):

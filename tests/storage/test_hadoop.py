@@ -9,6 +9,7 @@ import sparkseq as ss
 from sparkseq.engine.outputs.cleanup import gc
 from sparkseq.storage.hadoop import jvm_of
 from tests.engine.outputs.test_write import settings
+from tests.support.archives import pack
 from tests.support.pipelines import contents, made_up_pairs, write_lines
 
 
@@ -58,3 +59,11 @@ def test_a_file_that_spark_would_pass_over_is_refused(spark, tmp_path, mount):
     write_lines(tmp_path / "in/_a.txt", ["x"]), write_lines(tmp_path / "in/b.txt", ["y"])
     with pytest.raises(ss.DataError, match=r"_a\.txt"):
         next(ss.read_text(f"{mount}/in").iterator())
+
+
+def test_members_of_archives(spark, tmp_path, mount):
+    pack(tmp_path / "in/a.tar.gz", {"2.txt": "b\n", "1.txt": "a\n", "empty.txt": "", "other": "x\n"})
+    pack(tmp_path / "in/b [1].zip", {"_3.txt": "c\n", "4.txt": "d\n"})
+    write_lines(tmp_path / "in/5.txt", ["e"])
+    paths = [f"{mount}/in/{name}" for name in ("*.tar.gz/*.txt", "b [1].zip", "5.txt")]
+    assert [row["text"] for row in ss.read_text(paths, allow_empty=True).iterator()] == list("abdce")

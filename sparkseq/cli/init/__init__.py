@@ -12,7 +12,9 @@ from sparkseq.cli.progress import progress
 
 def _add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "source", metavar="SOURCE", help="a local text, JSON, CSV, TSV or Parquet file, folder or glob"
+        "source",
+        metavar="SOURCE",
+        help="a local text, JSON, CSV, TSV or Parquet file, folder, archive or glob",
     )
     parser.add_argument("target", metavar="TARGET", nargs="?", help="text whose line i goes with SOURCE's")
     parser.add_argument(
@@ -55,6 +57,7 @@ INIT = Command(
     examples=(
         "init train.en train.de > job.yaml",
         "init problems.jsonl > job.yaml",
+        "init de-en.txt.zip > job.yaml",
         "init notes.csv --field dialogue --field summary > job.yaml",
         "init chats.jsonl --vocab hf:HuggingFaceTB/SmolLM2-135M-Instruct > job.yaml",
     ),

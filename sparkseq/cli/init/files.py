@@ -12,8 +12,9 @@ from sparkseq.cli.init import names
 from sparkseq.cli.init.names import FORMATS, is_code, split_of, suffix
 from sparkseq.cli.init.notes import doubt, named
 from sparkseq.columns import SPLIT_WORDS, TRAIN
-from sparkseq.engine.read.listing import InputFile, list_files
+from sparkseq.engine.read.listing import InputFile, explain_no_match, list_files
 from sparkseq.errors import ConfigError, DataError
+from sparkseq.storage.archive import cut_after_archives
 from sparkseq.storage.glob import capture_names
 from sparkseq.storage.paths import is_remote, locate
 
@@ -58,7 +59,7 @@ def find_corpus(source: str, target: str | None) -> Corpus:
         split: [Side(files, _path_of(files, path)) for files, path in zip(part, paths, strict=True)]
         for split, part in _by_split(groups, notes).items()
     }
-    place = locate(source) if locate(source).is_folder() else groups[0][0].location
+    place = locate(source) if locate(source).is_folder() else groups[0][0].stored
     return Corpus(re.sub(r"[^\w-]+", "_", place.name.partition(".")[0]) or "dataset", parts, notes)
 
 
@@ -68,11 +69,13 @@ def _data_files(path: str, notes: list[str]) -> list[InputFile]:
             f"init reads local files, not {path}. Copy a part of the data here, then edit the path."
         )
     place, found = locate(path), list_files(_as_pattern(path), None)
-    if place.is_file():
+    if [file.path for file in found] == [place.path]:
         return found
+    if not found and any(cut_after_archives(path)[1:]):
+        raise DataError(explain_no_match(path))
     files = [file for file in found if names.is_data(file.name)]
     if not files:
-        problem = "holds no data files" if found or place.is_folder() else "does not exist"
+        problem = "holds no data files" if found or place.exists() else "does not exist"
         raise DataError(f"{path} {problem}. Relative paths start at {os.getcwd()}.")
     _leave_out(found, files, "as they do not look like data", notes)
     inside = [file for file in files if file.location.parent.path == place.path]

@@ -15,7 +15,7 @@ from sparkseq.cli.init.files import Corpus, Side
 from sparkseq.cli.init.notes import doubt, named
 from sparkseq.cli.init.reading import BETWEEN_PARTS, GIVEN_SPLIT, READ_BYTES, Part, Reading, opened
 from sparkseq.columns import SPLIT_WORDS, TRAIN
-from sparkseq.engine.read.listing import InputFile
+from sparkseq.engine.read.listing import InputFile, read_together
 from sparkseq.errors import DataError
 from sparkseq.formats.base import ALL_FIELDS, DETAIL, LINE, PROBLEM, Block, Parser
 from sparkseq.ops.sources._files import FileSource
@@ -100,7 +100,8 @@ def _parser(side: Side, reading: Reading) -> Parser:
 def _read(side: Side, reading: Reading) -> _Seen:
     seen, parser = _Seen(), _parser(side, reading)
     seen.has_empty_file = not all(file.size for file in side.files)
-    for file in side.files:
+    groups = read_together(side.files, range(len(side.files)))
+    for file in (side.files[number] for group in groups for number in group):
         block, before = Block(file.name), seen.rows
         with opened(file) as stream:
             for batch in parser.parse(stream, block):

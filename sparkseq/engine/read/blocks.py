@@ -19,6 +19,7 @@ from sparkseq.engine.execute.scratch import TASK, ScratchWriter
 from sparkseq.engine.execute.tasks import TaskFiles
 from sparkseq.formats.base import BOOKKEEPING, DETAIL, LINE, PROBLEM, Block, Parser, UnreadableError
 from sparkseq.formats.compression import as_stream
+from sparkseq.storage.archive import Member
 from sparkseq.storage.paths import local
 
 SLOT = HIDDEN_PREFIX + "slot"  # the block's number within its task
@@ -38,6 +39,7 @@ class Piece:
     captures: tuple[str, ...]
     start: int = 0
     stop: int | None = None  # None: the whole file
+    member: Member | None = None  # if the file is inside an archive
 
 
 @dataclass
@@ -125,15 +127,19 @@ class BlockParser:
 
 @contextlib.contextmanager
 def open_piece(piece: Piece) -> Iterator[BinaryIO]:
-    with local(piece.path).open() as file:
+    stored = piece.member.archive if piece.member else piece
+    with local(stored.path).open() as file:
         before = os.fstat(file.fileno())
-        if before.st_size != piece.size:
+        if before.st_size != stored.size:
             raise UnreadableError(
-                f"it has {before.st_size:,} bytes on an executor but had {piece.size:,} when the driver "
+                f"it has {before.st_size:,} bytes on an executor but had {stored.size:,} when the driver "
                 "listed it. Wait until it is completely written, and keep it on storage that all machines "
                 "share."
             )
-        yield file if piece.stop is None else as_stream(_whole_lines(file, piece.start, piece.stop))
+        if piece.member:
+            yield piece.member.open(local(stored.path).open)
+        else:
+            yield file if piece.stop is None else as_stream(_whole_lines(file, piece.start, piece.stop))
         # The driver looks again too, but a shared mount may show it the file as it was for a while.
         after = os.fstat(file.fileno())
         if (after.st_size, after.st_mtime_ns) != (before.st_size, before.st_mtime_ns):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from pyarrow import fs
@@ -13,6 +13,8 @@ from sparkseq.dataset.format.attempts import OWNER_MARK
 from sparkseq.engine.spark.paths import locate_for_spark
 from sparkseq.engine.spark.sql import SparkSession
 from sparkseq.errors import DataError, suggest
+from sparkseq.formats.archives import list_archive
+from sparkseq.storage.archive import InArchive, Member, cut_after_archives
 from sparkseq.storage.glob import Glob, Match, split_pattern
 from sparkseq.storage.location import Location
 from sparkseq.storage.paths import local
@@ -20,6 +22,7 @@ from sparkseq.storage.paths import local
 # What Spark, Hadoop and Databricks leave beside the files that they write.
 _BOOKKEEPING = re.compile(r"_(SUCCESS|temporary|(common_|spark_)?metadata|(started|committed)_\w+)")
 _DELTA_LOG = "_delta_log"
+_MEMBERS_SHOWN = 5
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,12 +41,26 @@ class InputFile:
         """The path as short as it can be written, for messages."""
         return self.path.removeprefix(os.getcwd() + "/")
 
+    @property
+    def member(self) -> Member | None:
+        """If it is inside an archive. It can then only be read from its start, and not by its path."""
+        return self.location.member if isinstance(self.location, InArchive) else None
+
+    @property
+    def stored(self) -> Location:
+        """What the file system has: the file itself, or the archive that holds it."""
+        return self.location.archive.location if isinstance(self.location, InArchive) else self.location
+
 
 def list_files(pattern: str, spark: SparkSession | None) -> list[InputFile]:
-    """The files that a path names, sorted. A folder stands for all the files below it."""
-    fixed, levels = split_pattern(pattern)
+    """The files that a path names, sorted. A folder stands for all the files below it.
+
+    So does an archive, if the path spells out its ending. A bare wildcard or a folder enters none.
+    """
+    outer, *inner = cut_after_archives(pattern)
+    fixed, levels = split_pattern(outer)
     base = locate_for_spark(fixed or ".", spark)
-    if not levels and (base / OWNER_MARK).is_file():
+    if not levels and not any(inner) and (base / OWNER_MARK).is_file():
         raise DataError(
             f"{pattern} is a folder that sparkseq wrote. Read it with ss.load, or name its files."
         )
@@ -52,13 +69,37 @@ def list_files(pattern: str, spark: SparkSession | None) -> list[InputFile]:
         table = table.parent
     if table is not base and (table / _DELTA_LOG).is_folder():
         raise _delta_error(table)
-    found = {file.path: file for match in _INPUTS.find(base, levels) for file in _files_of(match)}
+    matches = list(_INPUTS.find(base, levels))
+    for rest in inner:
+        levels = [level for level in rest.split("/") if level not in ("", ".")]
+        matches = [below for match in matches for below in _INPUTS.below(_entered(match), levels)]
+    found = {file.path: file for match in matches for file in _files_of(match)}
     return [found[path] for path in sorted(found)]
 
 
+def read_together(files: Sequence[InputFile], numbers: Iterable[int]) -> list[list[int]]:
+    """Each file alone, but the members of a compressed tar as a group in the order that takes one pass."""
+    groups: dict[object, list[tuple[int, int]]] = {}
+    for number in numbers:
+        member = files[number].member
+        key, offset = (member.archive, member.offset) if member and member.is_sequential else (number, 0)
+        groups.setdefault(key, []).append((offset, number))
+    return [[number for _, number in sorted(group)] for group in groups.values()]
+
+
 def explain_no_match(pattern: str) -> str:
+    outer, *inner = cut_after_archives(pattern)
+    if any(inner):
+        if not (files := list_files(outer, None)):
+            return explain_no_match(outer)
+        if files[0].member:
+            names = [file.path.removeprefix(f"{file.stored.shown}/") for file in files]
+            hint = suggest("".join(inner).strip("/"), names)
+            more = f" and {len(names) - _MEMBERS_SHOWN:,} more" if len(names) > _MEMBERS_SHOWN else ""
+            held = hint if hint.endswith("?") else f"It holds {', '.join(names[:_MEMBERS_SHOWN])}{more}."
+            return f"no member of the archive matches {pattern}. {held}"
     location = local(pattern)
-    if split_pattern(pattern)[1] or location.is_folder():
+    if split_pattern(pattern)[1] or location.exists():
         return f"no file matches {pattern}. Check the path; if that is expected, set allow_empty: true."
     neighbours = location.parent.entries() if location.parent.is_folder() else []
     hint = suggest(location.name, [entry.base_name for entry in neighbours])
@@ -66,6 +107,16 @@ def explain_no_match(pattern: str) -> str:
     return (
         f"there is no file or folder {pattern}{relative}. {hint if hint.endswith('?') else 'Check the path.'}"
     )
+
+
+def _entered(match: Match) -> Match:
+    location, info, captures = match
+    if info.type != fs.FileType.File:  # a folder may be called corpus.zip too
+        return match
+    if isinstance(location, InArchive):
+        raise DataError(f"{location.shown} is an archive inside an archive. Unpack the outer one.")
+    root = list_archive(location, info).root
+    return Match(root, root.info(), captures)
 
 
 def _files_of(match: Match) -> Iterator[InputFile]:

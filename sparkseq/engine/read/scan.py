@@ -13,7 +13,7 @@ import pickle
 import re
 import zlib
 from collections.abc import Generator, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 from urllib.parse import unquote
 
@@ -23,7 +23,7 @@ import pyarrow.compute as pc
 from sparkseq.engine.execute.run import Run
 from sparkseq.engine.execute.tasks import TaskFiles, run_tasks
 from sparkseq.engine.read.blocks import CHANGED, BlockParser, BlockReport, Opener, Piece, open_piece
-from sparkseq.engine.read.listing import InputFile, list_files
+from sparkseq.engine.read.listing import InputFile, list_files, read_together
 from sparkseq.engine.spark.paths import literal
 from sparkseq.engine.spark.session import setting
 from sparkseq.engine.spark.sql import F
@@ -56,9 +56,8 @@ class Scan:
 
     def piece(self, number: int, start: int = 0, stop: int | None = None) -> Piece:
         file = self.files[number]
-        return Piece(
-            number, file.path, file.size, tuple(file.captures[n] for n in self.captures), start, stop
-        )
+        captures = tuple(file.captures[name] for name in self.captures)
+        return Piece(number, file.path, file.size, captures, start, stop, file.member)
 
 
 class Scans:
@@ -74,7 +73,7 @@ class Scans:
         if pattern not in self._listings:
             self._listings[pattern] = files = list_files(pattern, self._run.settings.spark)
             if files:
-                self._run.cluster.expect_input(files[0].location, sum(file.size for file in files))
+                self._run.cluster.expect_input(files[0].stored, sum(file.size for file in files))
         return self._listings[pattern]
 
     def finished(self, step: int) -> Scan:
@@ -149,21 +148,23 @@ def _scan_directly(run: Run, scans: list[Scan]) -> None:
 def _plan_tasks(run: Run, scan: Scan, block_bytes: int) -> Iterator[list[Piece]]:
     task: list[Piece] = []
     room = block_bytes
-    for number in _file_numbers(run, scan):
+    for group in read_together(scan.files, _file_numbers(run, scan)):
+        number, size = group[0], sum(scan.files[number].size for number in group)
         file = scan.files[number]
         if (
             file.size > block_bytes
+            and not file.member
             and not run.settings.preview_rows
             and scan.parser.can_split(file.path, _head(file))
         ):
             for start in range(0, file.size, block_bytes):
                 yield [scan.piece(number, start, min(start + block_bytes, file.size))]
             continue
-        if task and file.size > room:
+        if task and size > room:
             yield task
             task, room = [], block_bytes
-        task.append(scan.piece(number))
-        room -= file.size + _COST_OF_OPENING
+        task += map(scan.piece, group)
+        room -= size + _COST_OF_OPENING * len(group)
     if task:
         yield task
 
@@ -186,9 +187,12 @@ def _scan_through_spark(run: Run, scan: Scan) -> None:
     for lines, numbers in by_line.items():
         if not numbers:
             continue
-        uris = [literal(scan.files[number].location.uri) for number in numbers]
-        if len(set(uris)) < len(uris):
+        if len({scan.files[number].path for number in numbers}) < len(numbers):
             raise DataError("'path' names a file twice. To repeat rows on this scheme, use concat or mix.")
+        pieces: dict[str, list[Piece]] = {}  # an archive has several
+        for number in itertools.chain(*read_together(scan.files, numbers)):
+            pieces.setdefault(scan.files[number].stored.uri, []).append(scan.piece(number))
+        uris = list(map(literal, pieces))
         reader = run.cluster.spark.read.options(ignoreCorruptFiles=False, ignoreMissingFiles=False)
         if lines:
             start = F.col("_metadata.file_block_start").alias("start")
@@ -198,7 +202,7 @@ def _scan_through_spark(run: Run, scan: Scan) -> None:
             df = whole.select(path, F.lit(0).cast("bigint").alias("start"), F.col("content").alias("value"))
         work = _Relayed(
             scan.block_parser("", run.settings.preview_rows),
-            {_without_scheme(scan.files[number].location.uri): scan.piece(number) for number in numbers},
+            {_without_scheme(uri): own for uri, own in pieces.items()},
             b"\n" if lines else b"",
             first_task=max((report.task for report in scan.reports), default=-1) + 1,
         )
@@ -214,11 +218,12 @@ def _scan_through_spark(run: Run, scan: Scan) -> None:
 def _streams_by_line(parser: Parser, file: InputFile, block_bytes: int) -> bool:
     """Otherwise the file travels as one row."""
     hadoop_unpacks = file.path.endswith((".gz", ".bz2"))
-    if file.size > 4 * block_bytes and parser.can_split(file.path, _head(file, decompressed=hadoop_unpacks)):
+    is_large = file.size > 4 * block_bytes and not file.member
+    if is_large and parser.can_split(file.path, _head(file, decompressed=hadoop_unpacks)):
         return True
-    if file.size > _MOST_IN_ONE_ROW:
+    if (file.member.archive if file.member else file).size > _MOST_IN_ONE_ROW:
         raise DataError(
-            f"{file.path} is over 2 GB and cannot be read line by line on this scheme. "
+            f"{file.stored.shown} is over 2 GB and cannot be read line by line on this scheme. "
             "Cut it into several files, or put it on a mounted file system."
         )
     return False
@@ -231,7 +236,7 @@ def _without_scheme(uri: str) -> str:
 @dataclass
 class _Relayed:
     parser: BlockParser
-    pieces: dict[str, Piece]
+    pieces: dict[str, list[Piece]]
     separator: bytes
     first_task: int
 
@@ -240,12 +245,18 @@ class _Relayed:
 
     def _blocks(self, batches: Iterator[pa.RecordBatch]) -> Blocks:
         for (path, start), runs in itertools.groupby(self._runs(batches), lambda run: run[0]):
-            piece = self.pieces.get(_without_scheme(unquote(path))) or self.pieces.get(_without_scheme(path))
-            if piece is None:
+            pieces = self.pieces.get(_without_scheme(unquote(path))) or self.pieces.get(_without_scheme(path))
+            if pieces is None:
                 raise SparkseqError(f"Spark read {path}, which was not among the files that were listed.")
             chunks = (chunk for _, chunk in runs)
-            stream = as_stream(chunks) if self.separator else io.BytesIO(b"".join(chunks))
-            yield Piece(piece.file, piece.path, piece.size, piece.captures, start), lambda own=stream: own  # type: ignore[misc]
+            opener: Any = (
+                functools.partial(as_stream, chunks)
+                if self.separator
+                else functools.partial(io.BytesIO, b"".join(chunks))
+            )
+            for piece in pieces:
+                own = functools.partial(piece.member.open, opener) if piece.member else opener
+                yield replace(piece, start=start), own
 
     def _runs(self, batches: Iterator[pa.RecordBatch]) -> Iterator[tuple[tuple[str, int], bytes]]:
         """The bytes of each run of rows from one block."""

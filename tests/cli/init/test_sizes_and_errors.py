@@ -44,7 +44,7 @@ def test_a_large_corpus_is_estimated_from_its_start(cli, monkeypatch):
         ("absent.txt", 3, "absent.txt does not exist"),
         ("empty.txt", 3, "holds no text"),
         ("latin.txt", 3, "--encoding"),
-        ("a.zip", 3, "a.zip: this is a zip archive"),
+        ("a.zip", 3, "a.zip: the zip archive is cut off"),
         ("numbers.csv", 3, "no field of numbers.csv looks like text"),
         (".", 3, "several formats"),
         ("numbers.csv --field hight", 2, "Did you mean 'height'?"),
