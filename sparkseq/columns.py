@@ -30,6 +30,9 @@ ORIGIN = "_ss_origin"  # int64, null if unknown; a list of them once packed
 PARTNER = "_ss_partner"  # as ORIGIN, for the decoder side of a merge
 KEY = "_ss_key"  # string, only in rows from a table with a `key`; a list once packed
 ORIGINS = (ORIGIN, PARTNER, KEY)
+# int64: on a row that is marked as dropped, the origin of the row that it is a copy of. It is a mark, so
+# the next stage removes it.
+MATCH = "_ss_mark_match"
 
 # Lists with an item for each segment, from a pack that cuts chunks, so that an export can join them again.
 DOCUMENT = "_ss_document"  # int64: the same for all chunks of an example, and 0 for one that is whole

@@ -34,6 +34,7 @@ from sparkseq.ops.combine.mix import Mix
 from sparkseq.ops.quality.dedup import Dedup
 from sparkseq.ops.quality.filter_length import FilterLength
 from sparkseq.ops.quality.filter_pairs import FilterPairs
+from sparkseq.ops.quality.near_dedup import NearDedup
 from sparkseq.ops.quality.normalize import Normalize
 from sparkseq.ops.quality.where import Where
 from sparkseq.ops.sequences.pack import Pack
@@ -146,6 +147,7 @@ class Pipeline:
     filter_length = _fluent(FilterLength)
     filter_pairs = _fluent(FilterPairs)
     dedup = _fluent(Dedup)
+    near_dedup = _fluent(NearDedup)
     split = _fluent(Split)
     assign_split = _fluent(AssignSplit)
     decontaminate = _fluent(Decontaminate)

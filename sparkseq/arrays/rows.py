@@ -6,7 +6,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from sparkseq.columns import BRANCH, ORIGINS, POSITION, is_hidden
+from sparkseq.columns import BRANCH, MATCH, ORIGINS, POSITION, is_hidden
 from sparkseq.errors import DataError
 
 EXAMPLE_CHARS = 300
@@ -27,6 +27,7 @@ def describe_row(batch: pa.RecordBatch, row: int) -> dict[str, Any]:
     return {
         "order": [batch[POSITION][row].as_py(), batch[BRANCH][row].as_py()],
         "origins": {name: _shorten(batch[name][row].as_py()) for name in ORIGINS if name in names},
+        "match": batch[MATCH][row].as_py() if MATCH in names else None,
         "values": {name: _shorten(batch[name][row].as_py()) for name in names if not is_hidden(name)},
     }
 

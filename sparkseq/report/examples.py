@@ -28,7 +28,8 @@ def shared_folder(examples: Iterable[Example]) -> str:
 
 def example_html(example: Example, folder: str) -> Html:
     origins = (tag("bdi.origin", origin.removeprefix(folder), dir="ltr") for origin in example.origins)
-    heading = tag("p.from", tag("span", example.place) if example.place else None, origins)
+    match = example.match and tag("bdi.origin", f"matches {example.match.removeprefix(folder)}", dir="ltr")
+    heading = tag("p.from", tag("span", example.place) if example.place else None, origins, match)
     return tag("div.example", heading, tag("dl.values", map(_value, example.values)))
 
 

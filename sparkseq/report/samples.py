@@ -63,6 +63,7 @@ class Example:
     place: str
     origins: list[str]
     values: list[Value]
+    match: str | None = None  # where the row is that a dropped one is a near-copy of
 
 
 class Sampler:
@@ -106,7 +107,7 @@ class Sampler:
             decoded = self._decoded(name, value, is_cut) if has_items else None
             literal = "null" if value is None else _shortened(f"{value} …" if is_cut else str(value))
             values.append(Value(name, text=decoded.text) if decoded else Value(name, literal=literal))
-        return Example("", example["origin"], values)
+        return Example("", example["origin"], values, example.get("match"))
 
     def _examples(self, split: str, rows: pa.RecordBatch) -> Iterator[Example]:
         companions = {name for column in self._sequences.values() for name in column.companions}

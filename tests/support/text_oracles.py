@@ -1,5 +1,6 @@
 """Plain Python statements of what the text ops promise, sharing no code with them."""
 
+import functools
 import itertools
 import unicodedata
 
@@ -91,3 +92,25 @@ def fingerprints(texts, ngram=None):
         words = "".join(spaced).split()
         found |= {tuple(words[start : start + ngram]) for start in range(len(words) - ngram + 1)}
     return found
+
+
+_UNSPACED = ("CJK UNIFIED", "IDEOGRAPHIC ITERATION", "HIRAGANA LETTER", "KATAKANA LETTER", "THAI CHARACTER")
+
+
+@functools.cache
+def _spelled(character):
+    category = unicodedata.category(character)
+    if category == "Cf" and character != "\u200b":
+        return ""
+    if category[0] in "PZ" or category in ("Cc", "Cf"):
+        return " "
+    return f" {character} " if unicodedata.name(character, "").startswith(_UNSPACED) else character
+
+
+def shingle_set(text, ngram=5):
+    words = "".join(map(_spelled, (text or "").lower().replace("ς", "σ"))).split()
+    return {tuple(words[at : at + ngram]) for at in range(max(len(words) - ngram + 1, 1))} - {()}
+
+
+def jaccard(first, second):
+    return len(first & second) / len(first | second) if first and second else 0

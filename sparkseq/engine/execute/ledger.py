@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from sparkseq.columns import MATCH
 from sparkseq.engine.execute.frame import ADDED_BY, DROPPED_BY, MARK_PREFIX
 from sparkseq.errors import SparkseqError
 from sparkseq.figures import count
@@ -98,13 +99,13 @@ class Counts:
             steps, counts = np.unique(batch[ADDED_BY].drop_null().to_numpy(), return_counts=True)
             for step, rows in zip(steps.tolist(), counts.tolist(), strict=True):
                 self.tallies[step].added += rows
-        live = batch.select([name for name in names if not name.startswith(MARK_PREFIX)])
+        live = batch.select([name for name in names if not name.startswith(MARK_PREFIX) or name == MATCH])
         if DROPPED_BY in names and batch[DROPPED_BY].null_count < len(batch):
             codes = batch[DROPPED_BY].fill_null(-1).to_numpy()
             for code in np.unique(codes[codes >= 0]).tolist():
                 step, reason = self._reasons[code]
                 live, codes = self.tallies[step].drop(live, codes == code, reason), codes[codes != code]
-        return live
+        return live.select([name for name in live.schema.names if name != MATCH])
 
 
 class Ledger:
