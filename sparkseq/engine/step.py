@@ -6,9 +6,11 @@ from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import replace
+from functools import partial
 
 from sparkseq.columns import BRANCH, BRANCH_DIGITS, HIDDEN_PREFIX, ORIGIN
 from sparkseq.engine.execute import staging
+from sparkseq.engine.execute.feed import Feed, Mapped
 from sparkseq.engine.execute.frame import ADDED_BY, DROPPED_BY, MARK_PREFIX, Frame, Part
 from sparkseq.engine.execute.ledger import Entry, Gauge, RowsGauge
 from sparkseq.engine.execute.run import Run
@@ -96,6 +98,10 @@ class Step:
         """Adds a kernel to those that the next stage runs. `frame.arrow` is its input's schema."""
         return replace(frame, kernels=(*frame.kernels, (self._entry.number, kernel)), staged=False)
 
+    def fed(self, frame: Frame, feed: Feed) -> Frame:
+        """The frame with this feed's rows in the place of its own."""
+        return frame.with_df(feed.to_df(self.spark)).with_feed(feed)
+
     def stage(self, frame: Frame) -> Frame:
         """Computes and stores the live rows, for an op that reads them twice or needs exact extents."""
         return staging.stage(self._run, frame, f"rows for {self._entry.op}")
@@ -114,13 +120,13 @@ class Step:
 
     def gauge(self, frame: Frame, value: Column, gauge: Gauge) -> Frame:
         """Has the next stage measure `value` over all rows, at no job of its own."""
-        name = f"{MARK_PREFIX}gauge_{len(self._run.record.ledger.gauges)}"
-        self._run.record.ledger.gauges[name] = (self._entry, gauge)
-        return frame.with_columns({name: value})
+        return frame.with_columns({self._mark_for(gauge): value})
 
     def watch_for_shifts(self, frame: Frame, partners: Sequence[Part] | None = None) -> Frame:
         """Warns if `encoder` and `decoder` are out of line. `partners` are the decoder's own files."""
         gauge = ShiftGauge(frame.parts, frame.total.bytes, partners)
+        if frame.feed:
+            return self.fed(frame, Mapped(frame.feed, partial(gauge.marked, self._mark_for(gauge))))
         # This gauge bears being read more than once, so it is no reason to store the rows again.
         return replace(self.gauge(frame, gauge.value(), gauge), staged=frame.staged)
 
@@ -164,6 +170,11 @@ class Step:
     def count_inputs(self, indexes: Sequence[int]) -> None:
         """Only these inputs' rows flow through the step; it merely consults the others."""
         self._entry.inputs = [self._entry.inputs[index] for index in indexes]
+
+    def _mark_for(self, gauge: Gauge) -> str:
+        name = f"{MARK_PREFIX}gauge_{len(self._run.record.ledger.gauges)}"
+        self._run.record.ledger.gauges[name] = (self._entry, gauge)
+        return name
 
 
 def _mark(frame: Frame, name: str) -> Column:

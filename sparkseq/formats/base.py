@@ -79,6 +79,11 @@ class Parser(ABC):
         """Whether a file that starts with these stored bytes may be cut after any LF byte."""
         return False
 
+    @property
+    def is_quick(self) -> bool:
+        """Whether parsing again costs less than storing the rows. These must then need no typing."""
+        return False
+
     @abstractmethod
     def parse(self, stream: BinaryIO, block: Block) -> Iterator[pa.RecordBatch]:
         """Yields a block's records in order, in batches of a few MB.

@@ -23,6 +23,10 @@ class TextParser(Parser):
     def schema(self) -> pa.Schema:
         return pa.schema([("text", pa.string())])
 
+    @property
+    def is_quick(self) -> bool:
+        return self.unit_name == "line"
+
     def can_split(self, name: str, head: bytes) -> bool:
         return self.unit_name == "line" and is_plain_utf8(head, self.encoding)
 

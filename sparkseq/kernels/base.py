@@ -27,6 +27,12 @@ class Kernel(ABC):
     needs_order: ClassVar[bool] = False
     # True if related rows come out side by side, so that a shuffled split must be permuted again.
     regroups: ClassVar[bool] = False
+    # True if rows may come out much larger, so that they are better shuffled first.
+    inflates: ClassVar[bool] = False
+
+    @property
+    def goes_before_shuffle(self) -> bool:
+        return not (self.needs_order or self.regroups or self.inflates)
 
     def schema(self, incoming: pa.Schema) -> pa.Schema:
         """The schema of the batches that `run` yields. Raises ConfigError for a type it cannot take."""

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 import pyarrow as pa
 
 from sparkseq.columns import HIDDEN_PREFIX, POSITION, SPLIT, TRAIN, is_hidden
+from sparkseq.engine.execute.feed import Chained, Feed
 from sparkseq.engine.spark.sql import F, column
 from sparkseq.engine.spark.types import arrow_schema
 from sparkseq.errors import ConfigError
@@ -76,6 +77,15 @@ class Frame:
     staged: bool = False  # `df` is a plain read of stored rows, all of them live
     gapless: bool = False  # every position in `parts` has a row
     partial: bool = False  # a preview has read only the start of the source
+    fed: tuple[DataFrame, Feed] | None = None  # a feed, and the `df` that has the same rows
+
+    @property
+    def feed(self) -> Feed | None:
+        """The rows of `df`, for as long as no step has changed that in SQL."""
+        return self.fed[1] if self.fed and self.fed[0] is self.df else None
+
+    def with_feed(self, feed: Feed | None) -> Frame:
+        return replace(self, fed=(self.df, feed) if feed else None)
 
     def with_df(self, df: DataFrame, **changes: Any) -> Frame:
         return replace(self, df=df, staged=False, **changes)
@@ -88,9 +98,10 @@ class Frame:
 
     def select(self, sources: Mapping[str, str]) -> Frame:
         """Keeps the hidden columns and these, as {new name: old name}."""
-        hidden = [name for name in self.df.columns if is_hidden(name)]
-        df = self.df.select(*(column(old).alias(new) for new, old in sources.items()), *hidden)
-        return self.with_df(df, schema=self.schema.select(sources))
+        kept = {**sources, **{name: name for name in self.df.columns if is_hidden(name)}}
+        df = self.df.select(*(column(old).alias(new) for new, old in kept.items()))
+        feed = self.feed if self.feed and set(kept.values()) <= set(self.feed.schema.names) else None
+        return self.with_df(df, schema=self.schema.select(sources)).with_feed(feed and feed.select(kept))
 
     def if_live(self, value: Column, otherwise: Column | None = None) -> Column:
         """Null or `otherwise` on dropped rows: a filter must shield the expressions after it."""
@@ -146,6 +157,7 @@ def union(frames: Sequence[Frame]) -> Frame:
         dfs.append(frame.with_columns(moved).df)
         extents.append({name: extent.moved(offset) for name, extent in frame.extents.items()})
         offset += frame.span
+    feeds = [each.feed for each in frames if each.feed and {*each.df.columns} == {*frames[0].df.columns}]
     return Frame(
         df=functools.reduce(lambda a, b: a.unionByName(b, allowMissingColumns=True), dfs),
         extents=add_extents(extents),
@@ -153,7 +165,7 @@ def union(frames: Sequence[Frame]) -> Frame:
         vocabs={name: vocab for frame in frames for name, vocab in frame.vocabs.items()},
         gapless=all(frame.gapless for frame in frames),
         partial=any(frame.partial for frame in frames),
-    )
+    ).with_feed(Chained(feeds) if len(feeds) == len(frames) else None)
 
 
 def _check_same_types(frames: Sequence[Frame]) -> None:

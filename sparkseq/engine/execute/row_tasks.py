@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import contextlib
+import functools
 import itertools
-from collections.abc import Callable, Generator, Iterable, Iterator
-from dataclasses import dataclass, field
+import pickle
+from collections.abc import Callable, Generator, Iterator
+from dataclasses import dataclass, field, replace
 from typing import Any, Protocol
 
 import numpy as np
@@ -16,8 +19,9 @@ from sparkseq.engine.execute.ledger import Counts
 from sparkseq.engine.execute.record import RunRecord
 from sparkseq.engine.execute.run import Run
 from sparkseq.engine.execute.scratch import conform
-from sparkseq.engine.execute.sharding import RANK_BITS, SORT_KEY, PlannedShard, ShardPlan
-from sparkseq.engine.execute.tasks import TaskFiles, run_tasks
+from sparkseq.engine.execute.sharding import PlannedShard, ShardPlan
+from sparkseq.engine.execute.shuffle import Shuffle
+from sparkseq.engine.execute.tasks import Batches, TaskFiles, Work, run_tasks
 from sparkseq.engine.spark.failures import placed
 from sparkseq.errors import ConfigError, DataError, SparkseqError
 from sparkseq.kernels.base import Kernel
@@ -34,6 +38,7 @@ class Writer(Protocol):
 
 # Called for each shard, or each task where there are no shards, at its first row.
 OpenWriter = Callable[[TaskFiles, PlannedShard], Writer]
+Kernels = tuple[tuple[int, Kernel], ...]  # with their steps
 
 
 def store_rows(
@@ -46,15 +51,17 @@ def store_rows(
     prefix: str | None = None,
 ) -> list[tuple[PlannedShard, Any]]:
     """Returns what each writer's `close` gave, by split and then in row order."""
-    work = _RowWork(
-        run.record.ledger.blank_counts(),
-        frame.kernel_input,
-        frame.kernels,
-        plan.shards if plan else None,
-        (plan and plan.seed) or 0,
-        open_writer,
-    )
-    results = run_tasks(run.cluster, plan.arrange(frame) if plan else frame.df, work, folder, prefix=prefix)
+    df, fed = frame.feed.tasks(run.cluster.spark) if frame.feed else (frame.df, iter)
+    counts = run.record.ledger.blank_counts()
+    # Rows are shuffled when they are smallest: as ids, say, but not yet padded.
+    early = tuple(itertools.takewhile(lambda each: not plan or each[1].goes_before_shuffle, frame.kernels))
+    rows = _Rows(fed, frame.kernel_input, early)
+    work: Work = functools.partial(_write_as_read, rows, counts, open_writer)
+    if plan:
+        shuffle = Shuffle(plan, replace(frame, kernels=early).arrow)
+        df = shuffle.blocks(df, functools.partial(_rows_to_shuffle, rows, counts, shuffle.schema))
+        work = _ShardWork(shuffle, frame.kernels[len(early) :], counts, open_writer)
+    results = list(itertools.chain.from_iterable(run_tasks(run.cluster, df, work, folder, prefix=prefix)))
     failures = [result.failure for result in results if result.failure]
     if failures:
         raise min(failures, key=lambda failure: failure.order).explain(run.record)
@@ -89,68 +96,101 @@ class _Result:
     written: list[tuple[PlannedShard, Any]] = field(default_factory=list)
     failure: _Failure | None = None
 
+    @contextlib.contextmanager
+    def noting_failure(self) -> Iterator[None]:
+        try:
+            yield
+        except _Failure as failure:
+            self.failure = failure
+        except SparkseqError as error:
+            self.failure = _Failure.of(error, None)
 
-@dataclass
-class _RowWork:
-    counts: Counts
+    def write(
+        self, rows: Batches, open_writer: OpenWriter, files: TaskFiles, shard: PlannedShard
+    ) -> Iterator:
+        writer = None
+        for batch in filter(len, rows):
+            writer = writer or open_writer(files, shard)
+            writer.write(batch)
+            yield
+        if writer:
+            self.written.append((shard, writer.close()))
+
+
+@dataclass(frozen=True)
+class _Rows:
+    """A task's live rows, after these kernels."""
+
+    fed: Callable[[Batches], Batches]
     schema: pa.Schema
-    kernels: tuple[tuple[int, Kernel], ...]
-    shards: list[PlannedShard] | None
-    seed: int
+    kernels: Kernels
+
+    def __call__(self, batches: Batches, counts: Counts) -> Batches:
+        return _transform(self._live(batches, counts), self.kernels, counts)
+
+    def _live(self, batches: Batches, counts: Counts) -> Batches:
+        try:
+            for batch in filter(len, map(counts.take_marks, self.fed(batches))):
+                yield conform(batch, self.schema)
+        except SparkseqError as error:  # no fault of the kernel that asked for the rows
+            raise _Failure.of(error, None) from None
+
+
+def _write_as_read(
+    rows: _Rows, blank: Counts, open_writer: OpenWriter, batches: Batches, files: TaskFiles
+) -> Generator[None, None, list[_Result]]:
+    result, shard = _Result(blank.fresh()), PlannedShard(None, files.task, shuffled=False)
+    with result.noting_failure():
+        yield from result.write(rows(batches, result.counts), open_writer, files, shard)
+    return [result]
+
+
+def _rows_to_shuffle(
+    rows: _Rows, blank: Counts, schema: pa.Schema, batches: Batches, notes: list[bytes]
+) -> Batches:
+    result = _Result(blank.fresh())
+    with result.noting_failure():
+        yield from (conform(batch, schema) for batch in rows(batches, result.counts))
+    notes.append(pickle.dumps(result))
+
+
+@dataclass(frozen=True)
+class _ShardWork:
+    shuffle: Shuffle
+    kernels: Kernels
+    blank: Counts
     open_writer: OpenWriter
 
-    def __call__(self, batches: Iterator[pa.RecordBatch], files: TaskFiles) -> Generator[None, None, _Result]:
-        result = _Result(self.counts.fresh())
-        live = map(result.counts.take_marks, batches)
-        try:
-            for shard, pieces in itertools.groupby(self._by_shard(live, files.task), lambda piece: piece[0]):
-                writer = None
-                for batch in self._transform((piece[1] for piece in pieces), shard, result.counts):
-                    if batch.num_rows:
-                        writer = writer or self.open_writer(files, shard)
-                        writer.write(batch)
-                        yield
-                if writer:
-                    result.written.append((shard, writer.close()))
-        except _Failure as failure:
-            result.failure = failure
-        except SparkseqError as error:
-            result.failure = _Failure.of(error, None)
-        return result
+    def __call__(self, batches: Batches, files: TaskFiles) -> Generator[None, None, list[_Result]]:
+        notes: list[bytes] = []
+        result, shards = _Result(self.blank.fresh()), self.shuffle.by_shard(batches, notes)
+        with result.noting_failure():
+            for shard, rows in shards:
+                finished = self._finished(rows, shard, result.counts)
+                yield from result.write(finished, self.open_writer, files, shard)
+        return [result, *map(pickle.loads, notes)]
 
-    def _by_shard(
-        self, batches: Iterable[pa.RecordBatch], task: int
-    ) -> Iterator[tuple[PlannedShard, pa.RecordBatch]]:
-        for batch in filter(len, batches):
-            rows = conform(batch, self.schema)
-            if self.shards is None:
-                yield PlannedShard(None, task, shuffled=False), rows
-                continue
-            if batch[SORT_KEY].null_count:
-                raise SparkseqError("a row is in a split that no step announced; please report this fault.")
-            numbers, starts = np.unique(batch[SORT_KEY].to_numpy() >> RANK_BITS, return_index=True)
-            for number, start, stop in zip(numbers, starts, [*starts[1:], len(batch)], strict=True):
-                yield self.shards[number], rows.slice(start, stop - start)
-
-    def _transform(
-        self, rows: Iterable[pa.RecordBatch], shard: PlannedShard, counts: Counts
-    ) -> Iterator[pa.RecordBatch]:
-        batches = even_batches(rows)
-        for step, kernel in self.kernels:
-            batches = _run_kernel(step, kernel, batches, counts)
+    def _finished(self, rows: Batches, shard: PlannedShard, counts: Counts) -> Batches:
+        batches = _transform(rows, self.kernels, counts)
         if not (shard.shuffled and any(kernel.regroups for _, kernel in self.kernels)):
             yield from batches
             return
         # RandomState, because numpy promises never to change its sequence.
-        random = np.random.RandomState([self.seed & 0xFFFFFFFF, shard.index])
+        random = np.random.RandomState([(self.shuffle.plan.seed or 0) & 0xFFFFFFFF, shard.index])
         for pool in even_batches(batches, _PERMUTE_BYTES):
             yield pool.take(random.permutation(len(pool)))
 
 
-def _run_kernel(
-    step: int, kernel: Kernel, rows: Iterator[pa.RecordBatch], counts: Counts
-) -> Iterator[pa.RecordBatch]:
+def _transform(rows: Batches, kernels: Kernels, counts: Counts) -> Batches:
+    batches = even_batches(rows)
+    for step, kernel in kernels:
+        batches = _run_kernel(step, kernel, batches, counts)
+    return batches
+
+
+def _run_kernel(step: int, kernel: Kernel, rows: Batches, counts: Counts) -> Batches:
     try:
-        yield from filter(len, kernel.run(rows, counts.tallies[step]))
+        if (first := next(rows, None)) is not None:  # without rows, a kernel need not load its model
+            yield from filter(len, kernel.run(itertools.chain([first], rows), counts.tallies[step]))
     except SparkseqError as error:
         raise _Failure.of(error, step) from None

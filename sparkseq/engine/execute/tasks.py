@@ -26,7 +26,8 @@ from sparkseq.engine.spark.sql import DataFrame, F
 from sparkseq.errors import SparkseqError
 from sparkseq.storage.location import Location, sync
 
-Work = Callable[[Iterator[pa.RecordBatch], "TaskFiles"], Any]
+Batches = Iterator[pa.RecordBatch]
+Work = Callable[[Batches, "TaskFiles"], Any]
 
 # Where Python cannot reach the storage, Spark's text writer relays each file as one "line". It must
 # end a line with something, so that is the last byte of every Parquet file ("PAR1").
@@ -40,10 +41,7 @@ class TaskFiles:
     """Creates one task attempt's files, under names that no other attempt has."""
 
     def __init__(self, folder: Location | None, prefix: str, durable: bool) -> None:
-        from pyspark import TaskContext
-
-        context = TaskContext.get()
-        self.task = context.partitionId() if context else 0
+        self.task = task_number()
         self.sizes: dict[str, int] = {}
         self.unsent: list[tuple[str, bytes]] = []
         self._folder, self._prefix, self._durable = folder, prefix, durable
@@ -96,24 +94,41 @@ def run_tasks(
     direct, earlier = cluster.reaches(folder.create_folder()), folder.sizes()
     reached, durable = folder if direct else None, prefix is not None
 
-    def in_task(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-        named = (pa.RecordBatch.from_arrays(batch.columns, names) for batch in batches)
-        return _serve(work, named, TaskFiles(reached, prefix or "", durable))
+    def serve(batches: Batches) -> Batches:
+        return _serve(work, batches, TaskFiles(reached, prefix or "", durable))
 
-    # mapInArrow takes a dot in a column's name for a field.
-    names = df.columns
-    plain = df if all(map(str.isidentifier, names)) else df.toDF(*(f"c{n}" for n in range(len(names))))
-    sent = plain.mapInArrow(in_task, "name string, content binary")  # type: ignore[arg-type]
+    sent = map_batches(df, serve, "name string, content binary")
     contents = [row.content for row in sent.collect()] if direct else _relay(sent, folder)
     notes = sorted((pickle.loads(content) for content in contents), key=lambda note: note.task)
     _keep_only(folder, earlier | {name: size for note in notes for name, size in note.sizes.items()})
     return [note.result for note in notes]
 
 
-def _serve(work: Work, batches: Iterator[pa.RecordBatch], files: TaskFiles) -> Iterator[pa.RecordBatch]:
-    # Spark gives a task one core.
-    pa.set_cpu_count(1)
-    gc.set_threshold(100_000)  # parsed records are many small objects, and hold no cycles
+def map_batches(df: DataFrame, function: Callable[[Batches], Batches], schema: Any) -> DataFrame:
+    """`mapInArrow`, for columns of any name."""
+
+    def in_task(batches: Batches) -> Batches:
+        pa.set_cpu_count(1)  # Spark gives a task one core
+        gc.set_threshold(100_000)  # parsed records are many small objects, and hold no cycles
+        yield from function(pa.RecordBatch.from_arrays(batch.columns, names) for batch in batches)
+        for _ in batches:  # after bad data; a worker with unread input would not be reused
+            pass
+        _forget_sparks_archives()
+
+    # mapInArrow takes a dot in a column's name for a field.
+    names = df.columns
+    plain = df if all(map(str.isidentifier, names)) else df.toDF(*(f"c{n}" for n in range(len(names))))
+    return plain.mapInArrow(in_task, schema)  # type: ignore[arg-type]
+
+
+def task_number() -> int:
+    from pyspark import TaskContext
+
+    context = TaskContext.get()
+    return context.partitionId() if context else 0
+
+
+def _serve(work: Work, batches: Batches, files: TaskFiles) -> Batches:
     steps, done = work(batches, files), False
     while not done:
         try:
@@ -125,9 +140,6 @@ def _serve(work: Work, batches: Iterator[pa.RecordBatch], files: TaskFiles) -> I
         while files.unsent:
             name, content = files.unsent.pop(0)
             yield pa.RecordBatch.from_pydict({"name": [name], "content": [memoryview(content)[:-1]]})
-    for _ in batches:  # after bad data; a worker with unread input would not be reused
-        pass
-    _forget_sparks_archives()
 
 
 def _forget_sparks_archives() -> None:

@@ -1,10 +1,11 @@
-"""On an executor: parses blocks of input files into staged rows, numbered within their block."""
+"""On an executor: parses blocks of input files, and counts their rows or stages them."""
 
 from __future__ import annotations
 
 import contextlib
 import os
-from collections import Counter
+import zlib
+from collections import Counter, deque
 from collections.abc import Callable, Generator, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import BinaryIO
@@ -55,6 +56,8 @@ class BlockReport:
     first_problem: tuple[int, str] | None = None  # line and detail
     failure: tuple[int | None, str] | None = None
     cut_short: bool = False
+    stop: int | None = None
+    checksum: int = 0  # of the bytes of a block that was only counted
 
 
 @dataclass(frozen=True)
@@ -64,6 +67,7 @@ class BlockParser:
     quarantine: bool
     folder: str
     most_rows: int | None  # of a block, for a preview
+    only_counts: bool = False
 
     @property
     def schema(self) -> pa.Schema:
@@ -79,9 +83,12 @@ class BlockParser:
         def rows() -> Iterator[pa.RecordBatch]:
             for slot, (piece, opener) in enumerate(blocks):
                 block = Block(piece.path, is_first=piece.start == 0)
-                reports.append(BlockReport(piece.file, piece.start, task, slot, block))
+                reports.append(BlockReport(piece.file, piece.start, task, slot, block, stop=piece.stop))
                 yield from self._parse(piece, opener, reports[-1])
 
+        if self.only_counts:
+            deque(rows(), maxlen=0)
+            return reports
         writer = ScratchWriter(files, f"{self.folder}rows-{task:05d}", self.schema)
         for batch in even_batches(rows()):
             writer.write(batch)
@@ -92,7 +99,8 @@ class BlockParser:
     def _parse(self, piece: Piece, opener: Opener, report: BlockReport) -> Iterator[pa.RecordBatch]:
         try:
             with opener() as stream:
-                for batch in filter(len, self.parser.parse(stream, report.block)):
+                read = as_stream(_summed(stream, report)) if self.only_counts else stream
+                for batch in filter(len, self.parser.parse(read, report.block)):
                     if self.most_rows is not None and report.rows + len(batch) > self.most_rows:
                         report.cut_short = True
                         report.block.lines = batch[LINE][self.most_rows - report.rows].as_py()
@@ -123,6 +131,12 @@ class BlockParser:
             report.problems.update(bad[PROBLEM].to_pylist())
             report.first_problem = report.first_problem or (bad[LINE][0].as_py(), bad[DETAIL][0].as_py())
         return numbered
+
+
+def _summed(stream: BinaryIO, report: BlockReport) -> Iterator[bytes]:
+    while chunk := stream.read(_BUFFER_BYTES):
+        report.checksum = zlib.crc32(chunk, report.checksum)
+        yield chunk
 
 
 @contextlib.contextmanager

@@ -24,6 +24,7 @@ from sparkseq.engine.execute.sharding import PlannedShard
 from sparkseq.engine.execute.tasks import TaskFiles
 from sparkseq.engine.read.blocks import SLOT, BlockReport
 from sparkseq.engine.read.listing import InputFile
+from sparkseq.engine.read.reread import Reread
 from sparkseq.engine.read.scan import Scan
 from sparkseq.engine.spark.sql import Column, DataFrame, F, column, lookup
 from sparkseq.errors import DataError
@@ -95,29 +96,33 @@ def ingest(run: Run, entry: Entry, scan: Scan) -> Ingested:
 
     positions = [0, *itertools.accumulate(report.rows for report in used)]
     entry.rows_read = rows = positions.pop()
-    schema = scan.block_parser().schema
-    df = staging.read(run, scan.folder, schema, rows > 0)
-    df = df.withColumn(POSITION, F.col(POSITION) + _of_block(reports, [*positions, *[rows] * len(unused)]))
-    df = df.withColumns({BRANCH: F.lit(""), ORIGIN: F.col(LINE) + _of_block(reports, origins)})
-    if unused:
-        df = df.where(F.col(POSITION) < rows)
     problems = sum((report.problems for report in used), Counter[str]())
-    if problems:
-        _quarantine(run, entry, df, problems)
-        df = df.where(F.col(PROBLEM).isNull())
-    for report, position, origin in zip(used, positions, origins, strict=True):
+    feed = Reread(scan, used, origins) if scan.only_counted else None
+    if feed:
+        df = feed.to_df(run.cluster.spark)
+    else:
+        df = staging.read(run, scan.folder, scan.block_parser().schema, rows > 0)
+        starts = _of_block(reports, [*positions, *[rows] * len(unused)])
+        origin = F.col(LINE) + _of_block(reports, origins)
+        df = df.withColumns({POSITION: F.col(POSITION) + starts, BRANCH: F.lit(""), ORIGIN: origin})
+        if unused:
+            df = df.where(F.col(POSITION) < rows)
+        if problems:
+            _quarantine(run, entry, df, problems)
+            df = df.where(F.col(PROBLEM).isNull())
+        df = df.select(*map(column, [*scan.parser.schema.names, *scan.captures, POSITION, BRANCH, ORIGIN]))
+    for report, position, origin_before in zip(used, positions, origins, strict=True):
         entry.rows_read += report.block.skipped.total()
-        entry.tally.absorb(_skipped(report.block, position, origin))
-    names = [*scan.parser.schema.names, *scan.captures, POSITION, BRANCH, ORIGIN]
+        entry.tally.absorb(_skipped(report.block, position, origin_before))
     frame = Frame(
-        df.select(*map(column, names)),
+        df,
         extents={TRAIN: Extent(rows - problems.total(), sum(r.bytes for r in used), 0, max(rows - 1, 0))},
         parts=tuple(parts),
-        staged=True,
+        staged=not feed,
         gapless=not problems,
         partial=cut < len(reports) or len(parts) < len(scan.files),
     )
-    return Ingested(frame, blocks, scan)
+    return Ingested(frame.with_feed(feed), blocks, scan)
 
 
 def _of_block(reports: Sequence[BlockReport], values: Sequence[int]) -> Column:

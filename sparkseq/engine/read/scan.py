@@ -33,6 +33,7 @@ from sparkseq.formats.compression import as_stream, plain_chunks
 from sparkseq.storage.location import Location
 
 _BLOCK_BYTES = 32 << 20
+_PIECES = 4  # to a block that is only counted: a later task starts reading at one of them
 _COST_OF_OPENING = 16 << 10  # in bytes that could be parsed meanwhile
 _MOST_IN_ONE_ROW = (1 << 31) - (1 << 20)
 _PREVIEW_FILES = 32
@@ -42,7 +43,7 @@ Blocks = Iterator[tuple[Piece, Opener]]
 
 @dataclass
 class Scan:
-    """One source's files. Once it has run, `folder` holds their rows."""
+    """One source's files. Once it has run, `folder` holds their rows, unless they were `only_counted`."""
 
     files: list[InputFile]
     parser: Parser
@@ -50,9 +51,11 @@ class Scan:
     quarantine: bool
     folder: Location | None = None
     reports: list[BlockReport] = field(default_factory=list)
+    only_counted: bool = False
+    block_bytes: int = _BLOCK_BYTES
 
     def block_parser(self, folder: str = "", most_rows: int | None = None) -> BlockParser:
-        return BlockParser(self.parser, self.captures, self.quarantine, folder, most_rows)
+        return BlockParser(self.parser, self.captures, self.quarantine, folder, most_rows, self.only_counted)
 
     def piece(self, number: int, start: int = 0, stop: int | None = None) -> Piece:
         file = self.files[number]
@@ -82,7 +85,14 @@ class Scans:
             with run.record.working("reading the files"):
                 if _is_direct(run, scan):
                     scans = [s for s in self.planned.values() if not s.folder and _is_direct(run, s)]
+                    for each in scans:
+                        each.block_bytes = _block_bytes(run)
+                        each.only_counted = _is_read_in_place(run, each)
                     _scan_directly(run, scans)
+                    if spoilt := [each for each in scans if each.only_counted and _has_gaps(each)]:
+                        for each in spoilt:
+                            each.only_counted, each.reports = False, []
+                        _scan_directly(run, spoilt)
                 else:
                     scans = [scan]
                     _scan_through_spark(run, scan)
@@ -104,6 +114,18 @@ def _is_direct(run: Run, scan: Scan) -> bool:
     return all(run.cluster.reaches(file.location) for file in scan.files)
 
 
+def _is_read_in_place(run: Run, scan: Scan) -> bool:
+    """Whether tasks had better parse the files again than read stored rows."""
+    if run.settings.preview_rows or not scan.parser.is_quick or any(file.member for file in scan.files):
+        return False
+    telling = [*scan.files[:1], *(file for file in scan.files if file.size > scan.block_bytes // _PIECES)]
+    return all(_can_split(scan, file) for file in telling)
+
+
+def _has_gaps(scan: Scan) -> bool:
+    return scan.quarantine and any(report.problems for report in scan.reports)
+
+
 def _file_numbers(run: Run, scan: Scan) -> range:
     return range(min(len(scan.files), _PREVIEW_FILES) if run.settings.preview_rows else len(scan.files))
 
@@ -117,11 +139,11 @@ def _block_bytes(run: Run) -> int:
 
 
 def _scan_directly(run: Run, scans: list[Scan]) -> None:
-    folder, block_bytes = run.workspace.stage_folder(), _block_bytes(run)
+    folder = run.workspace.stage_folder()
     parsers = [
         scan.block_parser(f"{number}/", run.settings.preview_rows) for number, scan in enumerate(scans)
     ]
-    tasks = [(n, task) for n, scan in enumerate(scans) for task in _plan_tasks(run, scan, block_bytes)]
+    tasks = [(n, task) for n, scan in enumerate(scans) for task in _plan_tasks(run, scan)]
     # Largest first, so that one big gzip file is not the last to start. Paths compress well.
     tasks.sort(key=lambda task: -sum((piece.stop or piece.size) - piece.start for piece in task[1]))
     packed = [zlib.compress(pickle.dumps(task), 1) for task in tasks]
@@ -145,28 +167,33 @@ def _scan_directly(run: Run, scans: list[Scan]) -> None:
         scan.folder = folder / str(number)
 
 
-def _plan_tasks(run: Run, scan: Scan, block_bytes: int) -> Iterator[list[Piece]]:
+def _plan_tasks(run: Run, scan: Scan) -> Iterator[list[Piece]]:
     task: list[Piece] = []
-    room = block_bytes
-    for group in read_together(scan.files, _file_numbers(run, scan)):
-        number, size = group[0], sum(scan.files[number].size for number in group)
-        file = scan.files[number]
-        if (
-            file.size > block_bytes
-            and not file.member
-            and not run.settings.preview_rows
-            and scan.parser.can_split(file.path, _head(file))
-        ):
-            for start in range(0, file.size, block_bytes):
-                yield [scan.piece(number, start, min(start + block_bytes, file.size))]
-            continue
+    room = scan.block_bytes
+    for pieces in _inseparable_pieces(run, scan):
+        size = sum(each.stop - each.start if each.stop else each.size + _COST_OF_OPENING for each in pieces)
         if task and size > room:
             yield task
-            task, room = [], block_bytes
-        task += map(scan.piece, group)
-        room -= size + _COST_OF_OPENING * len(group)
+            task, room = [], scan.block_bytes
+        task += pieces
+        room -= size
     if task:
         yield task
+
+
+def _inseparable_pieces(run: Run, scan: Scan) -> Iterator[list[Piece]]:
+    step = max(scan.block_bytes // _PIECES, 1) if scan.only_counted else scan.block_bytes
+    for group in read_together(scan.files, _file_numbers(run, scan)):
+        file = scan.files[group[0]]
+        if file.size > step and not run.settings.preview_rows and _can_split(scan, file):
+            starts = range(0, file.size, step)
+            yield from ([scan.piece(group[0], start, min(start + step, file.size))] for start in starts)
+        else:
+            yield [scan.piece(number) for number in group]
+
+
+def _can_split(scan: Scan, file: InputFile) -> bool:
+    return not file.member and scan.parser.can_split(file.path, _head(file))
 
 
 def _head(file: InputFile, *, decompressed: bool = False) -> bytes:

@@ -4,10 +4,13 @@ from __future__ import annotations
 
 import itertools
 import math
+import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from sparkseq.columns import POSITION
 from sparkseq.engine.execute.frame import Frame, Part
@@ -89,10 +92,27 @@ class ShiftGauge(Gauge):
         )
         return F.shiftleft(F.col(POSITION), _PAIR_BITS) + F.shiftleft(encoder, _SIDE_BITS) + decoder
 
+    def marked(self, name: str, batch: pa.RecordBatch) -> pa.RecordBatch:
+        """As `value`, for rows that Python reads."""
+        values = batch[POSITION].to_numpy()
+        sampled = np.flatnonzero(self._stretch_at(values) >= 0)
+        for side in SIDES:
+            lengths = pc.binary_length(pc.ascii_trim(batch[side], " ")).fill_null(0).to_numpy()
+            marks = np.minimum(np.log2(lengths + 1) * 10, 255).astype(np.int64) << _CHECKSUM_BITS
+            texts = batch[side].take(sampled).fill_null("").cast(pa.binary()).to_pylist()
+            marks[sampled] += np.array([zlib.crc32(text) for text in texts], np.int64) % (1 << _CHECKSUM_BITS)
+            values = (values << _SIDE_BITS) + marks
+        return pa.RecordBatch.from_arrays([*batch.columns, pa.array(values)], [*batch.schema.names, name])
+
+    def _stretch_at(self, positions: np.ndarray) -> np.ndarray:
+        """-1 where the row is in none."""
+        stretch = np.searchsorted(self._starts, positions, "right") - 1
+        return np.where(positions < self._stops[stretch], stretch, -1)
+
     def measure(self, values: np.ndarray) -> np.ndarray:
         positions, pairs = np.divmod(values, 1 << _PAIR_BITS)
-        stretch = np.searchsorted(self._starts, positions, "right") - 1
-        sampled = (stretch >= 0) & (positions < self._stops[stretch])
+        stretch = self._stretch_at(positions)
+        sampled = stretch >= 0
         slots = (stretch * _STRETCH + positions - self._starts[stretch])[sampled]
         # With how often each was seen, since a later step may repeat a row.
         sample = np.zeros(len(self._starts) * _STRETCH, np.int64)

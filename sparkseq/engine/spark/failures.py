@@ -17,6 +17,7 @@ _BAD_VALUE = {
     "NumberFormatException",
     "SparkRuntimeException",
 }
+_OWN_DATA_ERROR = re.compile(r"^sparkseq\.errors\.DataError: (.+)", re.MULTILINE)
 _WORKER_DIED = re.compile(r"Python worker exited unexpectedly|ExecutorLostFailure")
 _WORKER_GONE = (
     "a worker of Spark was killed or crashed, as often as Spark would retry, and nothing was published. Most "
@@ -64,6 +65,8 @@ def _translate(error: Exception) -> SparkseqError | None:
     names, reason = {kind.__name__ for kind in kinds}, short_reason(error)
     if _WORKER_DIED.search(str(error)):
         return SparkseqError(_WORKER_GONE)
+    if raised := _OWN_DATA_ERROR.search(str(error)):
+        return DataError(raised[1])
     if names & _BAD_EXPRESSION:
         # Spark's list of near names would show the hidden columns.
         return ConfigError(re.sub(r"`_ss_\w+`, |, `_ss_\w+`", "", reason).rstrip(";"))

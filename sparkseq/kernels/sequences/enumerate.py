@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import pyarrow as pa
@@ -54,6 +54,8 @@ def enumerate_lists(array: pa.Array | pa.ChunkedArray, win_size: int, pad_value:
 
 @dataclass(frozen=True)
 class EnumerateKernel(Kernel):
+    inflates: ClassVar[bool] = True
+
     columns: tuple[SequenceColumn, ...]
     win_size: int
     pad_value: int

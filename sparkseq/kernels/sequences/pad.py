@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from typing import ClassVar
 
 import pyarrow as pa
 
@@ -24,6 +25,8 @@ class Padding:
 
 @dataclass(frozen=True)
 class PadKernel(Kernel):
+    inflates: ClassVar[bool] = True
+
     paddings: Mapping[SequenceColumn, Padding]
 
     def schema(self, incoming: pa.Schema) -> pa.Schema:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 import pyarrow as pa
@@ -131,6 +132,8 @@ class Tensor:
 
 @dataclass(frozen=True)
 class TensorsKernel(Kernel):
+    inflates: ClassVar[bool] = True
+
     inputs: Mapping[str, Tensor]
 
     def schema(self, incoming: pa.Schema) -> pa.Schema:

@@ -11,6 +11,7 @@ from dataclasses import replace
 import numpy as np
 
 from sparkseq.columns import BRANCH, HIDDEN_PREFIX, ORIGIN, PARTNER, POSITION, SPLIT, TRAIN, is_hidden
+from sparkseq.engine.execute.feed import Feed, Zipped
 from sparkseq.engine.execute.frame import DROPPED_BY, Frame, Part, widened
 from sparkseq.engine.execute.ledger import Gauge
 from sparkseq.engine.spark.sql import DataFrame, F, column
@@ -37,6 +38,9 @@ def pair_by_position(step: Step, encoder: Frame, decoder: Frame) -> Frame:
         if doubt := check_file_order(*([part.name for part in side.parts] for side in (encoder, decoder))):
             step.warn("misaligned", doubt)
         _check_lengths(step, encoder, decoder)
+    if encoder.feed and decoder.feed and SPLIT not in decoder.df.columns:
+        paired = _side_by_side(step, encoder, decoder, encoder.feed, decoder.feed)
+        return step.watch_for_shifts(paired, decoder.parts) if _are_text(encoder, decoder) else paired
     whole = partial or (encoder.gapless and decoder.gapless)
     paired = _join(encoder, decoder, [POSITION], "inner" if whole else "full")
     if not whole:
@@ -69,6 +73,15 @@ def pair_by_key(step: Step, encoder: Frame, decoder: Frame, key: Sequence[str]) 
         with step.working("checking the keys"):
             _check_keys(step, encoder, decoder, key)
     return _tidied(step, _join(encoder, decoder, key, "inner"))
+
+
+def _side_by_side(step: Step, encoder: Frame, decoder: Frame, left: Feed, right: Feed) -> Frame:
+    """Each task reads the same lines of both sides, so there is nothing to join."""
+    own = {name: name for name in left.schema.names if name != PARTNER}
+    others = {name: name for name in right.schema.names if name not in own and not is_hidden(name)}
+    feed = Zipped(left.select(own), right.select({**others, PARTNER: ORIGIN}))
+    extent = replace(encoder.total, bytes=encoder.total.bytes + decoder.total.bytes)
+    return step.fed(replace(encoder, extents={TRAIN: extent}), feed)
 
 
 def _join(encoder: Frame, decoder: Frame, on: Sequence[str], how: str) -> Frame:

@@ -12,7 +12,7 @@ import pytest
 
 import sparkseq as ss
 from sparkseq.dataset.format import attempts
-from sparkseq.engine.execute.sharding import spark_hash
+from sparkseq.engine.execute.shuffle import spark_hash
 from sparkseq.engine.outputs.cleanup import gc
 from sparkseq.engine.spark.paths import locate_for_spark
 from sparkseq.kernels.base import Kernel

@@ -1,0 +1,160 @@
+"""Takes rows to their shards, in order. Spark moves blocks of Arrow data, and never looks at a row."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from sparkseq.arrays.ragged import offsets_of, spans
+from sparkseq.arrays.sizes import even_batches, joined, row_bytes
+from sparkseq.columns import BRANCH, POSITION
+from sparkseq.engine.execute.sharding import PlannedShard, ShardPlan
+from sparkseq.engine.execute.tasks import Batches, map_batches, task_number
+from sparkseq.engine.spark.sql import DataFrame
+
+# Gives a task's rows. What it adds to the list arrives once, at one of the shards' tasks.
+Source = Callable[[Batches, list[bytes]], Batches]
+
+_POOL_BYTES = 16 << 20  # what is sorted at a time
+_BLOCK_BYTES = 128 << 10  # Spark 3.5 hands Python 10,000 blocks at once, which must stay below 2 GiB
+# A pool is dealt into so many parts at most, lest they get small. More shards take another round.
+_MOST_PARTS = 512
+_NOTE = -1  # as a block's rank
+
+
+class _Block(NamedTuple):
+    """Rows in order, or a note."""
+
+    shard: int
+    rank: int  # of the first row
+    content: bytes | pa.Buffer
+
+
+@dataclass(frozen=True)
+class Shuffle:
+    plan: ShardPlan
+    schema: pa.Schema
+
+    def blocks(self, df: DataFrame, source: Source) -> DataFrame:
+        """A partition for each shard, which `by_shard` reads."""
+        widths, routes = [1], _one_key_per_partition(self.plan.count)
+        while widths[0] * _MOST_PARTS < self.plan.count:
+            widths.insert(0, widths[0] * _MOST_PARTS)
+        for width in widths:
+            deal = functools.partial(self._deal, source, width, routes)
+            dealt = map_batches(df, deal, "route bigint, shard bigint, rank bigint, content binary")
+            df, source = dealt.repartition(self.plan.count, "route"), self._rows
+        return df.sortWithinPartitions("shard", "rank")
+
+    def by_shard(self, batches: Batches, notes: list[bytes]) -> Iterator[tuple[PlannedShard, Batches]]:
+        for number, blocks in itertools.groupby(_blocks_of(batches, notes), lambda block: block.shard):
+            yield self.plan.shard(number), self._merged(blocks)
+
+    def _deal(self, source: Source, width: int, routes: np.ndarray, batches: Batches) -> Batches:
+        """Sends each row to some task among the `width` that lie around its shard's."""
+        notes: list[bytes] = []
+        task = task_number()
+        for pool in even_batches(source(batches, notes), _POOL_BYTES):
+            shards, ranks = self.plan.places(pool)
+            firsts = shards - shards % width
+            shards = firsts + task % np.minimum(width, self.plan.count - firsts)
+            order = np.lexsort((ranks, shards))
+            pool, shards, ranks = pool.take(order), shards[order], ranks[order]
+            blocks = [
+                _Block(shards[start], ranks[start], pool[start:stop].serialize())
+                for start, stop in _cuts(shards, row_bytes(pool))
+            ]
+            yield _as_batch(blocks, routes)
+        if notes:
+            yield _as_batch([_Block(task % self.plan.count, _NOTE, note) for note in notes], routes)
+
+    def _rows(self, batches: Batches, notes: list[bytes]) -> Batches:
+        return map(self._opened, _blocks_of(batches, notes))
+
+    def _opened(self, block: _Block) -> pa.RecordBatch:
+        return pa.ipc.read_record_batch(block.content, self.schema)
+
+    def _merged(self, blocks: Iterable[_Block]) -> Batches:
+        """Blocks come by their first ranks, so the rows below the next block's can go, whatever follows."""
+        held: list[pa.RecordBatch] = []
+        room = _POOL_BYTES
+        for block in blocks:
+            if room <= 0:
+                rows, ranks = self._sorted(held)
+                ready = int(np.searchsorted(ranks, block.rank))
+                yield rows[:ready]
+                held = [rows[ready:]]
+                room = max(_POOL_BYTES, held[0].nbytes)  # no row is sorted more than a few times
+            held.append(self._opened(block))
+            room -= len(block.content)
+        yield self._sorted(held)[0]
+
+    def _sorted(self, batches: list[pa.RecordBatch]) -> tuple[pa.RecordBatch, np.ndarray]:
+        rows = joined(batches)
+        batches.clear()
+        _, ranks = self.plan.places(rows)
+        keys = pa.table({"rank": ranks, POSITION: rows[POSITION], BRANCH: rows[BRANCH]})
+        order = pc.sort_indices(keys, [(name, "ascending") for name in keys.column_names]).to_numpy()
+        return rows.take(order), ranks[order]
+
+
+def _cuts(shards: np.ndarray, sizes: np.ndarray) -> Iterator[tuple[int, int]]:
+    filled = offsets_of(sizes)
+    edges = [0, *(np.flatnonzero(np.diff(shards)) + 1).tolist(), len(shards)]
+    for first, last in itertools.pairwise(edges):
+        for start, stop in spans(filled[first : last + 1], _BLOCK_BYTES):
+            yield first + start, first + stop
+
+
+def _as_batch(blocks: list[_Block], routes: np.ndarray) -> pa.RecordBatch:
+    shards, ranks, contents = zip(*blocks, strict=True)
+    numbers = np.array(shards, np.int64)
+    columns = [routes[numbers], numbers, np.array(ranks, np.int64)]
+    content = pa.array([memoryview(each) for each in contents], pa.binary())
+    return pa.RecordBatch.from_arrays([*map(pa.array, columns), content], ["route", *_Block._fields])
+
+
+def _blocks_of(batches: Batches, notes: list[bytes]) -> Iterator[_Block]:
+    for batch in batches:
+        for shard, rank, content in zip(*(batch[name] for name in _Block._fields), strict=True):
+            if rank.as_py() == _NOTE:
+                notes.append(content.as_py())
+            else:  # a copy is aligned, and does not keep the whole batch in memory
+                yield _Block(shard.as_py(), rank.as_py(), pa.py_buffer(content.as_py()))
+
+
+def _one_key_per_partition(count: int) -> np.ndarray:
+    """Keys that Spark's hash sends to partitions 0, 1, 2... This only evens out the tasks."""
+    keys = np.zeros(count, np.int64)
+    tried, missing = 0, np.ones(count, bool)
+    while missing.any():
+        candidates = np.arange(tried, tried + 4 * count + 64)
+        partitions = spark_hash(candidates) % count
+        fresh = missing[partitions]
+        keys[partitions[fresh]] = candidates[fresh]
+        missing[partitions] = False
+        tried += len(candidates)
+    return keys
+
+
+def spark_hash(values: np.ndarray) -> np.ndarray:
+    """Spark's `hash` of bigints: 32-bit MurmurHash3 with seed 42."""
+
+    def rotated(x: np.ndarray, bits: int) -> np.ndarray:
+        return (x << np.uint32(bits)) | (x >> np.uint32(32 - bits))
+
+    state = np.full(len(values), 42, np.uint32)
+    for half in (values.astype(np.uint32), (values >> 32).astype(np.uint32)):
+        mixed = rotated(half * np.uint32(0xCC9E2D51), 15) * np.uint32(0x1B873593)
+        state = rotated(state ^ mixed, 13) * np.uint32(5) + np.uint32(0xE6546B64)
+    state ^= np.uint32(8)
+    for shift, factor in ((16, 0x85EBCA6B), (13, 0xC2B2AE35), (16, 1)):
+        state = (state ^ (state >> np.uint32(shift))) * np.uint32(factor)
+    return state.astype(np.int32).astype(np.int64)

@@ -1,0 +1,77 @@
+"""Text files whose lines were only counted, and that each task parses again where it needs them."""
+
+from __future__ import annotations
+
+import io
+import pickle
+import zlib
+from collections.abc import Sequence
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from sparkseq.arrays.ragged import offsets_of
+from sparkseq.columns import BRANCH, ORIGIN, POSITION
+from sparkseq.engine.execute.feed import Feed
+from sparkseq.engine.execute.tasks import Batches
+from sparkseq.engine.read.blocks import CHANGED, BlockReport, Piece, open_piece
+from sparkseq.engine.read.scan import Scan
+from sparkseq.errors import DataError
+from sparkseq.formats.base import LINE, Block, UnreadableError
+
+_PACKED_TOGETHER = 256
+
+
+class Reread(Feed):
+    def __init__(self, scan: Scan, reports: Sequence[BlockReport], origins: Sequence[int]) -> None:
+        """`origins` has that of the line before each block."""
+        blocks = [(report, origin) for report, origin in zip(reports, origins, strict=True) if report.rows]
+        hidden = [(POSITION, pa.int64()), (BRANCH, pa.string()), (ORIGIN, pa.int64())]
+        self.schema = pa.schema([*scan.parser.schema, *((n, pa.string()) for n in scan.captures), *hidden])
+        self.edges = offsets_of(np.array([report.rows for report, _ in blocks], np.int64))
+        self.filled = offsets_of(np.array([report.bytes for report, _ in blocks], np.int64))
+        self.task_bytes, self._parser = scan.block_bytes, scan.parser
+        # Every task gets the whole list, and unpacks only its own part.
+        pieces = [(scan.piece(r.file, r.start, r.stop), r.checksum, origin) for r, origin in blocks]
+        self._packed = [
+            zlib.compress(pickle.dumps(pieces[first : first + _PACKED_TOGETHER]), 1)
+            for first in range(0, len(pieces), _PACKED_TOGETHER)
+        ]
+
+    def read(self, start: int, stop: int) -> Batches:
+        first, last = np.searchsorted(self.edges, [start, stop - 1], "right") - 1
+        for number in range(first, last + 1):
+            group, index = divmod(number, _PACKED_TOGETHER)
+            if number == first or not index:
+                pieces = pickle.loads(zlib.decompress(self._packed[group]))
+            piece, checksum, origin = pieces[index]
+            position = int(self.edges[number])
+            stream = io.BufferedReader(io.BytesIO(_unchanged(piece, checksum)))  # type: ignore[type-var]
+            for batch in self._parser.parse(stream, Block(piece.path, is_first=piece.start == 0)):
+                skipped = max(start - position, 0)
+                if len(wanted := batch[skipped : stop - position]):
+                    yield self._placed(wanted, piece, position + skipped, origin)
+                position += len(batch)
+                if position >= stop:
+                    return
+
+    def _placed(self, batch: pa.RecordBatch, piece: Piece, position: int, origin: int) -> pa.RecordBatch:
+        *captures, branches = (
+            pa.repeat(pa.scalar(v, pa.string()), len(batch)) for v in (*piece.captures, "")
+        )
+        positions = pa.array(np.arange(position, position + len(batch), dtype=np.int64))
+        values = batch.columns[: len(self._parser.schema)]
+        columns = [*values, *captures, positions, branches, pc.add(batch[LINE], origin)]
+        return pa.RecordBatch.from_arrays(columns, schema=self.schema)
+
+
+def _unchanged(piece: Piece, checksum: int) -> bytes:
+    try:
+        with open_piece(piece) as stream:
+            content = stream.read()
+    except (UnreadableError, FileNotFoundError):
+        content = None
+    if content is None or zlib.crc32(content) != checksum:
+        raise DataError(f"{piece.path} {CHANGED}")
+    return content
