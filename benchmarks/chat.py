@@ -8,23 +8,19 @@ loss mask, and it neither shuffles nor packs.
 
 import argparse
 import json
-import math
 import os
 import random
-import re
 import shutil
 import statistics
 import sys
 import tempfile
-from collections import Counter
 from pathlib import Path
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from benchmarks.job.measure import _mixed as mixed
-from benchmarks.job.measure import measure
+from benchmarks.growth import Growth
+from benchmarks.job.measure import measure, row_sums
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 CORES = 2
@@ -80,36 +76,19 @@ def real_conversations(corpora: Path) -> list[list[tuple[str, str]]]:
 
 
 def write_conversations(path: Path, real: list[list[tuple[str, str]]], size: int) -> str:
-    """Copies of the real ones, in which distinct words keep growing by Heaps' law. Says what it wrote.
-
-    The law's exponent is fitted to all the conversations and half of them. Each copy respells as many of the
-    rarest words as the law wants new, and puts its number in each message, so that no message repeats.
-    """
-    talks = [[(role, text.split(" ")) for role, text in talk] for talk in real]
-    counts = Counter(word for talk in talks for _, words in talk for word in words)
-    in_half = len({word for talk in talks[::2] for _, words in talk for word in words})
-    exponent = math.log2(len(counts) / in_half)
-    rare = [word for word, count in counts.items() if count == 1]
-    distinct, rows, copy = set(counts), 0, 0
+    """Copies of the real ones, with the copy's number in each message, so that none repeats."""
+    real = random.Random(0).sample(real, len(real))  # so that both halves have talks of every kind
+    growth, rows = Growth([text for talk in real for _, text in talk]), 0
     with path.open("wb") as file:
-        while file.tell() < size:
-            draw = random.Random(copy)
-            wanted = round(len(counts) * ((copy + 1) ** exponent - copy**exponent)) if copy else 0
-            ending = "".join(draw.choice(letters) for letters in ("bdgklmnprstz", "aeiou", "bdgklmnprstz"))
-            chosen = draw.sample(rare, min(wanted, len(rare)))
-            new = {word: re.sub(r"(\W*)$", ending + r"\1", word, count=1) for word in chosen}
-            distinct.update(new.values())
-            for talk in draw.sample(talks, len(talks)):
-                messages = [
-                    {"role": role, "content": f"{' '.join(map(new.get, words, words))} {copy}"}
-                    for role, words in talk
-                ]
+        for copy, texts in enumerate(map(iter, growth)):
+            talks = [
+                [{"role": role, "content": f"{next(texts)} {copy}"} for role, _ in talk] for talk in real
+            ]
+            for messages in random.Random(copy).sample(talks, len(talks)):
                 file.write(json.dumps({"messages": messages}, ensure_ascii=False).encode() + b"\n")
                 rows += 1
                 if file.tell() >= size:
-                    break
-            copy += 1
-    return f"{rows:,} conversations; {len(counts):,} distinct words grow to {len(distinct):,}"
+                    return f"{rows:,} conversations; {growth}"
 
 
 def checksum(out: Path) -> tuple[int, int, int]:
@@ -123,10 +102,8 @@ def checksum(out: Path) -> tuple[int, int, int]:
         parts = ((batch["input_ids"], batch["input_ids"].value_lengths()) for batch in batches)
     rows = tokens = total = 0
     for column, sizes in parts:
-        ids, lengths = column.flatten().to_numpy().astype(np.uint64), sizes.to_numpy().astype(np.int64)
-        starts = np.cumsum(lengths) - lengths
-        places = (np.arange(len(ids)) - np.repeat(starts, lengths)).astype(np.uint64)
-        each = mixed(np.add.reduceat(mixed(ids + (places << np.uint64(32))), starts))
+        ids, lengths = column.flatten().to_numpy(), sizes.to_numpy()
+        each = row_sums(ids, lengths)
         rows, tokens, total = rows + len(lengths), tokens + len(ids), (total + int(each.sum())) % 2**64
     return rows, tokens, total
 
@@ -151,11 +128,7 @@ def main() -> None:
             result = measure([sys.executable, "-c", call, source, out, options.model])
             seconds[name].append(result.seconds)
             checksums.add(found := checksum(out))
-            memory = ", ".join(f"{role} {size:,.0f}" for role, size in result.peak_mb.items())
-            print(f"{name}: {result.seconds:.1f} s, {found[1]:,} tokens, peak MB: {memory}", flush=True)
-            if (manifest := out / "manifest.json").exists():
-                timings = json.loads(manifest.read_text())["timings"]
-                print("   ", "; ".join(f"{each['stage']} {each['seconds']:.1f}" for each in timings))
+            print(f"{name}: {found[1]:,} tokens in {result.describe(out)}", flush=True)
             if len(checksums) > 1:
                 sys.exit(f"{name} gave other ids: {checksums}")
             shutil.rmtree(out)

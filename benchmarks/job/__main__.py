@@ -2,7 +2,6 @@
 
 import argparse
 import gzip
-import json
 import shutil
 import statistics
 import sys
@@ -21,6 +20,7 @@ class Bench:
     def __init__(self, source: Path, folder: Path, repeats: int, large_repeats: int) -> None:
         self.folder, self.out = folder, folder / "out"
         self.repeats = {"small": repeats, "large": large_repeats}
+        self.released: Path | None = None
         self.sides = corpora.read_kyoto(source)
         self.inputs = {"small": corpora.write_pair(folder, "small-set", self.sides)}
         self.results: dict[tuple[str, str, str], Measurement] = {}
@@ -39,19 +39,13 @@ class Bench:
         for name in contenders * self.repeats.get(data, self.repeats["small"]):
             third = self._tokens_per_byte(data, kind) if name == "spark_floor" else self.model(kind)
             runs[name].append(self.once(name, *self.inputs[data], third, self.out))
-            print(f"    {data} {kind} {name}: {runs[name][-1]}", file=sys.stderr, flush=True)
+            print(
+                f"    {data} {kind} {name}: {runs[name][-1].describe(self.out)}", file=sys.stderr, flush=True
+            )
             if name not in ("sparkseq_full", "spark_floor"):
                 found = checksum(self.out)
                 if self.checksums.setdefault((same_ids_as or data, kind), found) != found:
                     sys.exit(f"{name} gave other ids on {data} with {kind}")
-            if name.startswith("sparkseq"):
-                timings = json.loads((self.out / "manifest.json").read_text())["timings"]
-                print(
-                    "   ",
-                    name,
-                    "; ".join(f"{t['stage']} {t['seconds']:.1f}" for t in timings),
-                    file=sys.stderr,
-                )
         for name, measured in runs.items():
             peaks = {role: max(m.peak_mb.get(role, 0) for m in measured) for role in measured[0].peak_mb}
             self.results[data, kind, name] = Measurement(
@@ -68,6 +62,12 @@ class Bench:
 
     def once(self, name: str, *arguments: object) -> Measurement:
         self.clear()
+        if name == "released":  # run as a script, so that this checkout is not on the path
+            script = Path(__file__).with_name("contenders.py")
+            return measure(
+                ["env", f"PYTHONPATH={self.released}", sys.executable, script, "sparkseq_plain", *arguments],
+                self.folder,
+            )
         return measure([sys.executable, "-m", "benchmarks.job.contenders", name, *arguments])
 
     def clear(self) -> None:
@@ -134,13 +134,16 @@ def main() -> None:
     parser.add_argument("--models", nargs="+", choices=("unigram", "bpe"), default=("unigram", "bpe"))
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--large-repeats", type=int, default=1, help="for the parts large and shapes")
-    parser.add_argument("--no-peers", action="store_true")
+    parser.add_argument("--peers", nargs="*", choices=PEERS, default=PEERS)
+    parser.add_argument("--released", type=Path, help="a checkout of an earlier release, as a further peer")
+    parser.add_argument("--no-extras", action="store_true", help="leaves out the full job and the floor")
     parser.add_argument("--keep", type=Path, help="a folder in which inputs and models are kept between runs")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as temporary:
         folder = (options.keep or Path(temporary)).resolve()
         folder.mkdir(exist_ok=True)
         bench = Bench(options.corpora, folder, options.repeats, options.large_repeats)
+        bench.released = options.released and options.released.resolve()
         if "example" in options.parts:
             example(bench)
         if "large" in options.parts:
@@ -150,8 +153,9 @@ def main() -> None:
             print("large:", (folder / "large.txt").read_text())
         for data in (part for part in ("small", "large") if part in options.parts):
             for kind in options.models:
-                extras = ["sparkseq_full", "spark_floor"] if kind == options.models[0] else []
-                bench.run(data, kind, ["sparkseq_plain", *([] if options.no_peers else PEERS), *extras])
+                is_first = kind == options.models[0] and not options.no_extras
+                extras = ["sparkseq_full", "spark_floor"] * is_first + ["released"] * bool(options.released)
+                bench.run(data, kind, ["sparkseq_plain", *options.peers, *extras])
         if "shapes" in options.parts:
             shapes(bench)
         against_the_small_set(bench)

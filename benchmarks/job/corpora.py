@@ -2,10 +2,9 @@
 
 import gzip
 import math
-import random
-import re
-from collections import Counter
 from pathlib import Path
+
+from benchmarks.growth import JAPANESE, LATIN, Growth
 
 SIDES = ("en", "ja")
 Pair = tuple[Path, Path]
@@ -17,38 +16,23 @@ def read_kyoto(corpora: Path) -> list[list[bytes]]:
     ]
 
 
-def write_pair(folder: Path, name: str, sides: list[list[bytes]], mode: str = "wb") -> Pair:
+def write_pair(folder: Path, name: str, sides: list[list[bytes]]) -> Pair:
     for side, lines in zip(SIDES, sides, strict=True):
-        with open(folder / f"{name}.{side}", mode) as file:
+        with open(folder / f"{name}.{side}", "wb") as file:
             file.write(b"\n".join(lines) + b"\n")
     return folder / f"{name}.en", folder / f"{name}.ja"
 
 
 def write_grown(folder: Path, name: str, sides: list[list[bytes]], times: int) -> str:
-    """`times` copies, in which distinct English words keep growing by Heaps' law. Says how far they grew.
-
-    The law's exponent is fitted to the first and second half of the text. Each copy respells as many
-    of the rarest words as the law wants new, by adding two letters of that copy's own. Both sides of
-    each line also get the copy's number, so that no pair repeats.
-    """
-    english, japanese = sides
-    halves = english[: len(english) // 2], english[len(english) // 2 :]
-    counts = Counter(word for line in english for word in line.split(b" "))
-    in_half = sum(len({word for line in half for word in line.split(b" ")}) for half in halves) / 2
-    exponent = math.log2(len(counts) / in_half)
-    rare = sorted(counts, key=counts.__getitem__)
-    write_pair(folder, name, sides)
-    distinct = set(counts)
-    for copy in range(1, times):
-        wanted = round(len(counts) * ((copy + 1) ** exponent - copy**exponent))
-        ending = bytes([b"bdgklmnprstz"[copy % 12], b"aeiou"[copy % 5]])
-        chosen = random.Random(copy).sample(rare[: max(wanted, len(rare) * 3 // 4)], wanted)
-        new = {word: re.sub(rb"([^A-Za-z0-9\x80-\xff]*)$", ending + rb"\1", word, count=1) for word in chosen}
-        distinct.update(new.values())
-        mark = b" %d" % copy
-        respelled = [b" ".join([new.get(word, word) for word in line.split(b" ")]) + mark for line in english]
-        write_pair(folder, name, [respelled, [line + mark for line in japanese]], "ab")
-    return f"{len(counts):,} distinct English words grow to {len(distinct):,} (exponent {exponent:.2f})"
+    """`times` copies, whose lines also get the copy's number, so that no pair repeats."""
+    said = []
+    for side, lines, script in zip(SIDES, sides, (LATIN, JAPANESE), strict=True):
+        growth = Growth([line.decode() for line in lines], script)
+        with open(folder / f"{name}.{side}", "wb") as file:
+            for copy, texts in zip(range(times), growth, strict=False):
+                file.write("".join(f"{text} {copy}\n" if copy else f"{text}\n" for text in texts).encode())
+        said.append(f"{side}: {growth}")
+    return "; ".join(said)
 
 
 def write_small_files(folder: Path, sides: list[list[bytes]], files: int) -> Pair:
