@@ -48,21 +48,17 @@ def datatrove(source: str, vocab: str, out: str) -> None:
 def hf_datasets(source: str, vocab: str, out: str) -> None:
     import datasets
 
-    loaded = []
+    encoders = []  # each process loads its own
 
     def pack(batch: dict) -> dict:
-        if not loaded:
-            import tokenizers
+        import tokenizers
 
+        if not encoders:
             tokenizer = tokenizers.Tokenizer.from_file(vocab)
-            loaded.append(
-                tokenizer.compile().encode_batch
-                if hasattr(tokenizer, "compile")
-                else tokenizer.encode_batch_fast
-            )
-        ids = np.fromiter(
-            itertools.chain.from_iterable([*row.ids, EOS_ID] for row in loaded[0](batch["text"])), np.uint16
-        )
+            is_1 = hasattr(tokenizer, "compile")
+            encoders.append(tokenizer.compile().encode_batch if is_1 else tokenizer.encode_batch_fast)
+        rows = ([*row.ids, EOS_ID] for row in encoders[0](batch["text"]))
+        ids = np.fromiter(itertools.chain.from_iterable(rows), np.uint16)
         return {"input_ids": np.split(ids, range(LENGTH, len(ids), LENGTH))}
 
     files = sorted(map(str, Path(source).iterdir()))
@@ -124,9 +120,7 @@ def _stored_ids(out: Path) -> Iterator[np.ndarray]:
     import sparkseq as ss
 
     if (out / "manifest.json").exists():
-        ss.load(str(out)).export(
-            "megatron", out / "joined" / "ids"
-        )  # which joins each document's chunks again
+        ss.load(str(out)).export("megatron", out / "joined" / "ids")  # joins each document's chunks again
     for path in sorted([*out.glob("joined/*.bin"), *out.glob("ids/*.ds")]):
         ids = np.memmap(path, np.uint16, "r")
         yield from np.split(ids, range(1 << 22, len(ids), 1 << 22))

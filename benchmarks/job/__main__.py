@@ -63,11 +63,8 @@ class Bench:
     def once(self, name: str, *arguments: object) -> Measurement:
         self.clear()
         if name == "released":  # run as a script, so that this checkout is not on the path
-            script = Path(__file__).with_name("contenders.py")
-            return measure(
-                ["env", f"PYTHONPATH={self.released}", sys.executable, script, "sparkseq_plain", *arguments],
-                self.folder,
-            )
+            script = [sys.executable, Path(__file__).with_name("contenders.py"), "sparkseq_plain"]
+            return measure(["env", f"PYTHONPATH={self.released}", *script, *arguments], self.folder)
         return measure([sys.executable, "-m", "benchmarks.job.contenders", name, *arguments])
 
     def clear(self) -> None:

@@ -16,7 +16,8 @@ from sparkseq.engine.execute.ledger import Entry, Gauge, RowsGauge
 from sparkseq.engine.execute.run import Run
 from sparkseq.engine.read.ingest import Ingested, ingest
 from sparkseq.engine.read.listing import InputFile
-from sparkseq.engine.read.scan import Scan, Scans
+from sparkseq.engine.read.scan import Scan
+from sparkseq.engine.read.scans import Scans
 from sparkseq.engine.read.shifts import ShiftGauge
 from sparkseq.engine.read.tables import ingest_table
 from sparkseq.engine.spark.sql import Column, DataFrame, F, SparkSession

@@ -11,7 +11,7 @@ from sparkseq.engine.execute.ledger import Entry
 from sparkseq.engine.execute.run import Run
 from sparkseq.engine.execute.staging import stage
 from sparkseq.engine.leaks import is_last_chance, warn_of_leaks
-from sparkseq.engine.read.scan import Scans
+from sparkseq.engine.read.scans import Scans
 from sparkseq.engine.read.shifts import can_be_shifted, has_text_pairs
 from sparkseq.engine.spark.failures import explained
 from sparkseq.engine.spark.sql import F

@@ -8,9 +8,9 @@ import pytest
 import sparkseq as ss
 from sparkseq.engine.outputs.cleanup import gc
 from sparkseq.storage.hadoop import jvm_of
-from tests.engine.outputs.test_write import settings
 from tests.support.archives import pack
 from tests.support.pipelines import contents, made_up_pairs, write_lines
+from tests.support.sessions import settings
 
 
 @pytest.fixture

@@ -1,5 +1,6 @@
 """The real Spark session that the tests share."""
 
+import contextlib
 import os
 import sys
 import warnings
@@ -33,3 +34,15 @@ def start_session(folder, *, connect):
         # On Connect the client sets each once more, after the server has started with them.
         warnings.filterwarnings("ignore", "Failed to set spark")
         return builder.getOrCreate()
+
+
+@contextlib.contextmanager
+def settings(spark, values):
+    before = {key: spark.conf.get(key) for key in values}
+    try:
+        for key, value in values.items():
+            spark.conf.set(key, value)
+        yield
+    finally:
+        for key, value in before.items():
+            spark.conf.set(key, value)

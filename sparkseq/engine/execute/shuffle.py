@@ -22,10 +22,6 @@ from sparkseq.engine.spark.sql import DataFrame
 # Gives a task's rows. What it adds to the list arrives once, at one of the shards' tasks.
 Source = Callable[[Batches, list[bytes]], Batches]
 
-_POOL_BYTES = 16 << 20  # what is sorted at a time
-_BLOCK_BYTES = 128 << 10  # Spark 3.5 hands Python 10,000 blocks at once, which must stay below 2 GiB
-# A pool is dealt into so many parts at most, lest they get small. More shards take another round.
-_MOST_PARTS = 512
 _NOTE = -1  # as a block's rank
 
 
@@ -41,12 +37,15 @@ class _Block(NamedTuple):
 class Shuffle:
     plan: ShardPlan
     schema: pa.Schema
+    pool_bytes: int = 16 << 20  # what is sorted at a time
+    block_bytes: int = 128 << 10  # Spark 3.5 hands Python 10,000 blocks at once, which must stay below 2 GiB
+    most_parts: int = 512  # that a pool is dealt into, lest they get small; more shards take another round
 
     def blocks(self, df: DataFrame, source: Source) -> DataFrame:
         """A partition for each shard, which `by_shard` reads."""
         widths, routes = [1], _one_key_per_partition(self.plan.count)
-        while widths[0] * _MOST_PARTS < self.plan.count:
-            widths.insert(0, widths[0] * _MOST_PARTS)
+        while widths[0] * self.most_parts < self.plan.count:
+            widths.insert(0, widths[0] * self.most_parts)
         for width in widths:
             deal = functools.partial(self._deal, source, width, routes)
             dealt = map_batches(df, deal, "route bigint, shard bigint, rank bigint, content binary")
@@ -61,7 +60,7 @@ class Shuffle:
         """Sends each row to some task among the `width` that lie around its shard's."""
         notes: list[bytes] = []
         task = task_number()
-        for pool in even_batches(source(batches, notes), _POOL_BYTES):
+        for pool in even_batches(source(batches, notes), self.pool_bytes):
             shards, ranks = self.plan.places(pool)
             firsts = shards - shards % width
             shards = firsts + task % np.minimum(width, self.plan.count - firsts)
@@ -69,7 +68,7 @@ class Shuffle:
             pool, shards, ranks = pool.take(order), shards[order], ranks[order]
             blocks = [
                 _Block(shards[start], ranks[start], pool[start:stop].serialize())
-                for start, stop in _cuts(shards, row_bytes(pool))
+                for start, stop in _cuts(shards, row_bytes(pool), self.block_bytes)
             ]
             yield _as_batch(blocks, routes)
         if notes:
@@ -84,14 +83,14 @@ class Shuffle:
     def _merged(self, blocks: Iterable[_Block]) -> Batches:
         """Blocks come by their first ranks, so the rows below the next block's can go, whatever follows."""
         held: list[pa.RecordBatch] = []
-        room = _POOL_BYTES
+        room = self.pool_bytes
         for block in blocks:
             if room <= 0:
                 rows, ranks = self._sorted(held)
                 ready = int(np.searchsorted(ranks, block.rank))
                 yield rows[:ready]
                 held = [rows[ready:]]
-                room = max(_POOL_BYTES, held[0].nbytes)  # no row is sorted more than a few times
+                room = max(self.pool_bytes, held[0].nbytes)  # no row is sorted more than a few times
             held.append(self._opened(block))
             room -= len(block.content)
         yield self._sorted(held)[0]
@@ -105,11 +104,11 @@ class Shuffle:
         return rows.take(order), ranks[order]
 
 
-def _cuts(shards: np.ndarray, sizes: np.ndarray) -> Iterator[tuple[int, int]]:
+def _cuts(shards: np.ndarray, sizes: np.ndarray, most: int) -> Iterator[tuple[int, int]]:
     filled = offsets_of(sizes)
     edges = [0, *(np.flatnonzero(np.diff(shards)) + 1).tolist(), len(shards)]
     for first, last in itertools.pairwise(edges):
-        for start, stop in spans(filled[first : last + 1], _BLOCK_BYTES):
+        for start, stop in spans(filled[first : last + 1], most):
             yield first + start, first + stop
 
 

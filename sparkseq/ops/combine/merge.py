@@ -78,8 +78,10 @@ class Merge(BuiltinOp):
     def physical_steps(self) -> tuple[str, ...]:
         if self._needs_no_join():
             return ("column expressions: both sides are columns of the same rows",)
-        check, on = ("check the keys", "key") if self.key else ("compare the files' lengths", "position")
-        return ("union each side", check, f"hash join on {on}")
+        if self.key:
+            return ("union each side", "check the keys", "hash join on key")
+        pair = "read the same lines of plain text files, or else hash join on position"
+        return ("union each side", "compare the files' lengths", pair)
 
     def compile(self, step: Step, *inputs: Frame) -> Frame:
         if self._needs_no_join():

@@ -22,5 +22,9 @@ class ReadText(FileSource):
     def fields(self) -> Schema:
         return Schema({"text": Kind.TEXT})
 
+    def physical_steps(self) -> tuple[str, ...]:
+        counted = ("list the files", "count their lines, or stage them if they are compressed")
+        return counted if self.unit == "line" else super().physical_steps()
+
     def parser(self, files: list[InputFile]) -> TextParser:
         return TextParser(unit_name=self.unit, encoding=self.encoding, max_line_bytes=self.max_line_bytes)

@@ -1,4 +1,3 @@
-import contextlib
 import json
 import os
 import shutil
@@ -20,18 +19,7 @@ from sparkseq.plan.node import Node
 from sparkseq.plan.op import BuiltinOp
 from sparkseq.storage.location import Location
 from tests.support.pipelines import assert_balances, contents, made_up_pairs, paired, source, write_lines
-
-
-@contextlib.contextmanager
-def settings(spark, values):
-    before = {key: spark.conf.get(key) for key in values}
-    try:
-        for key, value in values.items():
-            spark.conf.set(key, value)
-        yield
-    finally:
-        for key, value in before.items():
-            spark.conf.set(key, value)
+from tests.support.sessions import settings
 
 
 def texts(dataset):
