@@ -10,6 +10,7 @@ from typing import Any
 
 from sparkseq.config.json_schema import OUTPUT_NODE_DOC, schema_text
 from sparkseq.config.steps import step_classes
+from sparkseq.plan.expect import Expect
 from sparkseq.plan.options import default_of, describe_type, option_types
 from sparkseq.plan.output import Output
 
@@ -38,6 +39,7 @@ def reference() -> str:
         "\n".join(["| op | does |", "| --- | --- |", *index]) + "\n",
         *(_section(name, cls) for name, cls in classes.items()),
         _section("output", Output, f"| `node` | a node | | {OUTPUT_NODE_DOC} |"),
+        _section("expect", Expect),
     ]
     return "\n".join(sections)
 

@@ -10,7 +10,7 @@ from sparkseq.version import __version__ as __version__
 if TYPE_CHECKING:
     from sparkseq.config import from_yaml, run
     from sparkseq.dataset import Dataset, load
-    from sparkseq.errors import ConfigError, DataError, ExhaustedError, SparkseqError
+    from sparkseq.errors import ConfigError, DataError, ExhaustedError, ExpectationError, SparkseqError
     from sparkseq.kernels.sequences.enumerate import sequence_enumerate
     from sparkseq.kernels.sequences.named_input import NamedInput
     from sparkseq.pipeline import (
@@ -34,7 +34,7 @@ if TYPE_CHECKING:
 _HOMES = {
     "config": "from_yaml run",
     "dataset": "Dataset load",
-    "errors": "ConfigError DataError ExhaustedError SparkseqError",
+    "errors": "ConfigError DataError ExhaustedError ExpectationError SparkseqError",
     "kernels.sequences.enumerate": "sequence_enumerate",
     "kernels.sequences.named_input": "NamedInput",
     "pipeline": "Pipeline concat from_dataframe merge mix then "
@@ -49,6 +49,7 @@ __all__ = [
     "DataError",
     "Dataset",
     "ExhaustedError",
+    "ExpectationError",
     "NamedInput",
     "Op",
     "Pipeline",

@@ -26,6 +26,10 @@ class DataError(SparkseqError, ValueError):
     """The input, or a stored dataset, is wrong. The command line exits with 3."""
 
 
+class ExpectationError(DataError):
+    """The result misses `output.expect`, so it was not published. The command line exits with 4."""
+
+
 class ExhaustedError(SparkseqError, RuntimeError):
     """A row or batch was asked for after the last epoch."""
 

@@ -17,6 +17,7 @@ from sparkseq.engine.outputs import results
 from sparkseq.engine.outputs.iterator import RowIterator
 from sparkseq.engine.outputs.preview import PREVIEW_ROWS, Preview, preview
 from sparkseq.engine.outputs.summary import summarize
+from sparkseq.engine.outputs.table import write_table
 from sparkseq.engine.outputs.write import write_dataset
 from sparkseq.engine.spark.failures import explained
 from sparkseq.engine.spark.paths import locate_for_spark
@@ -262,13 +263,20 @@ class Pipeline:
         """Runs the pipeline, and returns the JSON-ready summary."""
         started, tree = time.monotonic(), Tree(self._node)
         with explained():
+            if output.expect:
+                output.expect.check(self._node.schema)
             root = locate_for_spark(output.path, self._session(spark)) if output.path else None
         seed = output.seed if root and output.shuffle else None
         with self._new_run(
-            spark, output.work_dir, dataset=root, shuffle_seed=seed, shard_bytes=output.shard_bytes
+            spark,
+            output.work_dir,
+            dataset=root,
+            shuffle_seed=seed,
+            shard_bytes=output.shard_bytes,
+            force=output.force,
         ) as run:
             if root:
                 summary = summarize(root, *write_dataset(run, tree, output, root))
             else:
-                summary = results.write_table(run, tree, output)
+                summary = write_table(run, tree, output)
         return {**summary, "seconds": round(time.monotonic() - started, 2)}

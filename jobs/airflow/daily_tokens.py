@@ -27,7 +27,7 @@ ARCHIVE = os.environ.get("SPARKSEQ_ARCHIVE")
 VOCAB = f"{DATA}/vocab.model"
 TOKENS = Asset("sparkseq_tokens")
 DAY = "{{ day_of(dag_run) }}"
-HOPELESS = (2, 3)  # sparkseq's exit codes for a bad config and for bad data, which no retry mends
+HOPELESS = (2, 3, 4)  # exit codes that no retry mends: a bad config, bad data, a missed expectation
 
 
 def day_of(dag_run):

@@ -15,4 +15,8 @@ nodes:
     - tokenize: {vocab: "${data}/vocab.model"}
 
 # When files arrive late, a rerun replaces the day in one step. With the same files it does nothing.
-output: {path: "${data}/tokens/${day}", overwrite: true}
+output:
+  path: "${data}/tokens/${day}"
+  overwrite: true
+  # A miss publishes nothing, and the DAG marks no Asset. Raise min_rows to what a thin day has.
+  expect: {min_rows: 1, max_dropped: 0.5, fail_on: [misaligned, unknown_tokens, leak]}

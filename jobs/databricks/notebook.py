@@ -54,13 +54,15 @@ tokens.preview(5, spark=spark, work_dir=work_dir)
 # MAGIC ## The run
 # MAGIC A dataset is packed, carries its vocabulary and report, and is read without Spark. It is not written
 # MAGIC again while the Delta table's version and the plan stay the same. A table has one pair to a row.
+# MAGIC A run that misses `expect` raises an error, and replaces nothing.
 
 # COMMAND ----------
 
+expect = {"min_rows": 1, "max_dropped": 0.5, "fail_on": ["misaligned", "unknown_tokens", "leak"]}
 if output_table:
-    tokens.write_table(output_table, mode="overwrite", spark=spark, work_dir=work_dir)
+    tokens.write_table(output_table, mode="overwrite", spark=spark, work_dir=work_dir, expect=expect)
     tokens.vocab(spark=spark, work_dir=work_dir).save(f"{volume}/{output_table}.model")
     result = spark.table(output_table).groupBy("split").count().toPandas()
 else:
-    result = tokens.pack(length=256).write(f"{volume}/translate", spark=spark, overwrite=True)
+    result = tokens.pack(length=256).write(f"{volume}/translate", spark=spark, overwrite=True, expect=expect)
 result

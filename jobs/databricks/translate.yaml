@@ -15,4 +15,8 @@ nodes:
     - tokenize: {}
     - pack: {length: 256}
 
-output: {path: "${volume}/translate", overwrite: true}
+output:
+  path: "${volume}/translate"
+  overwrite: true
+  # A miss fails the task, and leaves the dataset that was there.
+  expect: {min_rows: 1, max_dropped: 0.5, fail_on: [misaligned, unknown_tokens, leak]}

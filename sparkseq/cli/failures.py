@@ -7,11 +7,12 @@ import sys
 import traceback
 
 from sparkseq.cli.output import say
-from sparkseq.errors import ConfigError, DataError, SparkseqError
+from sparkseq.errors import ConfigError, DataError, ExpectationError, SparkseqError
 
 # What a shell reports for death by SIGINT and by SIGPIPE.
 INTERRUPTED = 130
 BROKEN_PIPE = 141
+_CODES = {ExpectationError: 4, DataError: 3, ConfigError: 2, SparkseqError: 1}
 
 _LINES_SHOWN = 4
 _LINE_LENGTH = 400
@@ -29,7 +30,7 @@ def report_failure(error: BaseException, *, verbose: bool) -> int:
         return INTERRUPTED
     if isinstance(error, SparkseqError):
         say(str(error), sys.stderr)
-        return 2 if isinstance(error, ConfigError) else 3 if isinstance(error, DataError) else 1
+        return next(code for kind, code in _CODES.items() if isinstance(error, kind))
     if not verbose:
         say(f"{_without_stacks(error)}\nRun again with --verbose for the whole trace.", sys.stderr)
     return 1

@@ -37,7 +37,8 @@ from two text files to a dataset:
   sparkseq show out/train
 
 `sparkseq COMMAND --help` has each command's options and examples.
-Exit codes: 0 done, 2 bad config or arguments, 3 bad data, 130 interrupted, 1 anything else."""
+Exit codes: 0 done, 2 bad config or arguments, 3 bad data, 4 a missed expectation,
+130 interrupted, 1 anything else."""
 
 
 def main(argv: Sequence[str] | None = None) -> int:

@@ -16,6 +16,7 @@ from sparkseq.errors import ConfigError, suggest
 from sparkseq.pipeline import Pipeline
 from sparkseq.plan.options import build, option_types
 from sparkseq.plan.output import Output
+from sparkseq.plan.schema import Schema
 
 _SECTIONS = ("vars", "nodes", "output")
 _SCHEMA_KEY = "$schema"  # how a JSON file names its schema to an editor
@@ -52,13 +53,18 @@ def read_job(path: str | os.PathLike[str], given: Mapping[str, Any] | None = Non
     output = sections.get("output")
     keys = dict(output.mapping("'output'")) if output else {}
     chosen = keys.pop("node", None)
-    return Job(file, Pipeline(nodes.root(chosen)), _output(output, keys) if output and keys else None)
+    root = nodes.root(chosen)
+    return Job(file, Pipeline(root), _output(output, keys, root.schema) if output and keys else None)
 
 
-def _output(section: Value, keys: Mapping[str, Value]) -> Output:
+def _output(section: Value, keys: Mapping[str, Value], schema: Schema) -> Output:
     kinds = option_types(Output)
-    with located(section, keys, "output"):
+    inner = keys["expect"].data if "expect" in keys else None
+    with located(section, {**(inner if isinstance(inner, Mapping) else {}), **keys}, "output"):
         for key in keys:
             if key not in kinds:
                 raise ConfigError(f"unknown option {key!r}. {suggest(key, ['node', *kinds])}")
-        return build(Output, read_options(keys, kinds))
+        output = build(Output, read_options(keys, kinds))
+        if output.expect:
+            output.expect.check(schema)
+        return output

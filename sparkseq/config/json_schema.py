@@ -11,6 +11,7 @@ from typing import Any, Literal
 
 from sparkseq.config.steps import step_classes
 from sparkseq.config.values import alternatives
+from sparkseq.plan.expect import Expect
 from sparkseq.plan.node import Ref
 from sparkseq.plan.options import default_of, option_types
 from sparkseq.plan.output import Output
@@ -107,6 +108,8 @@ def _forms(kind: Any) -> list[dict[str, Any]]:
             forms += [{"type": "array", "items": _schema(arguments[0])}, *_forms(arguments[0])]
         elif origin is Mapping:
             forms.append({"type": "object", "additionalProperties": _schema(arguments[1])})
+        elif each is Expect:
+            forms.append(_options_schema(each))
         elif each in _TYPES:
             forms.append({"type": _TYPES[each]})
     return forms

@@ -13,6 +13,7 @@ from typing import Any, Literal
 from sparkseq.config.document import Value
 from sparkseq.errors import ConfigError
 from sparkseq.plan.node import Ref
+from sparkseq.plan.options import Options, option_types
 
 _BOOLEANS = {"true": True, "True": True, "TRUE": True, "false": False, "False": False, "FALSE": False}
 _SWITCHES = {"yes": True, "on": True, "no": False, "off": False}
@@ -46,6 +47,8 @@ def read_value(value: Value, kind: Any, name: str) -> Any:
     if isinstance(data, list):
         inner = next((_item_kind(each) for each in kinds if _is_list(each)), Any)
         return [read_value(_inherit(item, value), inner, name) for item in data]
+    if section := next((each for each in kinds if _is_a(each, Options)), None):
+        return read_options({key: _inherit(item, value) for key, item in data.items()}, option_types(section))
     inner = next((_item_kind(each) for each in kinds if _is_a(each, Mapping)), Any)
     return {key: read_value(_inherit(item, value), inner, name) for key, item in data.items()}
 

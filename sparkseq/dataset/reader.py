@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import html
+import logging
 import os
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
@@ -14,6 +15,7 @@ from sparkseq.columns import KEY, ORIGIN, PARTNER, TRAIN
 from sparkseq.dataset.batching.batch_options import BatchOptions, integer
 from sparkseq.dataset.batching.batches import Batches
 from sparkseq.dataset.batching.selection import stored_names
+from sparkseq.dataset.format.attempts import was_turned_down
 from sparkseq.dataset.format.manifest import MANIFEST_NAME
 from sparkseq.dataset.read.combine import combined_manifest
 from sparkseq.dataset.read.shard_reader import Shard, ShardReader, scan
@@ -32,6 +34,8 @@ if TYPE_CHECKING:
     from sparkseq.dataset.trainers.collator import Collator
     from sparkseq.vocab import Vocab
 
+
+log = logging.getLogger("sparkseq")
 
 _ROWS_AT_ONCE = 256
 
@@ -58,7 +62,13 @@ def _folders(path: Path, filesystem: Any) -> list[Location]:
         base = base.parent
     # A wildcard stays within one level, since a dataset's own folders are no datasets.
     matches = Glob().find(base, [level.replace("**", "*") for level in levels])
-    if folders := [match.location for match in matches if match.location.is_folder()]:
+    folders = []
+    for folder in (match.location for match in matches if match.location.is_folder()):
+        if was_turned_down(folder):
+            log.warning("%s is left out: its run missed the expectations.", folder.shown)
+        else:
+            folders.append(folder)
+    if folders:
         return folders
     raise DataError(f"no folder matches {without_secrets(path)}. Check the path.")
 

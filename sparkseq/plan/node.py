@@ -57,6 +57,11 @@ class Node:
         self.digest: str = digest_of([op.op_name(), options, parent and parent.digest])
         self.schema: Schema = self.schema_from([node.schema for node in self.inputs])
 
+    @property
+    def flowing_inputs(self) -> tuple[Node, ...]:
+        """Those whose rows go on. A step merely consults the others."""
+        return self.inputs[:1] if self.parent else self.inputs
+
     def schema_from(self, inputs: Sequence[Schema]) -> Schema:
         schema = followed(self.op, self.digest, inputs, self.op.check(*inputs))
         return replace(

@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import re
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Literal
 
 from sparkseq.errors import ConfigError
+from sparkseq.plan.expect import Expect
 from sparkseq.plan.options import Options, at_least, option
 
 TableMode = Literal["error", "overwrite", "append", "ignore"]
@@ -18,6 +21,11 @@ class Output(Options):
     path: str | None = option("The dataset's folder: local, or any scheme that Spark can write.", None)
     table: str | None = option("A catalog table to write instead of a folder.", None)
     mode: TableMode | None = option("What to do if `table` exists. Default: as `overwrite` says.", None)
+    partition: Mapping[str, str | int] | None = option(
+        "Columns and their values, such as `{day: '2026-01-31'}`. The rows get these, and `mode` is about "
+        "this partition of `table` alone.",
+        None,
+    )
     shuffle: bool = option("Shuffles `train`. Other splits always keep source order.", True)
     seed: int = option("Chooses the shuffled order.", 0)
     shard_bytes: int | None = option(
@@ -27,6 +35,8 @@ class Output(Options):
     work_dir: str | None = option("Scratch space that all executors reach. Default: inside `path`.", None)
     version: str | int | None = option("Any value of yours; changing it makes the run a new one.", None)
     report_examples: bool = option("False keeps example text out of the report and the manifest.", True)
+    expect: Expect | None = option("[What the result must be like](#expect), to be published.", None)
+    force: bool = option("Does all the work again, even if the dataset is up to date.", False)
 
     def validate(self) -> None:
         if bool(self.path) == bool(self.table):
@@ -34,3 +44,22 @@ class Output(Options):
         if self.mode and not self.table:
             raise ConfigError("'mode' is for a 'table'. For a 'path', use 'overwrite'.")
         at_least(1, shard_bytes=self.shard_bytes)
+        if self.partition is not None:
+            self._check_partition(self.partition)
+
+    def _check_partition(self, partition: Mapping[str, str | int]) -> None:
+        if not self.table:
+            raise ConfigError("option 'partition' is for a 'table'. For a 'path', give each day a folder.")
+        if not partition:
+            raise ConfigError("option 'partition' is empty. Name a column, or leave the option out.")
+        if self.mode == "append":
+            raise ConfigError(
+                "option 'partition' does not go with mode append, as a rerun would double its rows. "
+                "Use mode overwrite, which replaces only this partition."
+            )
+        for name, value in partition.items():
+            if not re.fullmatch(r"\w+", name) or not re.fullmatch(r"[\w.:+-]+( [\w.:+-]+)*", str(value)):
+                raise ConfigError(
+                    f"option 'partition' holds {name!r}: {value!r}. A column's name may hold letters, digits "
+                    "and _, and a value also .:+- and spaces between those."
+                )

@@ -14,6 +14,7 @@ class Tree:
     def __init__(self, root: Node) -> None:
         self.root = root
         self.steps = _depth_first(root)  # each once, inputs before those that use them
+        self.flowing = _flowing(self.steps)  # those whose rows reach the root, in the same order
         self.uses = Counter(source for node in self.steps for source in node.inputs)
         self.op_classes = {node.op.op_name(): type(node.op) for node in self.steps}
         self.chains: dict[str, list[Node]] = {}  # the steps under each node name
@@ -62,6 +63,13 @@ class Tree:
 
 def _same_node(label: Label, other: Label | None) -> bool:
     return other is not None and label.node == other.node
+
+
+def _flowing(steps: list[Node]) -> list[Node]:
+    reached = {steps[-1]}
+    for node in reversed(steps):
+        reached.update(node.flowing_inputs if node in reached else ())
+    return [node for node in steps if node in reached]
 
 
 def _depth_first(root: Node) -> list[Node]:

@@ -41,6 +41,7 @@ def opened_job(args: argparse.Namespace) -> Iterator[Job]:
 def _add_run_arguments(parser: argparse.ArgumentParser) -> None:
     add_config_arguments(parser)
     parser.add_argument("--overwrite", action="store_true", help="replace a dataset made from other inputs")
+    parser.add_argument("--force", action="store_true", help="do all the work again, even if up to date")
     add_json_argument(parser)
     add_spark_arguments(parser)
 
@@ -48,7 +49,8 @@ def _add_run_arguments(parser: argparse.ArgumentParser) -> None:
 def _run(args: argparse.Namespace) -> None:
     with opened_job(args) as job, spark_if_needed(args):
         output = job.required_output()
-        summary = job.pipeline._write(replace(output, overwrite=True) if args.overwrite else output, None)
+        output = replace(output, overwrite=output.overwrite or args.overwrite)
+        summary = job.pipeline._write(replace(output, force=output.force or args.force), None)
     if args.json:
         say_json(summary)
     else:

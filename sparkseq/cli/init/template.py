@@ -43,7 +43,12 @@ def config_text(corpus: Corpus, found: Survey, sizes: Sizes, vocab: str | None) 
         "  dataset:",
         *indented(steps, 4),
         "",
-        'output: {path: "${out}"}',
+        "output:",
+        '  path: "${out}"',
+        "  expect:  # a run that misses one of these publishes nothing, and exits with 4",
+        "    min_rows: 1  # in train",
+        *["    fail_on: [misaligned]  # the codes of warnings, or all"] * (noun == "pair"),
+        "    # max_dropped: 0.3  # of the rows read; see the first run's ledger for what is usual",
     ]
     return "\n".join(lines) + "\n"
 

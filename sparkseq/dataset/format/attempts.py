@@ -24,6 +24,7 @@ SCRATCH = "_scratch"
 REUSABLE = "remembered"
 ATTEMPT = re.compile(r"\d{8}T\d{6}-[0-9a-f]{8}")
 LEASE_SUFFIX = ".lease"
+FAILED_REPORT = "failed_report.html"  # of the last run, if it missed its expectations
 
 _HEARTBEAT_SECONDS = 60
 SILENCE_SECONDS = 15 * 60  # after which an attempt on another machine counts as dead
@@ -53,6 +54,11 @@ def check_writable(root: Location) -> None:
 
 def current_manifest(root: Location) -> dict[str, Any] | None:
     return read_manifest(root) if (root / MANIFEST_NAME).is_file() else None
+
+
+def was_turned_down(root: Location) -> bool:
+    """Whether the folder has no dataset because its run missed the expectations."""
+    return (root / FAILED_REPORT).is_file() and not (root / MANIFEST_NAME).is_file()
 
 
 def is_whole(root: Location, manifest: dict[str, Any]) -> bool:

@@ -37,6 +37,7 @@ class RunSettings:
     # How that dataset's rows are dealt into shards. Rows that are packed before the end are dealt alike.
     shuffle_seed: int | None = None
     shard_bytes: int | None = None
+    force: bool = False  # nothing that an earlier run computed is used
     attempt: str = field(default_factory=_new_attempt)
 
     @property
@@ -77,7 +78,9 @@ class Workspace:
 
     def reuse(self, key: str, compute: Callable[[], bytes]) -> bytes:
         file = self._settings.dataset and self._settings.dataset / SCRATCH / REUSABLE / key
-        stored = file and file.read()
+        if self._settings.force:
+            _kept_in_process.pop(key, None)
+        stored = None if self._settings.force else file and file.read()
         if stored and hashlib.sha256(stored[32:]).digest() == stored[:32]:
             log.info("reusing the result of an earlier attempt")
             return stored[32:]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from sparkseq.dataset.format.attempts import current_manifest
+from sparkseq.dataset.format.attempts import FAILED_REPORT, current_manifest
 from sparkseq.dataset.format.card import data_card
 from sparkseq.report import render_report
 from sparkseq.storage.location import Location
@@ -17,6 +17,15 @@ _MOST_TRIES = 10
 def write_card_and_report(root: Location, manifest: dict[str, Any]) -> None:
     (root / REPORT_NAME).publish(render_report(manifest, root).encode(errors="backslashreplace"))
     (root / CARD_NAME).publish(data_card(manifest).encode())
+
+
+def write_failed_report(root: Location, manifest: dict[str, Any], missed: list[str]) -> Location:
+    """Call it while the attempt's files are there, since the samples come from those."""
+    warnings = [f"This run was not published. {miss}" for miss in missed] + manifest["warnings"]
+    codes = ["expect"] * len(missed) + manifest["warning_codes"]
+    page = render_report({**manifest, "warnings": warnings, "warning_codes": codes}, root)
+    (root / FAILED_REPORT).publish(page.encode(errors="backslashreplace"))
+    return root / FAILED_REPORT
 
 
 def refresh_card_and_report(root: Location) -> None:

@@ -30,5 +30,5 @@ def differences(manifest: dict[str, Any]) -> str | None:
         return None
     return (
         f"the versions differ, but the dataset is left as it is. It was made by {' and '.join(changed)}. "
-        "To write it again, give the output a new 'version' and overwrite: true."
+        "To write it again, pass --force (in Python, force=True)."
     )

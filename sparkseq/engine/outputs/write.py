@@ -23,8 +23,13 @@ from sparkseq.engine.execute.run import Run
 from sparkseq.engine.execute.sharding import PlannedShard
 from sparkseq.engine.execute.staging import shard_plan
 from sparkseq.engine.execute.tasks import TaskFiles
-from sparkseq.engine.outputs import versions
-from sparkseq.engine.outputs.card_and_report import refresh_card_and_report, write_card_and_report
+from sparkseq.engine.outputs import gates, versions
+from sparkseq.engine.outputs.card_and_report import (
+    REPORT_NAME,
+    refresh_card_and_report,
+    write_card_and_report,
+    write_failed_report,
+)
 from sparkseq.engine.walk import Walk
 from sparkseq.errors import ConfigError, DataError
 from sparkseq.plan.node import digest_of, name_object
@@ -53,21 +58,45 @@ def write_dataset(run: Run, tree: Tree, output: Output, root: Location) -> tuple
             raise
         existing = None
     if existing and existing["fingerprint"] == fingerprint:
-        if attempts.is_whole(root, existing):
-            refresh_card_and_report(root)
-            changes = versions.differences(existing)
-            if changes:
-                run.record.warn("versions_differ", changes)
-            return {**existing, **{key: existing[key] + new for key, new in run.record.warned.items()}}, False
+        if (
+            not output.force
+            and gates.can_judge(output.expect, existing)
+            and attempts.is_whole(root, existing)
+        ):
+            return _up_to_date(run, tree, output, root, existing), False
     elif existing and not output.overwrite:
         reason = _difference(existing, _pipeline(tree), unknown)
         raise ConfigError(
             f"{root.shown} already holds a dataset, and {reason}. "
             "To replace it, set overwrite: true (or pass --overwrite); otherwise name another path."
         )
-    return _attempt(
-        run, root, lambda data: _store(run, walk.compile(), tree, output, data, fingerprint)
-    ), True
+
+    def store(data: Location) -> dict[str, Any]:
+        manifest = _store(run, walk.compile(), tree, output, data, fingerprint)
+        if missed := gates.misses(
+            output.expect, tree, manifest, gates.rows_of(existing) if existing else None
+        ):
+            report = write_failed_report(root, manifest, missed)
+            kept = ", and the dataset that was there is left as it was" if existing else ""
+            outcome = f"Nothing was published{kept}. This run's report is {report.shown}"
+            raise gates.failure(f"the run for {root.shown}", missed, outcome)
+        return manifest
+
+    return _attempt(run, root, store), True
+
+
+def _up_to_date(
+    run: Run, tree: Tree, output: Output, root: Location, existing: dict[str, Any]
+) -> dict[str, Any]:
+    refresh_card_and_report(root)
+    if changes := versions.differences(existing):
+        run.record.warn("versions_differ", changes)
+    manifest = {**existing, **{key: existing[key] + new for key, new in run.record.warned.items()}}
+    # The expectations are no part of the fingerprint, and may be tighter than when it was written.
+    if missed := gates.misses(output.expect, tree, manifest, None):
+        outcome = f"It is up to date, and is left as it is. Its report is {(root / REPORT_NAME).shown}"
+        raise gates.failure(f"the dataset {root.shown}", missed, outcome)
+    return manifest
 
 
 def _difference(existing: dict[str, Any], pipeline: dict[str, Any], unknown: list[str]) -> str:
@@ -92,6 +121,7 @@ def _attempt(run: Run, root: Location, store: Callable[[Location], dict[str, Any
                 committing = True
                 write_card_and_report(root, manifest)
                 (root / MANIFEST_NAME).publish(content)
+                (root / attempts.FAILED_REPORT).remove()
                 refresh_card_and_report(root)
             return json.loads(content)
         except BaseException:

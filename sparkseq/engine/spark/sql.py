@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -32,7 +33,17 @@ else:
 
 def column(name: str) -> Column:
     """The column of exactly this name; `F.col` would read a dot in it as a field."""
-    return F.col("`" + name.replace("`", "``") + "`")
+    return F.col(quoted(name))
+
+
+def quoted(name: str) -> str:
+    return "`" + name.replace("`", "``") + "`"
+
+
+def quoted_table(name: str) -> str:
+    """A name such as `catalog.schema.table`, for a statement."""
+    parts = re.findall(r"`((?:[^`]|``)*)`|([^.`]+)", name)
+    return ".".join(f"`{given or plain}`" for given, plain in parts)
 
 
 def arrow_call(

@@ -1,16 +1,14 @@
 from __future__ import annotations
 
-import re
 from dataclasses import dataclass
 from typing import Any
 
 from sparkseq.engine.execute.frame import Frame
+from sparkseq.engine.spark.sql import quoted_table
 from sparkseq.engine.step import Step
 from sparkseq.ops.sources._tables import TableSource
 from sparkseq.plan.op import NO_IDENTITY
 from sparkseq.plan.options import option
-
-_NAME_PART = re.compile(r"`((?:[^`]|``)*)`|([^.`]+)")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -23,8 +21,7 @@ class ReadTable(TableSource):
     name: str = option("The table, as in `catalog.schema.table`.")
 
     def identity(self, step: Step) -> Any:
-        parts = [quoted or plain for quoted, plain in _NAME_PART.findall(self.name)]
-        table = ".".join(f"`{part}`" for part in parts)
+        table = quoted_table(self.name)
         try:
             newest = (
                 step.spark.sql(f"DESCRIBE HISTORY {table} LIMIT 1").select("version", "timestamp").collect()

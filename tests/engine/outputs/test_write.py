@@ -234,7 +234,7 @@ def test_a_rerun_says_that_the_versions_differ(spark, tmp_path, caplog):
     (tmp_path / "out/manifest.json").write_text(json.dumps(older))
     assert plan.write(tmp_path / "out").manifest == older
     assert "made by sparkseq 0.0.1 (now" in caplog.text and "sentencepiece 0.1.9" in caplog.text
-    again = plan.write(tmp_path / "out", version=2, overwrite=True).manifest
+    again = plan.write(tmp_path / "out", force=True).manifest
     assert again["versions"]["sparkseq"] == ss.__version__
 
 
