@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any
 from sparkseq.engine.execute.run import Run
 from sparkseq.engine.execute.workspace import RunSettings
 from sparkseq.engine.outputs import results
+from sparkseq.engine.outputs.caching import check_cache, would_reuse
 from sparkseq.engine.outputs.iterator import RowIterator
 from sparkseq.engine.outputs.preview import PREVIEW_ROWS, Preview, preview
 from sparkseq.engine.outputs.summary import summarize
@@ -262,21 +263,25 @@ class Pipeline:
     def _write(self, output: Output, spark: SparkSession | None = None) -> dict[str, Any]:
         """Runs the pipeline, and returns the JSON-ready summary."""
         started, tree = time.monotonic(), Tree(self._node)
-        with explained():
-            if output.expect:
-                output.expect.check(self._node.schema)
-            root = locate_for_spark(output.path, self._session(spark)) if output.path else None
-        seed = output.seed if root and output.shuffle else None
-        with self._new_run(
-            spark,
-            output.work_dir,
-            dataset=root,
-            shuffle_seed=seed,
-            shard_bytes=output.shard_bytes,
-            force=output.force,
-        ) as run:
-            if root:
+        with self._run_for(output, spark) as run:
+            if root := run.settings.dataset:
                 summary = summarize(root, *write_dataset(run, tree, output, root))
             else:
                 summary = write_table(run, tree, output)
         return {**summary, "seconds": round(time.monotonic() - started, 2)}
+
+    def _would_reuse(self, output: Output) -> list[str]:
+        with self._run_for(output, None) as run:
+            return would_reuse(run, Tree(self._node), output)
+
+    def _run_for(self, output: Output, spark: SparkSession | None) -> Run:
+        with explained():
+            if output.expect:
+                output.expect.check(self._node.schema)
+            paths = (output.path, output.cache)
+            root, cache = (locate_for_spark(path, self._session(spark)) if path else None for path in paths)
+            if cache:
+                check_cache(cache, root)
+        seed = output.seed if root and output.shuffle else None
+        settings = {"shuffle_seed": seed, "shard_bytes": output.shard_bytes, "force": output.force}
+        return self._new_run(spark, output.work_dir, dataset=root, cache=cache, **settings)

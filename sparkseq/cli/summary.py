@@ -17,6 +17,8 @@ def run_lines(summary: Mapping[str, Any]) -> list[str]:
         lines = [f"Wrote {target} in {summary['seconds']:,.1f} s."]
     else:
         lines = [f"Nothing to do: {target} is {summary['status']}."]
+    if summary.get("reused"):
+        lines.append(one_line(f"Reused from earlier runs: {'; '.join(summary['reused'])}."))
     lines += count_lines(summary)
     after = [f"Report: {one_line(summary['report'])}"] if summary.get("report") else []
     after += [f"Rows:   sparkseq show {one_line(shlex.quote(path))}"] if path else []

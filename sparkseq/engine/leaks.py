@@ -41,8 +41,12 @@ def warn_of_leaks(run: Run, frame: Frame, after: Schema | None = None) -> Frame:
         F.min(F.when(is_held_out, F.col(ORIGIN))).alias("origin"),
         F.max("trains").alias("trains"),
     ).where("trains")
-    with run.record.working("looking for held-out text in train"):
-        leaked, first = shared.agg(F.sum("held"), F.min("origin")).collect()[0]
+
+    def look() -> tuple[int, int]:
+        with run.record.working("looking for held-out text in train"):
+            return tuple(shared.agg(F.sum("held"), F.min("origin")).collect()[0])
+
+    leaked, first = run.stages.remember("the search for held-out text in train", look)
     if leaked:
         where = "".join(f" The first is {place}." for place in run.record.describe_origins({ORIGIN: first}))
         run.record.warn(

@@ -7,10 +7,11 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import replace
 from functools import partial
+from typing import TypeVar
 
 from sparkseq.columns import BRANCH, BRANCH_DIGITS, HIDDEN_PREFIX, ORIGIN
 from sparkseq.engine.execute import staging
-from sparkseq.engine.execute.feed import Feed, Mapped
+from sparkseq.engine.execute.feed import Mapped
 from sparkseq.engine.execute.frame import ADDED_BY, DROPPED_BY, MARK_PREFIX, Frame, Part
 from sparkseq.engine.execute.ledger import Entry, Gauge, RowsGauge
 from sparkseq.engine.execute.run import Run
@@ -28,6 +29,7 @@ from sparkseq.plan.schema import Schema
 ITEM = HIDDEN_PREFIX + "item"
 _MOST_BROADCAST = 1_000_000
 _ITEM_NUMBER = HIDDEN_PREFIX + "item_number"
+_Values = TypeVar("_Values")
 
 
 class Step:
@@ -99,10 +101,6 @@ class Step:
         """Adds a kernel to those that the next stage runs. `frame.arrow` is its input's schema."""
         return replace(frame, kernels=(*frame.kernels, (self._entry.number, kernel)), staged=False)
 
-    def fed(self, frame: Frame, feed: Feed) -> Frame:
-        """The frame with this feed's rows in the place of its own."""
-        return frame.with_df(feed.to_df(self.spark)).with_feed(feed)
-
     def stage(self, frame: Frame) -> Frame:
         """Computes and stores the live rows, for an op that reads them twice or needs exact extents."""
         return staging.stage(self._run, frame, f"rows for {self._entry.op}")
@@ -126,14 +124,18 @@ class Step:
     def watch_for_shifts(self, frame: Frame, partners: Sequence[Part] | None = None) -> Frame:
         """Warns if `encoder` and `decoder` are out of line. `partners` are the decoder's own files."""
         gauge = ShiftGauge(frame.parts, frame.total.bytes, partners)
-        if frame.feed:
-            return self.fed(frame, Mapped(frame.feed, partial(gauge.marked, self._mark_for(gauge))))
+        name = self._mark_for(gauge)
         # This gauge bears being read more than once, so it is no reason to store the rows again.
-        return replace(self.gauge(frame, gauge.value(), gauge), staged=frame.staged)
+        marked = replace(frame.with_columns({name: gauge.value()}), staged=frame.staged)
+        return marked.with_feed(frame.feed and Mapped(frame.feed, partial(gauge.marked, name)))
 
     def working(self, name: str) -> AbstractContextManager[None]:
         """Shows and times a piece of work, such as a collect."""
         return self._run.record.working(name)
+
+    def remember(self, name: str, compute: Callable[[], _Values]) -> _Values:
+        """Plain values from a query of staged rows, which the stage cache keeps."""
+        return self._run.stages.remember(name, compute)
 
     def reuse(self, key: str, compute: Callable[[], bytes]) -> bytes:
         """Reuses costly bytes within this process and after a crash. `key` is a hex digest of all inputs."""

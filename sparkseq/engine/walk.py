@@ -9,7 +9,7 @@ from sparkseq.columns import SPLIT, TRAIN
 from sparkseq.engine.execute.frame import Frame, add_extents
 from sparkseq.engine.execute.ledger import Entry
 from sparkseq.engine.execute.run import Run
-from sparkseq.engine.execute.staging import stage
+from sparkseq.engine.execute.staging import checkpoint, stage
 from sparkseq.engine.leaks import is_last_chance, warn_of_leaks
 from sparkseq.engine.read.scans import Scans
 from sparkseq.engine.read.shifts import can_be_shifted, has_text_pairs
@@ -51,11 +51,16 @@ class Walk:
                 node.op.prepare(step)
         run.cluster.check()
         frames: dict[Node, Frame] = {}
-        for node, step in self._steps.items():
+        for number, (node, step) in enumerate(self._steps.items()):
+            run.stages.enter(number)
             with explained(tree.where(node)):
                 frame = self._compile(node, step, [frames[source] for source in node.inputs])
-                is_shared = tree.uses[node] > 1
-                frames[node] = stage(run, frame, f"rows of {tree.name_of(node)}") if is_shared else frame
+                if tree.uses[node] > 1:
+                    frame = stage(run, frame, f"rows of {tree.name_of(node)}")
+                elif node.op.is_costly and run.settings.cache and run.stages.can_keep:
+                    frame = checkpoint(run, frame, f"rows after {node.op.op_name()}")
+                frames[node] = frame
+        run.stages.enter(len(frames))
         return warn_of_leaks(run, frames[tree.root])
 
     def _compile(self, node: Node, step: Step, inputs: list[Frame]) -> Frame:

@@ -18,7 +18,7 @@ def explain(root: Node) -> str:
             *_node_lines(tree, tree.name_of(root), set()),
             "",
             f"compiled depth-first: {order}",
-            "then: shuffle by shard; sort; one Arrow UDF runs the last kernels and writes; commit",
+            "then: the last kernels; shuffle blocks of rows by shard; pack or pad, and write; commit",
             f"columns: {', '.join(columns)}",
         ]
     )

@@ -49,6 +49,8 @@ class BuiltinOp(Options):
     stacks_rows: ClassVar[bool] = False
     # It picks the rows to hold out, where other ops only say which they are.
     chooses_split: ClassVar[bool] = False
+    # With `output.cache`, its rows are stored, so that a change to the later steps does not repeat it.
+    is_costly: ClassVar[bool] = False
     # What it may do to rows; the plan records these in `Schema.dropped` and `Schema.multiplied`.
     drops_rows: ClassVar[bool] = False
     multiplies_rows: ClassVar[bool] = False
@@ -86,6 +88,10 @@ class BuiltinOp(Options):
 
     def identity(self, step: Any, *inputs: Any) -> Any:
         """What the result depends on besides the options, as JSON, or NO_IDENTITY. Gets the Schemas."""
+        return None
+
+    def code_identity(self) -> Any:
+        """What else a cached stage depends on: the user's code that `identity` leaves out, or NO_IDENTITY."""
         return None
 
     def physical_steps(self) -> tuple[str, ...]:

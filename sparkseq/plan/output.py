@@ -33,6 +33,7 @@ class Output(Options):
     )
     overwrite: bool = option("Replaces a dataset that was made from other inputs or options.", False)
     work_dir: str | None = option("Scratch space that all executors reach. Default: inside `path`.", None)
+    cache: str | None = option("A folder in which finished stages are kept, for any run to reuse.", None)
     version: str | int | None = option("Any value of yours; changing it makes the run a new one.", None)
     report_examples: bool = option("False keeps example text out of the report and the manifest.", True)
     expect: Expect | None = option("[What the result must be like](#expect), to be published.", None)

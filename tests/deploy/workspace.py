@@ -21,10 +21,9 @@ def attach(url, volumes):
     """As on Databricks, the environment says where Spark is. `volumes` takes the place of /Volumes."""
     os.environ.pop("SPARK_LOCAL_REMOTE", None)  # left by a shared session on Connect
     os.environ.update(SPARK_REMOTE=url, DATABRICKS_RUNTIME_VERSION="client.4")
-    from sparkseq.engine.execute import run
-    from sparkseq.engine.spark import preflight
+    from sparkseq.engine.spark import cluster, preflight
 
-    preflight.VOLUMES = run.VOLUMES = f"{volumes}/"
+    preflight.VOLUMES = cluster.VOLUMES = f"{volumes}/"
 
 
 def session():

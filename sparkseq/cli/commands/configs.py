@@ -68,9 +68,25 @@ def _check(args: argparse.Namespace) -> None:
     say(f"{one_line(job.file)} is valid: {size}, {goal}. No data was read.")
 
 
+def _add_explain_arguments(parser: argparse.ArgumentParser) -> None:
+    add_config_arguments(parser)
+    add_spark_arguments(parser)
+
+
 def _explain(args: argparse.Namespace) -> None:
+    from sparkseq.storage.paths import is_remote
+
     with opened_job(args) as job:
         text = job.pipeline.explain()
+        # A remote folder would take a Spark session to look into, which only a cache is worth.
+        output = job.output
+        if output and (
+            output.cache or not (is_remote(output.path or "") or is_remote(output.work_dir or ""))
+        ):
+            with spark_if_needed(args):
+                reused = job.pipeline._would_reuse(output)
+            if reused or output.cache:
+                text += f"\nwould reuse: {one_line('; '.join(reused)) or 'nothing'}"
     say(text)
 
 
@@ -112,9 +128,9 @@ CHECK = Command(
 )
 EXPLAIN = Command(
     name="explain",
-    summary="print a config's nodes, and what each step becomes",
+    summary="print a config's nodes, what each step becomes, and what a run would reuse",
     examples=("explain job.yaml",),
-    add_arguments=add_config_arguments,
+    add_arguments=_add_explain_arguments,
     run=_explain,
 )
 PREVIEW = Command(

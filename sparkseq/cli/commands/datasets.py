@@ -82,7 +82,7 @@ def _add_gc_arguments(parser: argparse.ArgumentParser) -> None:
         "--min-age",
         type=whole_number(0),
         metavar="SECONDS",
-        help="take an unfinished attempt for dead once it has been idle this long",
+        help="take an unfinished attempt for dead, and a cached stage for unneeded, once idle this long",
     )
     add_dataset_arguments(parser)
 
@@ -122,8 +122,8 @@ EXPORT = Command(
 )
 GC = Command(
     name="gc",
-    summary="remove what replaced and failed runs left in a dataset's folder",
-    examples=("gc out/translate", "gc out/translate --min-age 0"),
+    summary="remove what replaced and failed runs left in a dataset's folder, or trim a cache",
+    examples=("gc out/translate", "gc out/translate --min-age 0", "gc scratch/cache --min-age 86400"),
     add_arguments=_add_gc_arguments,
     run=_gc,
 )

@@ -111,6 +111,12 @@ def read_lease(root: Location, attempt: str, silence_seconds: float) -> tuple[bo
     return time.time() - info.mtime_ns / 1e9 < silence_seconds, holder.get("work")
 
 
+def running(root: Location, silence_seconds: float) -> set[str]:
+    leases = (entry.base_name for entry in (root / SCRATCH).entries())
+    found = (name.removesuffix(LEASE_SUFFIX) for name in leases if name.endswith(LEASE_SUFFIX))
+    return {attempt for attempt in found if read_lease(root, attempt, silence_seconds)[0]}
+
+
 def _machine() -> str:
     """Equal only where process ids mean the same: containers can share a host name."""
     with contextlib.suppress(OSError):

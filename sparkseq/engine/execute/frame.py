@@ -100,8 +100,8 @@ class Frame:
         """Keeps the hidden columns and these, as {new name: old name}."""
         kept = {**sources, **{name: name for name in self.df.columns if is_hidden(name)}}
         df = self.df.select(*(column(old).alias(new) for new, old in kept.items()))
-        feed = self.feed if self.feed and set(kept.values()) <= set(self.feed.schema.names) else None
-        return self.with_df(df, schema=self.schema.select(sources)).with_feed(feed and feed.select(kept))
+        selected = self.with_df(df, schema=self.schema.select(sources))
+        return selected.with_feed(self.feed and self.feed.select(kept))
 
     def if_live(self, value: Column, otherwise: Column | None = None) -> Column:
         """Null or `otherwise` on dropped rows: a filter must shield the expressions after it."""
@@ -157,7 +157,8 @@ def union(frames: Sequence[Frame]) -> Frame:
         dfs.append(frame.with_columns(moved).df)
         extents.append({name: extent.moved(offset) for name, extent in frame.extents.items()})
         offset += frame.span
-    feeds = [each.feed for each in frames if each.feed and {*each.df.columns} == {*frames[0].df.columns}]
+    fields = set(frames[0].feed.schema) if frames[0].feed else None
+    feeds = [frame.feed for frame in frames if frame.feed and set(frame.feed.schema) == fields]
     return Frame(
         df=functools.reduce(lambda a, b: a.unionByName(b, allowMissingColumns=True), dfs),
         extents=add_extents(extents),
@@ -165,7 +166,7 @@ def union(frames: Sequence[Frame]) -> Frame:
         vocabs={name: vocab for frame in frames for name, vocab in frame.vocabs.items()},
         gapless=all(frame.gapless for frame in frames),
         partial=any(frame.partial for frame in frames),
-    ).with_feed(Chained(feeds) if len(feeds) == len(frames) else None)
+    ).with_feed(Chained(feeds, [frame.span for frame in frames]) if len(feeds) == len(frames) else None)
 
 
 def _check_same_types(frames: Sequence[Frame]) -> None:

@@ -89,6 +89,10 @@ class Counts:
     def fresh(self) -> Counts:
         return Counts(self._reasons, self._gauges)
 
+    def finish(self) -> None:
+        """Leaves only the figures, to be sent to the driver."""
+        self._reasons, self._gauges = [], {}
+
     def take_marks(self, batch: pa.RecordBatch) -> pa.RecordBatch:
         """Counts the batch's marks, and returns its live rows without them."""
         names = batch.schema.names

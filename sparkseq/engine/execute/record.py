@@ -76,7 +76,9 @@ class RunRecord:
             return {
                 "origin": self.describe_origins(origins),
                 "values": example["values"] if with_text else {},
-                **({} if example["match"] is None else {"match": self.sources.describe(example["match"])}),
+                **(
+                    {} if example.get("match") is None else {"match": self.sources.describe(example["match"])}
+                ),
             }
 
         return self.ledger.to_json(show)

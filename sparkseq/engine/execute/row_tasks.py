@@ -51,6 +51,19 @@ def store_rows(
     prefix: str | None = None,
 ) -> list[tuple[PlannedShard, Any]]:
     """Returns what each writer's `close` gave, by split and then in row order."""
+    return absorb(run, run_rows(run, frame, plan, open_writer, folder, prefix=prefix))
+
+
+def run_rows(
+    run: Run,
+    frame: Frame,
+    plan: ShardPlan | None,
+    open_writer: OpenWriter,
+    folder: Location,
+    *,
+    prefix: str | None = None,
+) -> list[TaskResult]:
+    """The Spark job of `store_rows`. It leaves no trace in the run's record."""
     df, fed = frame.feed.tasks(run.cluster.spark) if frame.feed else (frame.df, iter)
     counts = run.record.ledger.blank_counts()
     # Rows are shuffled when they are smallest: as ids, say, but not yet padded.
@@ -65,6 +78,10 @@ def store_rows(
     failures = [result.failure for result in results if result.failure]
     if failures:
         raise min(failures, key=lambda failure: failure.order).explain(run.record)
+    return results
+
+
+def absorb(run: Run, results: list[TaskResult]) -> list[tuple[PlannedShard, Any]]:
     for warning in run.record.ledger.absorb(result.counts for result in results):
         run.record.warn(*warning)
     written = [pair for result in results for pair in result.written]
@@ -91,7 +108,7 @@ class _Failure(Exception):
 
 
 @dataclass
-class _Result:
+class TaskResult:
     counts: Counts
     written: list[tuple[PlannedShard, Any]] = field(default_factory=list)
     failure: _Failure | None = None
@@ -104,6 +121,7 @@ class _Result:
             self.failure = failure
         except SparkseqError as error:
             self.failure = _Failure.of(error, None)
+        self.counts.finish()
 
     def write(
         self, rows: Batches, open_writer: OpenWriter, files: TaskFiles, shard: PlannedShard
@@ -138,8 +156,8 @@ class _Rows:
 
 def _write_as_read(
     rows: _Rows, blank: Counts, open_writer: OpenWriter, batches: Batches, files: TaskFiles
-) -> Generator[None, None, list[_Result]]:
-    result, shard = _Result(blank.fresh()), PlannedShard(None, files.task, shuffled=False)
+) -> Generator[None, None, list[TaskResult]]:
+    result, shard = TaskResult(blank.fresh()), PlannedShard(None, files.task, shuffled=False)
     with result.noting_failure():
         yield from result.write(rows(batches, result.counts), open_writer, files, shard)
     return [result]
@@ -148,7 +166,7 @@ def _write_as_read(
 def _rows_to_shuffle(
     rows: _Rows, blank: Counts, schema: pa.Schema, batches: Batches, notes: list[bytes]
 ) -> Batches:
-    result = _Result(blank.fresh())
+    result = TaskResult(blank.fresh())
     with result.noting_failure():
         yield from (conform(batch, schema) for batch in rows(batches, result.counts))
     notes.append(pickle.dumps(result))
@@ -161,9 +179,9 @@ class _ShardWork:
     blank: Counts
     open_writer: OpenWriter
 
-    def __call__(self, batches: Batches, files: TaskFiles) -> Generator[None, None, list[_Result]]:
+    def __call__(self, batches: Batches, files: TaskFiles) -> Generator[None, None, list[TaskResult]]:
         notes: list[bytes] = []
-        result, shards = _Result(self.blank.fresh()), self.shuffle.by_shard(batches, notes)
+        result, shards = TaskResult(self.blank.fresh()), self.shuffle.by_shard(batches, notes)
         with result.noting_failure():
             for shard, rows in shards:
                 finished = self._finished(rows, shard, result.counts)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+from sparkseq.engine.cache.stages import StageCache
 from sparkseq.engine.execute.record import RunRecord
 from sparkseq.engine.execute.workspace import RunSettings, Workspace
 from sparkseq.engine.spark.cluster import Cluster
@@ -16,11 +17,13 @@ class Run:
     record: RunRecord
     workspace: Workspace
     cluster: Cluster
+    stages: StageCache
 
     @classmethod
     def of(cls, settings: RunSettings) -> Run:
         record, workspace = RunRecord(), Workspace(settings)
-        return cls(settings, record, workspace, Cluster(settings.spark, workspace.folders, record.timed))
+        cluster = Cluster(settings.spark, workspace.folders, record.timed)
+        return cls(settings, record, workspace, cluster, StageCache(settings.attempt, workspace.stage_folder))
 
     def __enter__(self) -> Run:
         return self

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass
 from typing import Any
 
 import pyarrow as pa
@@ -20,24 +21,31 @@ def conform(batch: pa.RecordBatch, schema: pa.Schema) -> pa.RecordBatch:
     return pa.RecordBatch.from_arrays(arrays, schema=schema)
 
 
+@dataclass
+class ScratchFile:
+    name: str
+    rows: int = 0
+    bytes: int = 0  # in memory
+
+
 class ScratchWriter:
     """Stores batches in order, in files small enough to spread the next job over all cores."""
 
     def __init__(self, files: TaskFiles, name: str, schema: pa.Schema) -> None:
         self._files, self._name, self._schema = files, name, schema
         self._open: tuple[Any, pq.ParquetWriter] | None = None
-        self._bytes = 0
-        self.names: list[str] = []
+        self.written: list[ScratchFile] = []
 
     def write(self, batch: pa.RecordBatch) -> None:
         if self._open is None:
-            file = self._files.create(f"{self._name}-{len(self.names):05d}")
+            file = self._files.create(f"{self._name}-{len(self.written):05d}")
             options = {"compression": "snappy", "use_dictionary": False, "write_statistics": False}
-            self._open, self._bytes = (file, pq.ParquetWriter(file, self._schema, **options)), 0
-            self.names.append(file.name)
+            self._open = file, pq.ParquetWriter(file, self._schema, **options)
+            self.written.append(ScratchFile(file.name))
         self._open[1].write_batch(batch)
-        self._bytes += batch.nbytes
-        if self._bytes >= FILE_BYTES:
+        self.written[-1].rows += len(batch)
+        self.written[-1].bytes += batch.nbytes
+        if self.written[-1].bytes >= FILE_BYTES:
             self.close()
 
     def close(self) -> None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import itertools
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -14,15 +14,17 @@ import pyarrow.compute as pc
 from sparkseq.arrays.rows import RowError, with_columns, with_field
 from sparkseq.arrays.sizes import row_bytes
 from sparkseq.columns import BRANCH, KEY, POSITION, SPLIT, SPLIT_NAME, SPLIT_NAME_RULE, TRAIN
+from sparkseq.engine.execute.feed import StoredRows
 from sparkseq.engine.execute.frame import Extent, Frame, Part, add_extents
-from sparkseq.engine.execute.row_tasks import store_rows
+from sparkseq.engine.execute.row_tasks import TaskResult, absorb, run_rows
 from sparkseq.engine.execute.run import Run
-from sparkseq.engine.execute.scratch import TASK, ScratchWriter
+from sparkseq.engine.execute.scratch import FILE_BYTES, TASK, ScratchFile, ScratchWriter
 from sparkseq.engine.execute.sharding import PlannedShard, ShardPlan
 from sparkseq.engine.execute.tasks import TaskFiles
 from sparkseq.engine.spark.paths import literal
 from sparkseq.engine.spark.sql import Column, DataFrame, F, lookup
 from sparkseq.engine.spark.types import spark_schema
+from sparkseq.kernels.base import Kernel, Tally
 from sparkseq.storage.location import Location
 
 _MOST_SPLITS = 100
@@ -34,7 +36,7 @@ class Stored:
 
     rows: int = 0
     extents: dict[str, Extent] = field(default_factory=dict)
-    names: list[str] = field(default_factory=list)
+    files: list[ScratchFile] = field(default_factory=list)
     edge_keys: tuple[str, str] | None = None  # the first and the last KEY, of numbered rows
     keys_tie: bool = False
 
@@ -52,7 +54,23 @@ def stage(run: Run, frame: Frame, name: str) -> Frame:
     folder, stored = store(run, frame, plan, name)
     extents = add_extents(part.extents for _, part in stored)
     staged = replace(frame, df=read(run, folder, frame.arrow, bool(stored)), kernels=(), extents=extents)
+    if stored and run.cluster.reaches(folder):
+        files = [file for _, part in stored for file in part.files]
+        staged = staged.with_feed(StoredRows(folder, files, frame.arrow, FILE_BYTES))
     return replace(staged, staged=True, gapless=staged.total.rows == staged.span)
+
+
+def checkpoint(run: Run, frame: Frame, name: str) -> Frame:
+    """Stages the rows only for the cache: the later steps and the shards are planned as if it had not."""
+    if not frame.kernels or not all(kernel.goes_before_shuffle for _, kernel in frame.kernels):
+        return frame
+    staged = stage(run, frame, name)
+    return replace(frame, df=staged.df, fed=staged.fed, kernels=((frame.kernels[-1][0], _Unchanged()),))
+
+
+class _Unchanged(Kernel):
+    def run(self, batches: Iterator[pa.RecordBatch], tally: Tally) -> Iterator[pa.RecordBatch]:
+        return batches
 
 
 def save(run: Run, df: DataFrame, name: str) -> tuple[DataFrame, int]:
@@ -95,9 +113,13 @@ def needs_order(frame: Frame) -> bool:
 def store(
     run: Run, frame: Frame, plan: ShardPlan | None, name: str, *, numbered: bool = False
 ) -> tuple[Location, list[tuple[PlannedShard, Stored]]]:
-    folder = run.workspace.stage_folder()
-    with run.record.working(f"staging {name}"):
-        return folder, store_rows(run, frame, plan, functools.partial(_Writer, frame.arrow, numbered), folder)
+    def compute(folder: Location) -> list[TaskResult]:
+        with run.record.working(f"staging {name}"):
+            return run_rows(run, frame, plan, functools.partial(_Writer, frame.arrow, numbered), folder)
+
+    shards = plan and [run.settings.shuffle_seed, run.settings.shard_bytes]
+    folder, results = run.stages.stage(name, compute, **({"shards": shards} if shards else {}))
+    return folder, absorb(run, results)
 
 
 def read(run: Run, folder: Location, schema: pa.Schema, any_files: bool) -> DataFrame:
@@ -114,7 +136,7 @@ class _Writer:
         self._schema = with_field(schema, TASK, pa.int32()) if numbered else schema
         self._task = shard.index if numbered else None
         self._files = ScratchWriter(files, f"{shard.split or 'rows'}-{shard.index:05d}", self._schema)
-        self._stored = Stored(names=self._files.names)
+        self._stored = Stored(files=self._files.written)
 
     def write(self, batch: pa.RecordBatch) -> None:
         start, self._stored.rows = self._stored.rows, self._stored.rows + len(batch)

@@ -33,6 +33,7 @@ class RunSettings:
     spark: SparkSession | None  # as the caller gave it
     work_dir: str | None
     dataset: Location | None = None  # the folder that the run writes
+    cache: Location | None = None  # where stages are kept for other runs
     preview_rows: int | None = None
     # How that dataset's rows are dealt into shards. Rows that are packed before the end are dealt alike.
     shuffle_seed: int | None = None
@@ -65,8 +66,8 @@ class Workspace:
 
     def folders(self) -> list[Location]:
         """Those that executors write to."""
-        dataset = self._settings.dataset
-        return [self.scratch(), *([dataset / self._settings.data_path] if dataset else [])]
+        dataset, cache = self._settings.dataset, self._settings.cache
+        return list(filter(None, [self.scratch(), dataset and dataset / self._settings.data_path, cache]))
 
     def stage_folder(self) -> Location:
         return self.scratch() / f"stage-{next(self._stages)}"

@@ -1,4 +1,4 @@
-"""`gc`: removes what old and dead attempts left in a dataset's folder."""
+"""`gc`: removes what old and dead attempts left in a dataset's folder, and trims a cache."""
 
 from __future__ import annotations
 
@@ -6,13 +6,17 @@ from typing import Any
 
 from sparkseq.dataset.format import attempts
 from sparkseq.dataset.format.attempts import ATTEMPT, DATA, REUSABLE, SCRATCH
+from sparkseq.engine.cache.shelf import Shelf
 from sparkseq.engine.execute.workspace import WORK_PREFIX
+from sparkseq.engine.outputs.caching import STAGES, left_by_failed_runs
 from sparkseq.engine.outputs.card_and_report import refresh_card_and_report
 from sparkseq.engine.spark.failures import explained
 from sparkseq.engine.spark.paths import locate_for_spark
 from sparkseq.engine.spark.sql import SparkSession
 from sparkseq.errors import DataError
 from sparkseq.storage.location import Location
+
+_IDLE_SECONDS = 7 * 24 * 3600  # after which a cached stage goes
 
 
 def gc(path: str, min_age_seconds: float | None = None, spark: SparkSession | None = None) -> dict[str, Any]:
@@ -23,6 +27,8 @@ def gc(path: str, min_age_seconds: float | None = None, spark: SparkSession | No
             raise DataError(f"{root.shown} is not a folder that sparkseq wrote, so nothing was removed.")
         silence = attempts.SILENCE_SECONDS if min_age_seconds is None else min_age_seconds
         leftovers, running = _leftovers(root, silence, spark)
+        idle = _IDLE_SECONDS if min_age_seconds is None else min_age_seconds
+        leftovers += Shelf(root / STAGES).stale(idle, attempts.running(root, silence))
         freed = 0
         for location in leftovers:
             found = location.info()
@@ -60,5 +66,6 @@ def _leftovers(
         leftovers = [location for location in leftovers if location.path != (root / manifest["attempt"]).path]
     if not running:
         leftovers += drafts + [root / SCRATCH / REUSABLE] * bool((root / SCRATCH / REUSABLE).entries())
+        leftovers += left_by_failed_runs(root, spark)
         refresh_card_and_report(root)
     return leftovers, running

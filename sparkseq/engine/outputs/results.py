@@ -20,13 +20,13 @@ from sparkseq.plan.tree import Tree
 
 
 def to_dataframe(run: Run, tree: Tree) -> DataFrame:
-    frame = finished(run, tree)
+    frame = finished(run, Walk(run, tree))
     return frame.df.orderBy(POSITION, BRANCH).select(*map(column, frame.schema.columns))
 
 
 def in_source_order(run: Run, tree: Tree) -> tuple[Frame, Callable[[], Iterator[pa.RecordBatch]]]:
     """Computes the rows once. Each call of the function reads them again, a few MB at a time."""
-    frame = _compiled(run, tree)
+    frame = _compiled(run, Walk(run, tree))
     if staging.needs_order(frame):
         frame = staging.stage(run, frame, "the packed rows")
     folder, stored = staging.store(run, frame, ShardPlan(frame.total), "the result")
@@ -34,7 +34,7 @@ def in_source_order(run: Run, tree: Tree) -> tuple[Frame, Callable[[], Iterator[
         run.record.close_ledger(sum(part.rows for _, part in stored))
 
     def batches() -> Iterator[pa.RecordBatch]:
-        for name in (name for _, part in stored for name in part.names):
+        for name in (file.name for _, part in stored for file in part.files):
             with (folder / name).open() as source:
                 file = pq.ParquetFile(source, pre_buffer=False)
                 for group in range(file.num_row_groups):
@@ -43,9 +43,9 @@ def in_source_order(run: Run, tree: Tree) -> tuple[Frame, Callable[[], Iterator[
     return frame, batches
 
 
-def _compiled(run: Run, tree: Tree) -> Frame:
+def _compiled(run: Run, walk: Walk) -> Frame:
     """With the check of the loss masks that a dataset gets from its shard writer."""
-    frame = Walk(run, tree).compile()
+    frame = walk.compile()
     masked = tuple(each for each in frame.schema.tokens.values() if each.loss)
     if not masked or frame.schema.history.isdisjoint(("compute", "then")):
         return frame
@@ -53,7 +53,7 @@ def _compiled(run: Run, tree: Tree) -> Frame:
     return replace(frame, kernels=(*frame.kernels, check), staged=False)
 
 
-def finished(run: Run, tree: Tree) -> Frame:
-    frame = staging.stage(run, _compiled(run, tree), "the result")
+def finished(run: Run, walk: Walk) -> Frame:
+    frame = staging.stage(run, _compiled(run, walk), "the result")
     run.record.close_ledger(frame.total.rows)
     return frame

@@ -19,7 +19,8 @@ def summarize(root: Location, manifest: dict[str, Any], written: bool) -> dict[s
 
 def outcome(manifest: dict[str, Any], written: bool) -> dict[str, Any]:
     """The part that a dataset and a table have in common."""
-    return {"status": "written" if written else "up to date", **counts_of(manifest)}
+    status, reused = ("written", manifest["reused"]) if written else ("up to date", [])
+    return {"status": status, **counts_of(manifest), "reused": reused}
 
 
 def counts_of(manifest: dict[str, Any]) -> dict[str, Any]:

@@ -12,9 +12,11 @@ from sparkseq.columns import BRANCH, POSITION, TRAIN
 from sparkseq.engine.execute.frame import Extent, Frame
 from sparkseq.engine.execute.run import Run
 from sparkseq.engine.outputs import gates
+from sparkseq.engine.outputs.caching import keeping_stages
 from sparkseq.engine.outputs.results import finished
 from sparkseq.engine.outputs.summary import outcome
 from sparkseq.engine.spark.sql import DataFrame, F, SparkSession, column, quoted, quoted_table, row_hash
+from sparkseq.engine.walk import Walk
 from sparkseq.errors import ConfigError, DataError
 from sparkseq.plan.output import Output
 from sparkseq.plan.tree import Tree
@@ -23,18 +25,21 @@ from sparkseq.report import review
 
 def write_table(run: Run, tree: Tree, output: Output) -> dict[str, Any]:
     """Returns the summary."""
-    spark, name = run.cluster.spark, output.table or ""
-    mode = output.mode or ("overwrite" if output.overwrite else "error")
-    partition = {key: str(value) for key, value in (output.partition or {}).items()}
-    target = f"table {name}" + "".join(f", {key}={value}" for key, value in partition.items())
-    old = _rows_there(spark, name, partition)
+    name, mode, partition, target = _target(output)
+    old = _rows_there(run.cluster.spark, name, partition)
     if mode in ("error", "ignore") and old is not None and not (partition and old.isEmpty()):
         if mode == "ignore":
             nothing: dict[str, Any] = {"splits": {}, "vocabs": {}, "ledger": [], **run.record.warned}
             return {"table": name, **outcome(nothing, False)}
         remedy = "overwrite, which replaces only these rows" if partition else "overwrite or append"
         raise ConfigError(f"{target} exists. Set mode to {remedy}, or name another table.")
-    frame = finished(run, tree)
+    walk = Walk(run, tree)
+    with keeping_stages(run, tree, walk.identities() if output.cache else [], output):
+        return _write(run, tree, output, finished(run, walk), old)
+
+
+def _write(run: Run, tree: Tree, output: Output, frame: Frame, old: DataFrame | None) -> dict[str, Any]:
+    spark, (name, mode, partition, target) = run.cluster.spark, _target(output)
     counts = {
         "splits": _count_splits(frame),
         "vocabs": {vocab_name: vocab.entry() for vocab_name, vocab in frame.vocabs.items()},
@@ -56,7 +61,14 @@ def write_table(run: Run, tree: Tree, output: Output) -> dict[str, Any]:
             _replace_partition(spark, name, partition, _without_keys(rows, partition), is_new=old is None)
         else:
             rows.write.saveAsTable(name, mode=mode)
-    return {"table": name, **outcome(counts, True)}
+    return {"table": name, **outcome({**counts, "reused": run.stages.reused}, True)}
+
+
+def _target(output: Output) -> tuple[str, str, dict[str, str], str]:
+    """The table's name, the mode, the partition, and what messages call them."""
+    name, mode = output.table or "", output.mode or ("overwrite" if output.overwrite else "error")
+    partition = {key: str(value) for key, value in (output.partition or {}).items()}
+    return name, mode, partition, f"table {name}" + "".join(f", {k}={v}" for k, v in partition.items())
 
 
 def _rows_there(spark: SparkSession, name: str, partition: Mapping[str, str]) -> DataFrame | None:

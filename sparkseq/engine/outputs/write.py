@@ -8,6 +8,7 @@ import json
 import time
 import uuid
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from dataclasses import replace
 from typing import Any
 
@@ -24,6 +25,7 @@ from sparkseq.engine.execute.sharding import PlannedShard
 from sparkseq.engine.execute.staging import shard_plan
 from sparkseq.engine.execute.tasks import TaskFiles
 from sparkseq.engine.outputs import gates, versions
+from sparkseq.engine.outputs.caching import keeping_stages
 from sparkseq.engine.outputs.card_and_report import (
     REPORT_NAME,
     refresh_card_and_report,
@@ -82,7 +84,7 @@ def write_dataset(run: Run, tree: Tree, output: Output, root: Location) -> tuple
             raise gates.failure(f"the run for {root.shown}", missed, outcome)
         return manifest
 
-    return _attempt(run, root, store), True
+    return _attempt(run, root, keeping_stages(run, tree, inputs, output), store), True
 
 
 def _up_to_date(
@@ -107,11 +109,13 @@ def _difference(existing: dict[str, Any], pipeline: dict[str, Any], unknown: lis
     return "an input file, a supplied vocabulary or an output option has changed since"
 
 
-def _attempt(run: Run, root: Location, store: Callable[[Location], dict[str, Any]]) -> dict[str, Any]:
+def _attempt(
+    run: Run, root: Location, cache: AbstractContextManager[None], store: Callable[[Location], dict[str, Any]]
+) -> dict[str, Any]:
     run.cluster.spark  # noqa: B018 - without Java or pyspark, fail before the folder is touched
     attempts.claim(root)
     elsewhere = run.workspace.scratch().uri if run.settings.work_dir else None
-    with attempts.lease(root, run.settings.attempt, elsewhere):
+    with attempts.lease(root, run.settings.attempt, elsewhere), cache:
         data = (root / run.settings.data_path).create_folder()
         committing = False
         try:
@@ -163,6 +167,7 @@ def _store(
         "ledger": record.ledger_json(with_text=output.report_examples),
         **record.warned,
         "notes": record.notes,
+        "reused": run.stages.reused,
         "timings": record.timings,
     }
     for warning in review(manifest, tree.op_classes):

@@ -16,7 +16,7 @@ import pyarrow.compute as pc
 
 from sparkseq.arrays.sizes import even_batches, row_bytes
 from sparkseq.columns import HIDDEN_PREFIX, POSITION
-from sparkseq.engine.execute.scratch import TASK, ScratchWriter
+from sparkseq.engine.execute.scratch import TASK, ScratchFile, ScratchWriter
 from sparkseq.engine.execute.tasks import TaskFiles
 from sparkseq.formats.base import BOOKKEEPING, DETAIL, LINE, PROBLEM, Block, Parser, UnreadableError
 from sparkseq.formats.compression import as_stream
@@ -58,6 +58,7 @@ class BlockReport:
     cut_short: bool = False
     stop: int | None = None
     checksum: int = 0  # of the bytes of a block that was only counted
+    stored: list[ScratchFile] = field(default_factory=list)  # of the whole task, in its first block
 
 
 @dataclass(frozen=True)
@@ -94,6 +95,8 @@ class BlockParser:
             writer.write(batch)
             yield
         writer.close()
+        for report in reports[:1]:
+            report.stored = writer.written
         return reports
 
     def _parse(self, piece: Piece, opener: Opener, report: BlockReport) -> Iterator[pa.RecordBatch]:

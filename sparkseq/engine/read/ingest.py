@@ -15,6 +15,7 @@ import pyarrow.parquet as pq
 from sparkseq.columns import BRANCH, ORIGIN, POSITION, TRAIN
 from sparkseq.dataset.format.shard_writer import CheckedFile
 from sparkseq.engine.execute import staging
+from sparkseq.engine.execute.feed import Feed
 from sparkseq.engine.execute.frame import Extent, Frame, Part
 from sparkseq.engine.execute.ledger import Entry
 from sparkseq.engine.execute.row_tasks import store_rows
@@ -24,7 +25,7 @@ from sparkseq.engine.execute.sharding import PlannedShard
 from sparkseq.engine.execute.tasks import TaskFiles
 from sparkseq.engine.read.blocks import SLOT, BlockReport
 from sparkseq.engine.read.listing import InputFile
-from sparkseq.engine.read.reread import Reread
+from sparkseq.engine.read.reread import Reread, staged_rows
 from sparkseq.engine.read.scan import Scan
 from sparkseq.engine.spark.sql import Column, DataFrame, F, column, lookup
 from sparkseq.errors import DataError
@@ -97,10 +98,13 @@ def ingest(run: Run, entry: Entry, scan: Scan) -> Ingested:
     positions = [0, *itertools.accumulate(report.rows for report in used)]
     entry.rows_read = rows = positions.pop()
     problems = sum((report.problems for report in used), Counter[str]())
-    feed = Reread(scan, used, origins) if scan.only_counted else None
-    if feed:
+    feed: Feed | None = None
+    if scan.only_counted:
+        feed = Reread(scan, used, origins)
         df = feed.to_df(run.cluster.spark)
     else:
+        if rows and not problems and not run.settings.preview_rows and run.cluster.reaches(scan.folder):
+            feed = staged_rows(scan, used, positions, origins)
         df = staging.read(run, scan.folder, scan.block_parser().schema, rows > 0)
         starts = _of_block(reports, [*positions, *[rows] * len(unused)])
         origin = F.col(LINE) + _of_block(reports, origins)
@@ -118,7 +122,7 @@ def ingest(run: Run, entry: Entry, scan: Scan) -> Ingested:
         df,
         extents={TRAIN: Extent(rows - problems.total(), sum(r.bytes for r in used), 0, max(rows - 1, 0))},
         parts=tuple(parts),
-        staged=not feed,
+        staged=not scan.only_counted,
         gapless=not problems,
         partial=cut < len(reports) or len(parts) < len(scan.files),
     )

@@ -31,7 +31,7 @@ Blocks = Iterator[tuple[Piece, Opener]]
 
 
 def scan_through_spark(run: Run, scan: Scan) -> None:
-    scan.folder = run.workspace.stage_folder()
+    scan.folder = run.stages.new_folder()
     by_line: dict[bool, list[int]] = {False: [], True: []}
     for number in file_numbers(run, scan):
         file = scan.files[number]

@@ -1,11 +1,13 @@
-"""Text files whose lines were only counted, and that each task parses again where it needs them."""
+"""A scan's rows as a feed: parsed again if they were only counted, and otherwise as they were staged."""
 
 from __future__ import annotations
 
+import functools
 import io
 import pickle
 import zlib
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -13,9 +15,10 @@ import pyarrow.compute as pc
 
 from sparkseq.arrays.ragged import offsets_of
 from sparkseq.columns import BRANCH, ORIGIN, POSITION
-from sparkseq.engine.execute.feed import Feed
+from sparkseq.engine.execute.feed import Feed, Mapped, StoredRows
+from sparkseq.engine.execute.scratch import TASK
 from sparkseq.engine.execute.tasks import Batches
-from sparkseq.engine.read.blocks import CHANGED, BlockReport, Piece, open_piece
+from sparkseq.engine.read.blocks import CHANGED, SLOT, BlockReport, Piece, open_piece
 from sparkseq.engine.read.scan import Scan
 from sparkseq.errors import DataError
 from sparkseq.formats.base import LINE, Block, UnreadableError
@@ -40,10 +43,9 @@ class Reread(Feed):
         ]
 
     def read(self, start: int, stop: int) -> Batches:
-        first, last = np.searchsorted(self.edges, [start, stop - 1], "right") - 1
-        for number in range(first, last + 1):
+        for number in (numbers := self.parts_between(start, stop)):
             group, index = divmod(number, _PACKED_TOGETHER)
-            if number == first or not index:
+            if number == numbers.start or not index:
                 pieces = pickle.loads(zlib.decompress(self._packed[group]))
             piece, checksum, origin = pieces[index]
             position = int(self.edges[number])
@@ -64,6 +66,32 @@ class Reread(Feed):
         values = batch.columns[: len(self._parser.schema)]
         columns = [*values, *captures, positions, branches, pc.add(batch[LINE], origin)]
         return pa.RecordBatch.from_arrays(columns, schema=self.schema)
+
+
+def staged_rows(
+    scan: Scan, reports: Sequence[BlockReport], positions: Sequence[int], origins: Sequence[int]
+) -> Feed:
+    """Takes the blocks in source order, with the position of each and the origin of the line before it."""
+    assert scan.folder is not None
+    keys = np.array([_block_key(report.task, report.slot) for report in reports], np.int64)
+    # The members of an archive are read in the order that it holds them.
+    in_order = bool(((keys == _block_key(keys >> 32, 0)) | (keys == np.append(-2, keys[:-1]) + 1)).all())
+    files = [file for report in reports for file in report.stored]
+    stored = StoredRows(scan.folder, files, scan.block_parser().schema, scan.block_bytes, is_aligned=in_order)
+    table = np.array([keys, positions, origins], np.int64)[:, np.argsort(keys)]
+    return Mapped(stored, functools.partial(_placed, [*scan.parser.schema.names, *scan.captures], table))
+
+
+def _block_key(task: Any, slot: Any) -> Any:
+    return (task << 32) + slot
+
+
+def _placed(names: list[str], blocks: np.ndarray, batch: pa.RecordBatch) -> pa.RecordBatch:
+    keys = _block_key(batch[TASK].to_numpy().astype(np.int64), batch[SLOT].to_numpy())
+    _, positions, origins = blocks[:, np.searchsorted(blocks[0], keys)]
+    hidden = pc.add(batch[POSITION], positions), pa.repeat("", len(batch)), pc.add(batch[LINE], origins)
+    columns = [*(batch[name] for name in names), *hidden]
+    return pa.RecordBatch.from_arrays(columns, [*names, POSITION, BRANCH, ORIGIN])
 
 
 def _unchanged(piece: Piece, checksum: int) -> bytes:

@@ -61,7 +61,7 @@ def file_numbers(run: Run, scan: Scan) -> range:
 
 
 def scan_directly(run: Run, scans: list[Scan]) -> None:
-    folder = run.workspace.stage_folder()
+    folder = run.stages.new_folder()
     parsers = [
         scan.block_parser(f"{number}/", run.settings.preview_rows) for number, scan in enumerate(scans)
     ]

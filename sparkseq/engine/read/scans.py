@@ -32,24 +32,42 @@ class Scans:
     def finished(self, step: int) -> Scan:
         run, scan = self._run, self.planned[step]
         if scan.folder is None:
-            with run.record.working("reading the files"):
-                block_bytes = _block_bytes(run)
-                for each in self.planned.values():
+            block_bytes = _block_bytes(run)
+            together = self.planned.items() if _is_direct(run, scan) else [(step, scan)]
+            scans = {}
+            for number, each in together:
+                if not each.folder and (each is scan or _is_direct(run, each)):
                     each.block_bytes = block_bytes
-                if _is_direct(run, scan):
-                    scans = [s for s in self.planned.values() if not s.folder and _is_direct(run, s)]
-                    for each in scans:
-                        each.only_counted = is_read_in_place(run, each)
-                    scan_directly(run, scans)
-                    if spoilt := [each for each in scans if each.only_counted and _has_gaps(each)]:
-                        for each in spoilt:
-                            each.only_counted, each.reports = False, []
-                        scan_directly(run, spoilt)
-                else:
-                    scans = [scan]
-                    scan_through_spark(run, scan)
-                self._check_unchanged({file.path for each in scans for file in each.files})
+                    if found := run.stages.find_source(number, direct=_is_direct(run, each)):
+                        each.folder, (each.only_counted, each.reports) = found
+                    else:
+                        scans[number] = each
+            if scans:
+                with run.record.working("reading the files"):
+                    self._read(scans)
         return scan
+
+    def _read(self, scans: dict[int, Scan]) -> None:
+        run, first = self._run, next(iter(scans.values()))
+        if is_direct := _is_direct(run, first):
+            for scan in scans.values():
+                scan.only_counted = is_read_in_place(run, scan)
+            scan_directly(run, list(scans.values()))
+            if spoilt := [scan for scan in scans.values() if scan.only_counted and _has_gaps(scan)]:
+                for scan in spoilt:
+                    scan.only_counted, scan.reports = False, []
+                scan_directly(run, spoilt)
+        else:
+            scan_through_spark(run, first)
+        self._check_unchanged({file.path for scan in scans.values() for file in scan.files})
+        for number, scan in scans.items():
+            # What kept a file from being read may pass.
+            if scan.folder and not any(report.failure for report in scan.reports):
+                title, notes = (
+                    f"the files of {run.record.ledger.entries[number].node}",
+                    (scan.only_counted, scan.reports),
+                )
+                run.stages.keep_source(number, title, scan.folder, notes, direct=is_direct)
 
     def _check_unchanged(self, paths: set[str]) -> None:
         """Lists again, which on an object store is much faster than asking for each file."""

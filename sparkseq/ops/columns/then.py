@@ -14,6 +14,7 @@ from sparkseq.engine.spark.sql import DataFrame, F, content_hash
 from sparkseq.engine.step import Step
 from sparkseq.errors import ConfigError
 from sparkseq.figures import count
+from sparkseq.ops.shared.user_code import digest_of_code
 from sparkseq.plan.op import NO_IDENTITY, BuiltinOp, Op
 from sparkseq.plan.options import build, given_options, option
 from sparkseq.plan.schema import Kind, Schema
@@ -89,6 +90,9 @@ class Then(BuiltinOp):
             return [inspect.getsource(cls) for cls in own] if inputs else NO_IDENTITY
         except (OSError, TypeError):  # or the class was typed into an interpreter
             return NO_IDENTITY
+
+    def code_identity(self) -> Any:
+        return digest_of_code(type(self._instance)) or NO_IDENTITY
 
     def physical_steps(self) -> tuple[str, ...]:
         before = () if self.begins_node() else ("stage its input",)

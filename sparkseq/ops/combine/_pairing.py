@@ -38,8 +38,10 @@ def pair_by_position(step: Step, encoder: Frame, decoder: Frame) -> Frame:
         if doubt := check_file_order(*([part.name for part in side.parts] for side in (encoder, decoder))):
             step.warn("misaligned", doubt)
         _check_lengths(step, encoder, decoder)
-    if encoder.feed and decoder.feed and SPLIT not in decoder.df.columns:
-        paired = _side_by_side(step, encoder, decoder, encoder.feed, decoder.feed)
+    left, right = encoder.feed, decoder.feed
+    has_splits = SPLIT in (*encoder.df.columns, *decoder.df.columns)
+    if left and right and left.is_aligned and right.is_aligned and not has_splits:
+        paired = _side_by_side(step, encoder, decoder, left, right)
         return step.watch_for_shifts(paired, decoder.parts) if _are_text(encoder, decoder) else paired
     whole = partial or (encoder.gapless and decoder.gapless)
     paired = _join(encoder, decoder, [POSITION], "inner" if whole else "full")
@@ -81,7 +83,7 @@ def _side_by_side(step: Step, encoder: Frame, decoder: Frame, left: Feed, right:
     others = {name: name for name in right.schema.names if name not in own and not is_hidden(name)}
     feed = Zipped(left.select(own), right.select({**others, PARTNER: ORIGIN}))
     extent = replace(encoder.total, bytes=encoder.total.bytes + decoder.total.bytes)
-    return step.fed(replace(encoder, extents={TRAIN: extent}), feed)
+    return encoder.with_df(feed.to_df(step.spark), extents={TRAIN: extent}).with_feed(feed)
 
 
 def _join(encoder: Frame, decoder: Frame, on: Sequence[str], how: str) -> Frame:

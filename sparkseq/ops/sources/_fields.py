@@ -2,11 +2,16 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
+
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from sparkseq.columns import HIDDEN_PREFIX, SPLIT, is_hidden
+from sparkseq.engine.execute.feed import Mapped
 from sparkseq.engine.execute.frame import Frame
 from sparkseq.engine.read.listing import InputFile
 from sparkseq.engine.spark.sql import Column, F, column
@@ -14,6 +19,7 @@ from sparkseq.engine.step import Step
 from sparkseq.errors import ConfigError, DataError
 from sparkseq.formats.base import ALL_FIELDS
 from sparkseq.formats.json.nested import levels_of, split_outward
+from sparkseq.ops.sources._json_types import parsed
 from sparkseq.plan.schema import Kind, Schema
 
 _F = TypeVar("_F")
@@ -86,13 +92,35 @@ def warn_of_unread_split(step: Step, fields: Iterable[str], read: Iterable[objec
             )
 
 
-def staged_field(key: str) -> Column:
-    """One field, from a parser that gave them all in a map."""
-    return F.try_element_at(F.col(ALL_FIELDS.name), F.lit(key))
+class StagedField(NamedTuple):
+    """A parser's column, or a key in its map of all fields. Either holds text, or JSON for `kind`."""
+
+    name: str
+    kind: pa.DataType = pa.string()
+    is_in_map: bool = True
 
 
-def with_fields(frame: Frame, fields: Mapping[str, Column]) -> Frame:
+def with_fields(frame: Frame, fields: Mapping[str, StagedField]) -> Frame:
     """Puts the final columns in the place of the parser's. The rows are still those that were staged."""
     others = [name for name in frame.df.columns if name not in fields and name != ALL_FIELDS.name]
-    values = [value.alias(name) for name, value in fields.items()]
-    return replace(frame, df=frame.df.select(*values, *map(column, others)))
+    values = [parsed(_staged(field), field.kind).alias(name) for name, field in fields.items()]
+    typed = replace(frame, df=frame.df.select(*values, *map(column, others)))
+    if frame.feed and all(field.kind == pa.string() for field in fields.values()):
+        return typed.with_feed(Mapped(frame.feed, functools.partial(_with_texts, fields, others)))
+    return typed
+
+
+def _staged(field: StagedField) -> Column:
+    return (
+        F.try_element_at(F.col(ALL_FIELDS.name), F.lit(field.name)) if field.is_in_map else column(field.name)
+    )
+
+
+def _with_texts(
+    fields: Mapping[str, StagedField], others: list[str], batch: pa.RecordBatch
+) -> pa.RecordBatch:
+    texts = [
+        pc.map_lookup(batch[ALL_FIELDS.name], field.name, "first") if field.is_in_map else batch[field.name]
+        for field in fields.values()
+    ]
+    return pa.RecordBatch.from_arrays([*texts, *(batch[name] for name in others)], [*fields, *others])

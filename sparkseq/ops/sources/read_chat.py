@@ -15,15 +15,15 @@ from sparkseq.formats.base import Block, UnreadableError
 from sparkseq.formats.chat.messages import FUNCTION_CALL, USUAL_ROLES
 from sparkseq.formats.chat.parser import ChatParser, JsonChatParser, ParquetChatParser, stored_fields
 from sparkseq.ops.sources._fields import (
+    StagedField,
     check_found_names,
     check_records,
     declared_schema,
     named_fields,
-    staged_field,
     with_fields,
 )
 from sparkseq.ops.sources._files import FileSource
-from sparkseq.ops.sources._json_types import found_fields, parsed
+from sparkseq.ops.sources._json_types import found_fields
 from sparkseq.plan.options import option
 from sparkseq.plan.schema import Kind, Schema
 
@@ -88,9 +88,7 @@ class ReadChat(FileSource):
         for name, path in named_fields(self.columns) or ():
             if name in found and not found[name].shape.kinds and not step.previewing:
                 raise DataError(f"'columns' names the field {path!r}, which no record has a value in.")
-        values = {
-            name: parsed(staged_field(name), each.arrow_type(name, step)) for name, each in found.items()
-        }
+        values = {name: StagedField(name, each.arrow_type(name, step)) for name, each in found.items()}
         return with_fields(ingested.frame, values)
 
 

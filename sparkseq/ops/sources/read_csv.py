@@ -11,10 +11,10 @@ from sparkseq.errors import ConfigError, DataError
 from sparkseq.formats.csv.dialect import fold
 from sparkseq.formats.csv.parser import CsvParser
 from sparkseq.ops.sources._fields import (
+    StagedField,
     check_found_names,
     declared_schema,
     named_fields,
-    staged_field,
     with_fields,
 )
 from sparkseq.ops.sources._files import FileSource
@@ -77,7 +77,7 @@ class ReadCsv(FileSource):
                     "Choose the ones they share in `columns`, or read them as two sources."
                 )
         check_found_names((name, headers[0].file) for name in names)
-        return with_fields(ingested.frame, {name: staged_field(fold(name)) for name in names})
+        return with_fields(ingested.frame, {name: StagedField(fold(name)) for name in names})
 
     @property
     def _delimiter(self) -> str | None:

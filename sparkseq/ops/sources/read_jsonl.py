@@ -9,22 +9,21 @@ import pyarrow as pa
 from sparkseq.engine.execute.frame import Frame
 from sparkseq.engine.read.ingest import Ingested
 from sparkseq.engine.read.listing import InputFile
-from sparkseq.engine.spark.sql import column
 from sparkseq.engine.step import Step
 from sparkseq.errors import ConfigError, DataError, suggest
 from sparkseq.formats.base import Block, UnreadableError
 from sparkseq.formats.fields import TEXT_COLUMNS
 from sparkseq.formats.json.parser import JsonParser
 from sparkseq.ops.sources._fields import (
+    StagedField,
     check_found_names,
     check_records,
     declared_schema,
     named_fields,
-    staged_field,
     with_fields,
 )
 from sparkseq.ops.sources._files import FileSource
-from sparkseq.ops.sources._json_types import found_fields, parsed
+from sparkseq.ops.sources._json_types import found_fields
 from sparkseq.plan.options import option
 from sparkseq.plan.schema import Kind, Schema
 
@@ -86,7 +85,7 @@ class ReadJsonl(FileSource):
         values = {}
         for name in parser.schema.names if self.columns else found:
             kind = found[name].arrow_type(name, step) if name in found else pa.string()
-            values[name] = parsed(column(name) if self.columns else staged_field(name), kind)
+            values[name] = StagedField(name, kind, is_in_map=not self.columns)
         return with_fields(ingested.frame, values)
 
 

@@ -34,6 +34,7 @@ class Tokenize(BuiltinOp):
     """
 
     is_kernel: ClassVar[bool] = True
+    is_costly: ClassVar[bool] = True
 
     columns: tuple[str, ...] | None = option("The columns to tokenize; by default the text columns.", None)
     vocab: Source | Mapping[str, Source] | None = option(

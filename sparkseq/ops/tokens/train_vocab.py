@@ -80,6 +80,13 @@ class TrainVocab(BuiltinOp):
 
     def compile(self, step: Step, frame: Frame) -> Frame:
         frame = step.stage(frame)
+        model, loss = step.remember(f"the vocabulary {self.name}", lambda: self._trained(step, frame))
+        if loss:
+            step.warn("lossy_vocab", f"{loss} {self._remedy()}")
+        return replace(frame, vocabs={**frame.vocabs, self.name: Tokenizer(model)})
+
+    def _trained(self, step: Step, frame: Frame) -> tuple[bytes, str | None]:
+        """The model, and what it would lose of the sample."""
         with step.working("sampling text for the vocabulary"):
             texts = self._sample(frame)
         trainer = self._trainer()
@@ -95,10 +102,8 @@ class TrainVocab(BuiltinOp):
         )
         for text in texts:
             key.update(b"%d:%b" % (len(text), text))
-        vocab = Tokenizer(step.reuse(key.hexdigest(), train))
-        if self._wants_its_text_back() and (loss := describe_loss(vocab, texts)):
-            step.warn("lossy_vocab", f"{loss} {self._remedy()}")
-        return replace(frame, vocabs={**frame.vocabs, self.name: vocab})
+        model = step.reuse(key.hexdigest(), train)
+        return model, describe_loss(Tokenizer(model), texts) if self._wants_its_text_back() else None
 
     def _wants_its_text_back(self) -> bool:
         params = self.params or {}

@@ -6,7 +6,6 @@ import pytest
 
 import sparkseq as ss
 from sparkseq.engine.execute import staging
-from sparkseq.engine.execute.workspace import Workspace
 from tests.support.pipelines import contents, made_up_pairs, paired, pairs_of, write_lines
 from tests.support.sessions import settings
 
@@ -14,15 +13,15 @@ FILE_ENDS = [0, 700, 701, 701, 1500]
 
 
 @pytest.fixture
-def scratch_files(monkeypatch):
-    """Gets the files that each run leaves in its scratch folder."""
-    found, clean_up = [], Workspace.clean_up
+def scratch_files(tmp_path, monkeypatch):
+    """Gets the files of rows that runs have staged by the time that they plan their shards."""
+    found, plan_shards = [], staging.ShardPlan
 
-    def look(workspace):
-        found.extend(name for name in workspace.scratch().sizes() if name.endswith(".parquet"))
-        clean_up(workspace)
+    def look(*arguments, **options):
+        found.extend(tmp_path.glob("*/out/_scratch/**/*.parquet"))
+        return plan_shards(*arguments, **options)
 
-    monkeypatch.setattr(Workspace, "clean_up", look)
+    monkeypatch.setattr(staging, "ShardPlan", look)
     return found
 
 
