@@ -53,6 +53,7 @@ class Tally:
     tokens_cut: int = 0
     examples: dict[str, list[dict[str, Any]]] = field(default_factory=dict)
     warned: Counter[Finding] = field(default_factory=Counter)
+    notes: set[str] = field(default_factory=set)  # for the report; each is shown once
 
     def warn(self, finding: Finding, rows: int) -> None:
         """The run warns once, with the sum over all tasks: "in 12 rows, " and then the finding."""
@@ -73,6 +74,7 @@ class Tally:
     def absorb(self, other: Tally) -> None:
         self.dropped.update(other.dropped)
         self.warned.update(other.warned)
+        self.notes |= other.notes
         self.added += other.added
         self.merged += other.merged
         self.tokens_cut += other.tokens_cut

@@ -25,6 +25,11 @@ class Codec(ABC):
     special_ids: dict[str, int | None]  # what the file itself says, under the names in SPECIAL_IDS
     byte_ids = range(0)
 
+    @property
+    def path(self) -> str | None:
+        """How large batches are encoded, for a file whose form decides that."""
+        return None
+
     @abstractmethod
     def encode(self, texts: pa.Array) -> Ragged:
         """The ids of a large_string array without nulls."""

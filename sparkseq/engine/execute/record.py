@@ -56,6 +56,7 @@ class RunRecord:
 
     def close_ledger(self, rows_stored: int) -> None:
         self.ledger.check(rows_stored)
+        self.notes += [f"{e.title}: {note}" for e in self.ledger.entries for note in sorted(e.tally.notes)]
         for warning in self.ledger.early_losses():
             self.warn("held_out_changed", warning)
 

@@ -25,6 +25,7 @@ from sparkseq.kernels.chat.renderer import ForgedTokenError, Rendered
 from sparkseq.kernels.chat.rows import ChatRows, called_functions, has_loss, is_quoted_in
 from sparkseq.kernels.chat.template import Message, RefusedError, TemplateError
 from sparkseq.kernels.chat.turns import UnclearTurnError
+from sparkseq.kernels.tokens.tokenize import note_path
 from sparkseq.vocab.tokenizer import Tokenizer
 
 IDS, LOSS = f"{MESSAGES}_ids", f"{MESSAGES}_loss"
@@ -61,6 +62,7 @@ class TokenizeChatKernel(Kernel):
 
     def run(self, batches: Iterator[pa.RecordBatch], tally: Tally) -> Iterator[pa.RecordBatch]:
         model = self.model
+        note_path(tally, MESSAGES, model.vocabulary.codec)
         for batch in batches:
             work = _BatchWork(model, batch)
             made = work.preferences() if self.preferences else work.conversations(self.train_on)

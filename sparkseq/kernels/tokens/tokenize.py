@@ -15,6 +15,7 @@ from sparkseq.arrays.rows import with_columns, with_field
 from sparkseq.findings import Finding
 from sparkseq.kernels.base import Kernel, Tally
 from sparkseq.kernels.tokens.special import SpecialEncoder
+from sparkseq.vocab.codec import Codec
 from sparkseq.vocab.tokenizer import Tokenizer, as_strings
 
 Encode = Callable[[pa.Array], Ragged]
@@ -77,6 +78,8 @@ class TokenizeKernel(Kernel):
             name: (SpecialEncoder(vocab, self.special) if self.special else vocab.codec).encode
             for name, (vocab, _, _) in self.columns.items()
         }
+        for name, (vocab, _, _) in self.columns.items():
+            note_path(tally, name, vocab.codec)
         for batch in batches:
             texts = {name: as_strings(batch[name]) for name in self.columns}
             made = self._pieces(texts) if self.output == "pieces" else self._ids(texts, encoders, tally)
@@ -115,6 +118,11 @@ class TokenizeKernel(Kernel):
             name: _framed(ids, self.columns[name], texts[name].is_null().to_numpy(zero_copy_only=False))
             for name, ids in zip(texts, sides, strict=True)
         }
+
+
+def note_path(tally: Tally, column: str, codec: Codec) -> None:
+    if codec.path:
+        tally.notes.add(f"{column} is encoded by the {codec.path}.")
 
 
 def _warn(tally: Tally, finding: Finding, rows: pa.Array) -> None:
