@@ -15,7 +15,7 @@ import pytest
 import sparkseq as ss
 from sparkseq.engine.execute import workspace
 from sparkseq.engine.outputs.cleanup import gc
-from tests.conftest import ROOT
+from tests.conftest import FULL, ROOT
 from tests.support.connect import connect_server
 from tests.support.disks import small_disk
 from tests.support.pipelines import contents
@@ -66,8 +66,15 @@ def server(tmp_path_factory):
         yield url
 
 
-@pytest.mark.parametrize("replacing", [False, True], ids=["first write", "overwrite"])
-@pytest.mark.parametrize("moment", MOMENTS)
+@pytest.mark.parametrize(
+    ("moment", "replacing"),
+    [
+        (moment, replacing)
+        for number, moment in enumerate(MOMENTS)
+        for replacing in (False, True)
+        if FULL or "manifest" in moment or replacing == number % 2
+    ],
+)
 def test_a_killed_driver(server, old, undisturbed, tmp_path, moment, replacing, caplog, monkeypatch):
     out = tmp_path / "out"
     if replacing:
@@ -90,6 +97,8 @@ def test_a_killed_driver(server, old, undisturbed, tmp_path, moment, replacing, 
     assert contents(dataset) == undisturbed
     if MOMENTS.index(moment) > MOMENTS.index("training the vocabulary"):
         assert "training the vocabulary" not in caplog.messages
+    if MOMENTS.index("staging rows for dedup") < MOMENTS.index(moment) < MOMENTS.index("after manifest.json"):
+        assert "rows for dedup" in dataset.manifest["reused"]
     gc(str(out))
     assert [f"data/{path.name}" for path in (out / "data").iterdir()] == [dataset.manifest["attempt"]]
     assert not list((out / "_scratch").iterdir())
@@ -135,7 +144,10 @@ def test_a_killed_jvm_is_named(old, tmp_path, moment):
         (jvm,) = (child for child in psutil.Process(driver.pid).children() if child.name() == "java")
         jvm.kill()
         assert driver.finish() == 1, driver.output
-    assert "Spark's JVM is gone" in driver.output and "Traceback" not in driver.output, driver.output
+    # A thread of pyspark's own may print a traceback too.
+    assert "Spark's JVM is gone" in driver.output and str(ROOT / "sparkseq") not in driver.output, (
+        driver.output
+    )
     assert contents(ss.load(out)) == contents(ss.load(old))
 
 

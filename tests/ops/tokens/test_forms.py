@@ -134,6 +134,8 @@ def test_published_models_get_their_own_form(spark, tmp_path):
             ENGLISH, truncation=True, max_length=12
         ).input_ids
     assert (rows[0]["encoder_ids"], rows[0]["decoder_ids"]) == ([33706, 25], [4362, 50256])
+    paths = [note.partition(": ")[2] for note in data.manifest["notes"]]
+    assert {"encoder is encoded by the byte-level kernel.", "bert is encoded by the word cache."} <= {*paths}
     assert not [warning for warning in data.manifest["warnings"] if "tokenize" in warning]
 
 
