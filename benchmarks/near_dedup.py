@@ -3,7 +3,7 @@
     python -m benchmarks.near_dedup CORPORA --megabytes 100 1000 --peer-python VENV/bin/python
 
 Each contender is a process of its own with two cores, and they take turns. datatrove runs its four stages
-with its default settings, and needs: pip install datatrove orjson spacy xxhash regex tokenizers
+with its default settings, and needs: pip install datatrove orjson spacy 'xxhash<4' regex tokenizers
 """
 
 import argparse

@@ -23,6 +23,8 @@ Code = Literal[
     "held_out_kept",
     "nothing_to_compare",
     "blank_key",
+    "missing_score",
+    "share_missed",
     "unspaced_script",
     "order_lost",
     "lossy_vocab",

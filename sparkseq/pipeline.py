@@ -27,6 +27,7 @@ from sparkseq.errors import ConfigError, suggest
 from sparkseq.ops.columns.compute import Compute
 from sparkseq.ops.columns.explode import Explode
 from sparkseq.ops.columns.format import Format
+from sparkseq.ops.columns.map import Map
 from sparkseq.ops.columns.select import Select
 from sparkseq.ops.columns.swap import Swap
 from sparkseq.ops.columns.then import Then
@@ -36,6 +37,7 @@ from sparkseq.ops.combine.mix import Mix
 from sparkseq.ops.quality.dedup import Dedup
 from sparkseq.ops.quality.filter_length import FilterLength
 from sparkseq.ops.quality.filter_pairs import FilterPairs
+from sparkseq.ops.quality.keep_top import KeepTop
 from sparkseq.ops.quality.near_dedup import NearDedup
 from sparkseq.ops.quality.normalize import Normalize
 from sparkseq.ops.quality.where import Where
@@ -143,6 +145,7 @@ class Pipeline:
     explode = _fluent(Explode)
     where = _fluent(Where)
     compute = _fluent(Compute)
+    map = _fluent(Map)
     format = _fluent(Format)
     swap = _fluent(Swap)
     normalize = _fluent(Normalize)
@@ -150,6 +153,7 @@ class Pipeline:
     filter_pairs = _fluent(FilterPairs)
     dedup = _fluent(Dedup)
     near_dedup = _fluent(NearDedup)
+    keep_top = _fluent(KeepTop)
     split = _fluent(Split)
     assign_split = _fluent(AssignSplit)
     decontaminate = _fluent(Decontaminate)

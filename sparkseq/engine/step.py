@@ -52,6 +52,11 @@ class Step:
         """Only the first rows were read, so an op should not insist on sizes (of a vocabulary, say)."""
         return self._run.settings.preview_rows is not None
 
+    @property
+    def input_names(self) -> list[str]:
+        """The node of each input, as the report calls it."""
+        return [entry.node for entry in self._entry.inputs]
+
     def list_files(self, pattern: str) -> list[InputFile]:
         return self._scans.list_files(pattern)
 

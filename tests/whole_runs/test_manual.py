@@ -85,6 +85,19 @@ def test_the_op_of_the_contributors_tour(spark, tmp_path):
     assert [row["text"] for row in plan.iterator()] == ["hey", "42"]
 
 
+@pytest.mark.slow
+def test_the_examples_of_scores_and_near_duplicates(spark, checkout):
+    scores, budget = blocks("docs/scores.md", "python")
+    exec(scores, names := {"__name__": "__main__"})
+    assert len(list(names["best"].iterator())) == 207
+    exec(budget, names)
+    dataset = names["mixed"].write("out/mixed")
+    essays = sum(len(row["text_ids"]) for row in dataset.rows() if row["source"] == "essays")
+    assert 2900 <= essays <= 3000 and len(dataset.manifest["notes"]) >= 2
+    Path("job.yaml").write_text(*blocks("docs/duplicates.md", "yaml"))
+    assert ss.run("job.yaml")["ledger"][-1]["dropped"]["near_duplicate"] > 0
+
+
 def test_links_between_pages_lead_somewhere():
     for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")]:
         for target, anchor in re.findall(r"\]\((?!http)([^)#\s]*)#?([^)\s]*)\)", page.read_text("utf-8")):

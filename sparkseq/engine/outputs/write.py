@@ -106,7 +106,7 @@ def _difference(existing: dict[str, Any], pipeline: dict[str, Any], unknown: lis
         return "it was made by another pipeline"
     if unknown:
         return f"there is no telling whether the input of {unknown[0]} has changed"
-    return "an input file, a supplied vocabulary or an output option has changed since"
+    return "an input file, a supplied vocabulary, your own code or an output option has changed since"
 
 
 def _attempt(

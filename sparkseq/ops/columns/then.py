@@ -1,7 +1,6 @@
 from __future__ import annotations
 
 import functools
-import importlib
 import inspect
 import json
 from collections.abc import Mapping
@@ -14,7 +13,7 @@ from sparkseq.engine.spark.sql import DataFrame, F, content_hash
 from sparkseq.engine.step import Step
 from sparkseq.errors import ConfigError
 from sparkseq.figures import count
-from sparkseq.ops.shared.user_code import digest_of_code
+from sparkseq.ops.shared.user_code import digest_of_code, imported
 from sparkseq.plan.op import NO_IDENTITY, BuiltinOp, Op
 from sparkseq.plan.options import build, given_options, option
 from sparkseq.plan.schema import Kind, Schema
@@ -179,15 +178,7 @@ def _has_place() -> Any:
 
 
 def import_op(name: str) -> type[Op]:
-    module, _, path = name.partition(":")
-    if not module or not path:
-        raise ConfigError(f"option 'op' must look like package.module:Class, but is {name!r}")
-    try:
-        cls = functools.reduce(getattr, path.split("."), importlib.import_module(module))
-    except (ImportError, AttributeError) as error:
-        raise ConfigError(
-            f"cannot import {name}: {error}. Define it at the top of a module on PYTHONPATH."
-        ) from None
+    cls = imported(name, "op", "package.module:Class")
     if not (isinstance(cls, type) and issubclass(cls, Op)):
         raise ConfigError(f"{name} is not a subclass of ss.Op")
     return cls
