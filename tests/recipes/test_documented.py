@@ -49,7 +49,7 @@ def test_every_section_has_a_test():
 
 
 @pytest.mark.parametrize(
-    "name", ["chat", "preferences", "presplit", "multilingual", "summarize", "language_model"]
+    "name", ["chat", "preferences", "presplit", "multilingual", "mined", "summarize", "language_model"]
 )
 def test_a_recipe_is_short_and_survives_a_round_trip(name, tmp_path):
     path = ROOT / "conf" / f"{name}.yaml"
@@ -126,6 +126,23 @@ def test_multilingual(follow):
     sizes = collections.Counter(language_of[text] for _, *sides in pairs for text in sides)
     assert sizes["spa"] < sizes["fra"] < sizes["deu"] < 2.5 * sizes["spa"]  # from 5 times as large
     assert len(dataset.vocab().encode(["<2spa>"])[0]) <= 2  # the tag, and the mark of a word's start
+
+
+@pytest.mark.slow
+def test_mined(follow):
+    pytest.importorskip("transformers")
+    follow("A mined parallel corpus")
+    dataset = ss.load("out/mined")
+    rows = [(split, n) for split in dataset.splits for n in range(dataset.manifest["splits"][split]["rows"])]
+    unrelated, faulty = {5, 9, 13, 17, 22, 26, 30, 34}, {14, 20, 29}
+    assert {dataset.trace(*row)[0]["line"] for row in rows} == set(range(2, 37)) - unrelated - faulty
+    assert [step["dropped"] for step in dataset.manifest["ledger"] if step["dropped"]] == [
+        {"identical": 1},
+        {"duplicate": 1},
+        {"near_duplicate": 1},
+        {"low_score": 8},
+    ]
+    assert all(0.6 < row["score"] <= 1 for row in dataset.rows("train"))
 
 
 def test_summarize(follow):
