@@ -8,21 +8,27 @@ import shutil
 import subprocess
 import sys
 from pathlib import Path
+from typing import NamedTuple
 
 from sparkseq.errors import SparkseqError
 
 OLDEST_JAVA = 17
 
 
-def java_environment() -> dict[str, str]:
-    """The variables that make Spark use a suitable Java, or an error with the line that installs one."""
+class Java(NamedTuple):
+    environment: dict[str, str]  # the variables that make Spark use it
+    version: str  # all that `java -version` prints
+
+
+def find_java() -> Java:
+    """Raises an error with the line that installs one, if there is none that suits."""
     home = os.environ.get("JAVA_HOME")
-    found = _version(str(Path(home, "bin", "java")) if home else shutil.which("java"))
-    if found >= OLDEST_JAVA:
-        return {}
+    version = _version(str(Path(home, "bin", "java")) if home else shutil.which("java"))
+    if (found := _major(version)) >= OLDEST_JAVA:
+        return Java({}, version)
     for beside_python in (Path(sys.prefix, "jvm", "lib", "jvm"), Path(sys.prefix, "jvm")):
-        if _version(str(beside_python / "bin" / "java")) >= OLDEST_JAVA:
-            return {"JAVA_HOME": str(beside_python)}
+        if _major(version := _version(str(beside_python / "bin" / "java"))) >= OLDEST_JAVA:
+            return Java({"JAVA_HOME": str(beside_python)}, version)
     place = f"in JAVA_HOME ({home})" if home else "on the PATH"
     raise SparkseqError(
         f"Spark needs Java {OLDEST_JAVA} or newer, and there is "
@@ -31,12 +37,16 @@ def java_environment() -> dict[str, str]:
     )
 
 
-def _version(program: str | None) -> int:
+def _version(program: str | None) -> str:
     try:
         answer = subprocess.run([program or "java", "-version"], capture_output=True, text=True, check=False)
     except OSError:
-        return 0
-    match = re.search(r'version "(?:1\.)?(\d+)', answer.stderr + answer.stdout)
+        return ""
+    return answer.stderr + answer.stdout
+
+
+def _major(version: str) -> int:
+    match = re.search(r'version "(?:1\.)?(\d+)', version)
     return int(match[1]) if match else 0
 
 

@@ -14,15 +14,15 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from sparkseq.engine.spark.java import java_environment
+from sparkseq.engine.spark.java import find_java
+from sparkseq.engine.spark.local import local_settings
 from sparkseq.engine.spark.sql import SparkSession
 from sparkseq.errors import SparkseqError, require
 from sparkseq.storage.hadoop import active_session
 
 log = logging.getLogger("sparkseq")
 
-_SHORT_JOB_BYTES = 64 << 20
-
+_CLASS_PATH_VARIABLES = {"SPARK_HOME", "HADOOP_CONF_DIR", "YARN_CONF_DIR", "SPARK_DIST_CLASSPATH"}
 _JVM_LOG_LEVELS = {
     # One line each for what the user could not tell otherwise: no free executor, or a lost one.
     "scheduler.TaskSchedulerImpl": "WARN",
@@ -102,50 +102,22 @@ def _start(request: _Request, input_bytes: int | None) -> SparkSession:
     configured |= Path(os.environ.get("SPARK_HOME", "/"), "conf", "spark-defaults.conf").exists()
     local = launches_jvm and (target.startswith("local") if target else not configured)
 
-    conf = {**(_local_settings(target, input_bytes) if local else {}), **(request.conf or {})}
+    java = find_java() if launches_jvm else None
+    # An archive of classes holds for one class path and one kind of heap.
+    is_usual = not (configured or request.conf or _CLASS_PATH_VARIABLES & os.environ.keys())
+    own = local_settings(target, input_bytes, java if is_usual else None) if local else {}
+    conf = {**own, **(request.conf or {})}
     if _submitted() and not log.isEnabledFor(logging.DEBUG):
         conf |= _quiet_unless_told(conf)
     if target:
         builder = builder.remote(remote) if remote else builder.master(target)
     for key, value in conf.items():
         builder = builder.config(key, value)
-    if not launches_jvm:
+    if java is None:
         return builder.getOrCreate()
     python = {"PYSPARK_PYTHON": os.environ.get("PYSPARK_PYTHON", sys.executable)} if local else {}
-    with _environment({**java_environment(), **python}), _jvm_noise_set_aside():
+    with _environment({**java.environment, **python}), _jvm_noise_set_aside():
         return builder.getOrCreate()
-
-
-def _local_settings(master: str | None, input_bytes: int | None) -> dict[str, str]:
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    asked = (master or "").partition("[")[2].rstrip("]").partition(",")[0]
-    cores = int(asked) if asked.isdigit() else cores
-    # Tasks are of a fixed size, so the heap follows the cores and not the input.
-    heap_mb = max(1024, min(512 + 640 * cores, _memory_bytes() >> 21))
-    # A young generation of fixed size keeps memory flat; room for Spark's classes spares full collections.
-    java_options = f"-XX:+UseParallelGC -Xms{heap_mb}m -Xmn{heap_mb // 6}m -XX:MetaspaceSize=256m"
-    if input_bytes is not None and input_bytes < _SHORT_JOB_BYTES:
-        java_options += " -XX:TieredStopAtLevel=1"  # the job would end before the optimising compiler pays
-    return {
-        "spark.app.name": "sparkseq",
-        "spark.driver.memory": f"{heap_mb}m",
-        "spark.driver.host": "127.0.0.1",
-        "spark.driver.bindAddress": "127.0.0.1",
-        "spark.driver.extraJavaOptions": java_options,
-        "spark.ui.enabled": "false",
-        "spark.ui.showConsoleProgress": "false",
-        "spark.python.sql.dataFrameDebugging.enabled": "false",  # spares some calls to the JVM a column
-        "spark.sql.shuffle.partitions": str(4 * cores),
-    }
-
-
-def _memory_bytes() -> int:
-    """The machine's memory, or the container's if that is less."""
-    limits = [os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES") if hasattr(os, "sysconf") else 8 << 30]
-    for name in ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"):
-        with contextlib.suppress(OSError, ValueError):
-            limits.append(int(Path(name).read_text()))
-    return min(limits)
 
 
 def _quiet_unless_told(conf: Mapping[str, str]) -> dict[str, str]:
@@ -221,7 +193,7 @@ def _stop(session: SparkSession) -> None:
     if context and process:
         process.stdin.close()
         try:
-            process.wait(10)
+            process.wait(30)  # it may be writing its archive of classes
         except subprocess.TimeoutExpired:
             process.send_signal(signal.SIGKILL)
         context._gateway = context._jvm = None
