@@ -26,6 +26,8 @@ Code = Literal[
     "missing_score",
     "share_missed",
     "unspaced_script",
+    "not_english",
+    "not_redacted",
     "order_lost",
     "lossy_vocab",
     "tokenizer_differs",

@@ -35,11 +35,14 @@ from sparkseq.ops.combine.concat import Concat
 from sparkseq.ops.combine.merge import Merge
 from sparkseq.ops.combine.mix import Mix
 from sparkseq.ops.quality.dedup import Dedup
+from sparkseq.ops.quality.filter_documents import FilterDocuments
 from sparkseq.ops.quality.filter_length import FilterLength
 from sparkseq.ops.quality.filter_pairs import FilterPairs
 from sparkseq.ops.quality.keep_top import KeepTop
+from sparkseq.ops.quality.language import Language
 from sparkseq.ops.quality.near_dedup import NearDedup
 from sparkseq.ops.quality.normalize import Normalize
+from sparkseq.ops.quality.redact import Redact
 from sparkseq.ops.quality.where import Where
 from sparkseq.ops.sequences.pack import Pack
 from sparkseq.ops.sequences.pad import Pad
@@ -151,6 +154,9 @@ class Pipeline:
     normalize = _fluent(Normalize)
     filter_length = _fluent(FilterLength)
     filter_pairs = _fluent(FilterPairs)
+    filter_documents = _fluent(FilterDocuments)
+    language = _fluent(Language)
+    redact = _fluent(Redact)
     dedup = _fluent(Dedup)
     near_dedup = _fluent(NearDedup)
     keep_top = _fluent(KeepTop)

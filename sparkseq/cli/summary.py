@@ -58,6 +58,7 @@ def _ledger_lines(ledger: Sequence[Any]) -> list[str]:
         changes = [f"dropped {count:,} {reason}" for reason, count in entry["dropped"].items()]
         changes += [f"{name} {entry[name]:,}" for name in ("added", "merged") if entry[name]]
         changes += [f"cut {entry['tokens_cut']:,} tokens"] if entry["tokens_cut"] else []
+        changes += [f"counted {number:,} {what}" for what, number in entry.get("counted", {}).items()]
         if changes or entry["step"] == 1 or index == len(ledger) - 1:
             step = f"{entry['node']}, step {entry['step']}, {entry['op']}"
             rows.append([step, entry["rows_in"], entry["rows_out"], ", ".join(changes)])

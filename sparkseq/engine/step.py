@@ -159,6 +159,10 @@ class Step:
         """For the report: something to know that is not a sign of a fault."""
         self._run.record.notes.append(f"{self._entry.title}: {message}")
 
+    def conceal(self, function: Callable[[str], str]) -> None:
+        """Says in `prepare` that whatever the run quotes of any step's rows must pass through this."""
+        self._run.record.concealers.append(function)
+
     def limit(self, column: str, length: int) -> None:
         """Notes a cut-off in tokens, for the report's histograms."""
         self._entry.limits[column] = length

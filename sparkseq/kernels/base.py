@@ -52,12 +52,24 @@ class Tally:
     merged: int = 0
     tokens_cut: int = 0
     examples: dict[str, list[dict[str, Any]]] = field(default_factory=dict)
+    counted: Counter[str] = field(default_factory=Counter)  # what loses no row, such as lines removed
     warned: Counter[Finding] = field(default_factory=Counter)
+    judged: Counter[Finding] = field(default_factory=Counter)
     notes: set[str] = field(default_factory=set)  # for the report; each is shown once
 
     def warn(self, finding: Finding, rows: int) -> None:
         """The run warns once, with the sum over all tasks: "in 12 rows, " and then the finding."""
         self.warned[finding] += rows
+
+    def warn_if_common(self, finding: Finding, mask: np.ndarray) -> None:
+        """As `warn`, but only if the masks of all tasks are true of over a fifth of their rows."""
+        self.warned[finding] += int(mask.sum())
+        self.judged[finding] += len(mask)
+
+    def take_warnings(self) -> list[Finding]:
+        found = [(each, rows) for each, rows in sorted(self.warned.items()) if 5 * rows > self.judged[each]]
+        self.warned, self.judged = Counter(), Counter()
+        return [each.in_rows(rows) for each, rows in found]
 
     def drop(self, batch: pa.RecordBatch, mask: np.ndarray, reason: str) -> pa.RecordBatch:
         """Counts the rows where `mask` is true, and returns the others."""
@@ -73,7 +85,9 @@ class Tally:
 
     def absorb(self, other: Tally) -> None:
         self.dropped.update(other.dropped)
+        self.counted.update(other.counted)
         self.warned.update(other.warned)
+        self.judged.update(other.judged)
         self.notes |= other.notes
         self.added += other.added
         self.merged += other.merged

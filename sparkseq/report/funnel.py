@@ -71,6 +71,7 @@ def _changes(step: StepRecord) -> Iterator[str]:
         yield f"{entry['rows_out'] + entry['merged']:,} examples in {count(entry['rows_out'], 'row')}"
     if entry["tokens_cut"]:
         yield f"{count(entry['tokens_cut'], 'token')} cut off"
+    yield from (f"{what}: {number:,}" for what, number in entry.get("counted", {}).items())
 
 
 def _reason(reason: str, rows: int, rows_in: int, examples: list[Html]) -> Html:

@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-import importlib
 import json
-import os
-import re
 from typing import Any, NamedTuple
 
-from sparkseq.errors import ConfigError, DataError, SparkseqError, require, suggest
+from sparkseq.errors import ConfigError, DataError, SparkseqError, suggest
+from sparkseq.storage.hub import HUB_PREFIX, download
 from sparkseq.storage.location import Location
 from sparkseq.storage.paths import locate_to_read
 from sparkseq.vocab.codec import SPECIAL_IDS
@@ -24,8 +22,6 @@ from sparkseq.vocab.pretrained.config import (
 from sparkseq.vocab.spm.model_file import ModelFile
 from sparkseq.vocab.tokenizer import Tokenizer
 
-HUB_PREFIX = "hf:"
-
 _FAIRSEQ_NAME = "sentencepiece.bpe.model"
 _KINDS = {".model": "a SentencePiece model", ".json": "a tokenizer.json"}
 _SPM_NORMALIZERS = {"Precompiled", "Prepend", "Replace", "Strip"}  # what a converted model has of its own
@@ -39,8 +35,9 @@ class Found(NamedTuple):
 
 def load(path: str, name: str | None = None, *, name_is_required: bool = False) -> Tokenizer:
     """Unless it is required, `name` matters only for a dataset with several vocabularies."""
-    location = locate_to_read(_download(path) if path.startswith(HUB_PREFIX) else path)
-    return read(location, name, name_is_required=name_is_required)
+    if path.startswith(HUB_PREFIX):
+        path = download(path, "The vocabulary", [TOKENIZER, *SPM_NAMES], SIDE_FILES)
+    return read(locate_to_read(path), name, name_is_required=name_is_required)
 
 
 def read(place: Location, name: str | None = None, *, name_is_required: bool = False) -> Tokenizer:
@@ -174,29 +171,3 @@ def _agree(model: bytes, tokenizer: dict[str, Any]) -> bool:
             for token in tokenizer.get("added_tokens", [])
         )
     )
-
-
-def _download(location: str) -> str:
-    """The local copy of `hf:ORG/NAME[@REVISION][/FILE]`."""
-    parts = re.fullmatch(r"(?://)?([\w.-]+(?:/[\w.-]+)?)(?:@([^/]+))?(?:/(.+))?", location[len(HUB_PREFIX) :])
-    if parts is None:
-        raise ConfigError(f"{location!r} is not of the form hf:ORG/NAME, as in hf:google-t5/t5-small.")
-    repository, revision, file = parts.groups()
-    hub = require("huggingface_hub", extra="hf", purpose=f"The vocabulary {location}")
-    wanted = [*([file] if file else [TOKENIZER, *SPM_NAMES]), *SIDE_FILES]
-
-    class Silent(importlib.import_module("huggingface_hub.utils").tqdm):  # type: ignore[misc]
-        def __init__(self, *args: Any, **options: Any) -> None:
-            super().__init__(*args, **{**options, "disable": True})
-
-    try:
-        folder = hub.snapshot_download(
-            repository, revision=revision, allow_patterns=wanted, tqdm_class=Silent
-        )
-    except Exception as error:  # the hub's errors have no common base across its versions
-        reason = str(error).strip().partition("\n")[0]
-        raise SparkseqError(
-            f"cannot fetch {location}: {reason}\nCheck the name and the network, set HF_TOKEN for a "
-            "private model, or download the file and give its path."
-        ) from None
-    return os.path.join(folder, file) if file else folder

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
@@ -137,10 +137,7 @@ class Ledger:
                 self.entries[number].tally.absorb(tally)
             for name, measured in task.sums.items():
                 sums[name] = self.gauges[name][1].combine(sums.get(name), measured)
-        findings = []
-        for entry in self.entries:
-            found, entry.tally.warned = +entry.tally.warned, Counter()
-            findings += [each.in_rows(rows).at(entry.title) for each, rows in sorted(found.items())]
+        findings = [each.at(entry.title) for entry in self.entries for each in entry.tally.take_warnings()]
         return findings + [
             warning.at(entry.title)
             for name, (entry, gauge) in self.gauges.items()
@@ -180,6 +177,7 @@ class Ledger:
                 "op": entry.op,
                 **balance,
                 "tokens_cut": int(entry.tally.tokens_cut),
+                "counted": {what: int(n) for what, n in sorted(entry.tally.counted.items()) if n},
                 "limits": entry.limits,
                 "examples": {
                     reason: [show_example(example) for example in examples]

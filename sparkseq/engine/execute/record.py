@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import logging
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from sparkseq.columns import KEY, ORIGIN, PARTNER
@@ -25,6 +25,7 @@ class RunRecord:
         self.warning_codes: list[Code] = []  # one for each warning
         self.notes: list[str] = []
         self.timings: list[dict[str, Any]] = []
+        self.concealers: list[Callable[[str], str]] = []  # each takes private data out of quoted text
         self._inner_seconds = 0.0
 
     @contextlib.contextmanager
@@ -43,7 +44,7 @@ class RunRecord:
         self._inner_seconds = outer + seconds
 
     def warn(self, code: Code, message: str, entry: Entry | None = None) -> None:
-        message = f"{entry.title}: {message}" if entry else message
+        message = self._concealed(f"{entry.title}: {message}" if entry else message)
         if message not in self.warnings:
             self.warnings.append(message)
             self.warning_codes.append(code)
@@ -75,11 +76,20 @@ class RunRecord:
             # A table's key is the user's data too.
             origins = {name: v for name, v in example["origins"].items() if with_text or name != KEY}
             return {
-                "origin": self.describe_origins(origins),
-                "values": example["values"] if with_text else {},
+                "origin": self.describe_origins(self._concealed(origins)),
+                "values": self._concealed(example["values"]) if with_text else {},
                 **(
                     {} if example.get("match") is None else {"match": self.sources.describe(example["match"])}
                 ),
             }
 
         return self.ledger.to_json(show)
+
+    def _concealed(self, value: Any) -> Any:
+        if isinstance(value, dict):
+            return {name: self._concealed(item) for name, item in value.items()}
+        if isinstance(value, list):
+            return [self._concealed(item) for item in value]
+        for conceal in self.concealers if isinstance(value, str) else ():
+            value = conceal(value)
+        return value

@@ -162,6 +162,10 @@ def _raise_if_bad(report: BlockReport, block: BlockFacts, quarantine: bool) -> N
 
 def _quarantine(run: Run, entry: Entry, df: DataFrame, problems: Counter[str]) -> None:
     renamed = [F.col(PROBLEM).alias("reason"), F.col(DETAIL).alias("detail"), F.col(RAW).alias("raw")]
+    if run.record.concealers:
+        # In a broken record, private data may be cut, escaped or in another encoding, and so be missed.
+        detail = F.lit("Its bytes and the details are left out, as the pipeline has a redact step.")
+        renamed[1:] = [detail.alias("detail"), F.lit("").cast("binary").alias("raw")]
     bad = df.where(F.col(PROBLEM).isNotNull()).select(POSITION, BRANCH, ORIGIN, *renamed)
     folder, prefix = run.workspace.quarantine_folder(str(entry.number))
     with run.record.working("setting bad records aside"):

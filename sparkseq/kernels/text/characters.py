@@ -11,6 +11,11 @@ import pyarrow.compute as pc
 
 # Where `str.split` splits, as the inside of a character class that Java and RE2 read alike.
 SPACES = r"\t-\r\x1c-\x20\x85\xa0\x{1680}\x{2000}-\x{200a}\x{2028}\x{2029}\x{202f}\x{205f}\x{3000}"
+# The scripts that are written without spaces, as the inside of an RE2 class.
+UNSPACED = "".join(
+    rf"\p{{{script}}}"
+    for script in ("Han", "Hiragana", "Katakana", "Thai", "Lao", "Khmer", "Myanmar", "Tibetan")
+)
 # What is left when text is compared loosely.
 SIGNIFICANT = r"[^\p{P}\p{Z}\p{Cc}\p{Cf}]"
 

@@ -11,17 +11,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from sparkseq.kernels.text.characters import SIGNIFICANT, SPACES, Characters, run_starts
+from sparkseq.kernels.text.characters import SIGNIFICANT, SPACES, UNSPACED, Characters, run_starts
 from sparkseq.kernels.text.loose import loosen
 
 SHORTEST_REPEAT, LONGEST_REPEAT = 3, 50
 
-_UNSPACED = "".join(
-    rf"\p{{{script}}}"
-    for script in ("Han", "Hiragana", "Katakana", "Thai", "Lao", "Khmer", "Myanmar", "Tibetan")
-)
 # U+200B and U+1361 are the word breaks of Khmer and of Ethiopic.
-_WORD_PART = rf"[^{SPACES}{_UNSPACED}\x{{200b}}\x{{1361}}]"
+_WORD_PART = rf"[^{SPACES}{UNSPACED}\x{{200b}}\x{{1361}}]"
 # A bare <word> is not enough: it may be a language tag, a placeholder or a title.
 _MARKUP = (
     r"(?i)</[a-z][a-z0-9:-]*\s*>|<[a-z][a-z0-9:-]*(\s*/>|\s+[a-z:-]+\s*=[^<>]*>)|<!--|<!doctype"

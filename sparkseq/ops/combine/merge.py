@@ -155,7 +155,8 @@ class Merge(BuiltinOp):
                     'Name it as node.column (in Python, node["column"]).'
                 )
         masked = any(column.loss and column.stem == name for column in schema.tokens.values())
-        suffixes = [suffix for suffix in (*_FAMILY, *["_loss"] * masked) if name + suffix in schema.columns]
+        made = ["_loss"] * masked + ["_lang", "_lang_score"] * ("language" in schema.history)
+        suffixes = [suffix for suffix in (*_FAMILY, *made) if name + suffix in schema.columns]
         family = {side + suffix: name + suffix for suffix in suffixes if name}
         if schema.columns.get(name) is Kind.OTHER:
             raise ConfigError(

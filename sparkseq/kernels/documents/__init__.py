@@ -1,0 +1,1 @@
+"""The published rules for whole documents: Gopher, C4 and FineWeb."""

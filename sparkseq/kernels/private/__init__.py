@@ -1,0 +1,1 @@
+"""Finding and replacing private data in text."""
