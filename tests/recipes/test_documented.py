@@ -49,7 +49,7 @@ def test_every_section_has_a_test():
 
 
 @pytest.mark.parametrize(
-    "name", ["chat", "preferences", "presplit", "multilingual", "mined", "summarize", "language_model"]
+    "name", ["chat", "preferences", "presplit", "multilingual", "mined", "summarize", "language_model", "web"]
 )
 def test_a_recipe_is_short_and_survives_a_round_trip(name, tmp_path):
     path = ROOT / "conf" / f"{name}.yaml"
@@ -169,6 +169,28 @@ def test_language_model(follow):
     *full, last = sorted((len(row["text_ids"]) for row in dataset.rows("train")), reverse=True)
     assert set(full) == {128}
     assert sum(full) + last + len(held_out) == tokens
+
+
+def test_web(follow):
+    follow("A web corpus")
+    dataset = ss.load("out/web")
+    pages = [json.loads(line)["text"] for line in lines("web.jsonl")[:6]]
+    expected = [re.sub(r"^Home\nSign in\n|\nThis site uses cookies.*", "", page) for page in pages]
+    expected[2] = expected[2].replace("plots@example.org", "<EMAIL>").replace("020 7946 0958", "<PHONE>")
+    vocab = dataset.vocab()
+    held_out = [token for row in dataset.rows("validation") for token in row["text_ids"]]
+    assert vocab.decode([held_out])[0] in expected
+    stored_ids = [
+        token for split in dataset.splits for row in dataset.rows(split) for token in row["text_ids"]
+    ]
+    assert sorted(stored_ids) == sorted(i for ids in vocab.encode(expected) for i in [*ids, vocab.eos_id])
+    dropped = {
+        reason: rows for step in dataset.manifest["ledger"] for reason, rows in step["dropped"].items()
+    }
+    assert dropped == dict.fromkeys(
+        ["wrong_language", "too_few_words", "duplicate_lines", "near_duplicate"], 1
+    )
+    assert dataset.manifest["warnings"] == []
 
 
 def test_variations(follow):
