@@ -59,6 +59,7 @@ def test_the_archive_holds_no_links_and_nothing_that_executors_do_without(packed
     assert all(entry.isfile() and ".." not in entry.name.split("/") for entry in entries)
     packages = {entry.name.split("/")[1] for entry in entries}
     assert {"sparkseq", "pyarrow"} <= packages and not {"torch", "pyspark", "py4j", "hypothesis"} & packages
+    assert "site-packages/py3langid/data/model.npz.xz" in {entry.name for entry in entries}
     assert not any(entry.name.startswith("site-packages/pandas/tests/") for entry in entries)
 
 

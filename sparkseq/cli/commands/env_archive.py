@@ -70,7 +70,8 @@ def pack(path: str, include: Sequence[str] = ()) -> dict[str, str | None]:
             contents.add_source(name, None)
     # Its dependencies only serve downloads, which are the driver's job.
     contents.add_installed("tokenizers", with_dependencies=False)
-    contents.add_installed("jinja2")
+    for name in ("jinja2", "py3langid", "fasttext-predict"):
+        contents.add_installed(name)
 
     log.info("packing %s files", f"{len(contents.files):,}")
     with local(path).draft() as draft:
