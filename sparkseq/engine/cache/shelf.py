@@ -33,6 +33,7 @@ _NOTE_CLASSES = {
     "sparkseq.engine.execute.sharding": {"PlannedShard"},
     "sparkseq.engine.execute.staging": {"Stored"},
     "sparkseq.engine.read.blocks": {"BlockReport"},
+    "sparkseq.findings": {"Finding"},
     "sparkseq.formats.base": {"Block"},
     "sparkseq.formats.json.shape": {"Shape"},
     "sparkseq.kernels.base": {"Tally"},

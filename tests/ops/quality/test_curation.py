@@ -96,6 +96,21 @@ def test_each_side_keeps_its_language_through_merge(spark, tmp_path):
     assert values(dataset, "train", "encoder", "encoder_lang", "decoder_lang") == [(GERMAN, "de", "en")]
 
 
+def test_a_stage_from_the_cache_brings_its_counts_but_no_private_data(spark, tmp_path):
+    pages = [{"text": f"Home\n{GOOD}"}, {"text": f"{GERMAN * 2} secret.1@example.com"}]
+    data = write_lines(tmp_path / "web.jsonl", [*map(json.dumps, pages), '{"secret.2@example.com'])
+    cleaned = ss.read_jsonl(data, on_error="quarantine").filter_documents("c4").dedup()
+    first = cleaned.write(tmp_path / "first", cache=tmp_path / "cache")
+    second = cleaned.redact().write(tmp_path / "second", cache=tmp_path / "cache")
+    assert "rows for dedup" in " ".join(second.manifest["reused"])
+    assert step_of(second, "filter_documents")["counted"] == {"line_unpunctuated": 1}
+    assert (
+        second.manifest["warning_codes"] == first.manifest["warning_codes"] == ["quarantined", "not_english"]
+    )
+    assert "secret." in everything_stored(tmp_path / "first")
+    assert "secret." not in everything_stored(tmp_path / "second")
+
+
 def test_conversations(spark, tmp_path):
     tools = [{"name": "mail", "description": "Sends from\n203.0.113.7"}]
     talks = [
