@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import re
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, TextIO
 
 from sparkseq.dataset.format.json_ready import json_ready
@@ -22,8 +22,21 @@ def one_line(value: object) -> str:
 
 
 def say_json(value: Any) -> None:
-    text = json.dumps(json_ready(value), indent=2, ensure_ascii=not _stdout_is_utf8())
-    print(re.sub("[^\0-~]", _escaped_if_unprintable, text))
+    print(_as_json(value, indent=2))
+
+
+def say_json_items(items: Iterable[Any]) -> None:
+    """A list of any length, with an item on each line."""
+    before = "[\n"
+    for item in items:
+        print(before, _as_json(item, indent=None), sep="", end="")
+        before = ",\n"
+    print("[]" if before == "[\n" else "\n]")
+
+
+def _as_json(value: Any, indent: int | None) -> str:
+    text = json.dumps(json_ready(value), indent=indent, ensure_ascii=not _stdout_is_utf8())
+    return re.sub("[^\0-~]", _escaped_if_unprintable, text)
 
 
 def aligned(rows: Sequence[Sequence[object]], indent: str = "  ") -> list[str]:

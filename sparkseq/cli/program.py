@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 from sparkseq.cli import init
-from sparkseq.cli.commands import configs, datasets, pack_env, show, vocab
+from sparkseq.cli.commands import configs, datasets, pack_env, show, tracing, vocab
 from sparkseq.cli.failures import BROKEN_PIPE, report_failure
 from sparkseq.errors import ConfigError, suggest
 from sparkseq.version import __version__
@@ -23,6 +23,9 @@ COMMANDS = (
     configs.RUN,
     vocab.VOCAB,
     show.SHOW,
+    tracing.DROPPED,
+    tracing.FIND,
+    tracing.DIFF,
     datasets.VERIFY,
     datasets.EXPORT,
     datasets.GC,

@@ -8,10 +8,7 @@ import os
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
-import pyarrow as pa
-import pyarrow.parquet as pq
-
-from sparkseq.columns import KEY, ORIGIN, PARTNER, TRAIN
+from sparkseq.columns import TRAIN
 from sparkseq.dataset.batching.batch_options import BatchOptions, integer
 from sparkseq.dataset.batching.batches import Batches
 from sparkseq.dataset.batching.selection import stored_names
@@ -21,6 +18,9 @@ from sparkseq.dataset.read.combine import combined_manifest
 from sparkseq.dataset.read.shard_reader import Shard, ShardReader, scan
 from sparkseq.dataset.read.store import DamagedFile, Store
 from sparkseq.dataset.read.verify import miscounted, verify
+from sparkseq.dataset.tracing.dropped import dropped, quarantined
+from sparkseq.dataset.tracing.find import find
+from sparkseq.dataset.tracing.places import examples_of
 from sparkseq.dataset.trainers.examples import trainer_layout
 from sparkseq.errors import ConfigError, DataError, require, suggest
 from sparkseq.storage.glob import Glob, split_pattern
@@ -204,21 +204,24 @@ class Dataset:
         offset = integer("row", row, 0)
         for shard in self._shards(split):
             if offset < shard.entry["rows"]:
-                return _examples(shard.store, ShardReader(shard).origins(offset))
+                return examples_of(shard.store, ShardReader(shard).origins(offset))
             offset -= shard.entry["rows"]
         raise ConfigError(f"there is no row {row:,}: {split} has {row - offset:,} rows, counted from 0.")
 
     def quarantined(self) -> Iterator[dict[str, Any]]:
         """The input that was set aside: `file`, `line`, `reason`, `detail` and `raw` of each."""
-        for store in self._stores:
-            for entry in store.manifest.get("quarantine", {}).get("files", []):
-                file = pq.ParquetFile(pa.BufferReader(store.read(entry)))
-                for batch in file.iter_batches(_ROWS_AT_ONCE, use_threads=False):
-                    for row in batch.to_pylist():
-                        yield {
-                            **_place(store, row[ORIGIN]),
-                            **{k: row[k] for k in ("reason", "detail", "raw")},
-                        }
+        return quarantined(self._stores)
+
+    def dropped(self, reason: str | None = None) -> Iterator[dict[str, Any]]:
+        """Each row that the ledger counts as dropped, by step and then by origin.
+
+        It has `file`, `line`, `status`, `node`, `step`, `op`, `reason`, and under `keep_dropped` `values`.
+        """
+        return dropped(self._stores, reason)
+
+    def find(self, file: Path, line: int) -> list[dict[str, Any]]:
+        """What became of an input line: each with `status`, and `split` and `row` or `step` and `reason`."""
+        return find(self._stores, file, line)
 
     def verify(self) -> dict[str, int]:
         """Checks every file against the manifest, and returns the `files` and `bytes` checked.
@@ -270,23 +273,3 @@ class Dataset:
             for store in self._stores
             for entry in store.manifest["splits"].get(split, {}).get("files", [])
         ]
-
-
-def _examples(store: Store, origins: dict[str, Any]) -> list[dict[str, Any]]:
-    count = max((len(value) for value in origins.values() if isinstance(value, list)), default=1)
-    values = (origins.get(name) for name in (ORIGIN, PARTNER, KEY))
-    examples = []
-    for origin, partner, key in zip(
-        *(v if isinstance(v, list) else [v] * count for v in values), strict=True
-    ):
-        example = _place(store, origin)
-        if partner is not None:
-            example["partner"] = _place(store, partner)
-        if key is not None:
-            example["key"] = key
-        examples.append(example)
-    return examples
-
-
-def _place(store: Store, origin: int | None) -> dict[str, Any]:
-    return {"file": None, "line": None} if origin is None else store.sources.locate(origin)

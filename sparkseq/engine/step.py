@@ -9,10 +9,11 @@ from dataclasses import replace
 from functools import partial
 from typing import TypeVar
 
-from sparkseq.columns import BRANCH, BRANCH_DIGITS, HIDDEN_PREFIX, ORIGIN
+from sparkseq.columns import BRANCH, BRANCH_DIGITS, HIDDEN_PREFIX, ORIGIN, is_hidden
+from sparkseq.engine.dropped import list_dropped
 from sparkseq.engine.execute import staging
 from sparkseq.engine.execute.feed import Mapped
-from sparkseq.engine.execute.frame import ADDED_BY, DROPPED_BY, MARK_PREFIX, Frame, Part
+from sparkseq.engine.execute.frame import ADDED_BY, DROPPED_BY, MARK_PREFIX, VALUES_AT, Frame, Part
 from sparkseq.engine.execute.ledger import Entry, Gauge, RowsGauge
 from sparkseq.engine.execute.run import Run
 from sparkseq.engine.read.ingest import Ingested, ingest
@@ -21,7 +22,7 @@ from sparkseq.engine.read.scan import Scan
 from sparkseq.engine.read.scans import Scans
 from sparkseq.engine.read.shifts import ShiftGauge
 from sparkseq.engine.read.tables import ingest_table
-from sparkseq.engine.spark.sql import Column, DataFrame, F, SparkSession
+from sparkseq.engine.spark.sql import Column, DataFrame, F, SparkSession, column
 from sparkseq.findings import Code, Finding
 from sparkseq.kernels.base import Kernel, Tally
 from sparkseq.plan.schema import Schema
@@ -81,9 +82,19 @@ class Step:
         marked = F.when(code.isNotNull(), code)
         if splits is not None:
             marked = marked.when(~frame.split.isin(*splits), code)
-        for reason, condition in reasons.items():
-            marked = marked.when(condition, self._run.record.ledger.code_for(self._entry, reason))
-        return replace(frame.with_columns({DROPPED_BY: marked}), gapless=False)
+        codes = [self._run.record.ledger.code_for(self._entry, reason) for reason in reasons]
+        for own, condition in zip(codes, reasons.values(), strict=True):
+            marked = marked.when(condition, own)
+        frame = replace(frame.with_columns({DROPPED_BY: marked}), gapless=False)
+        shown = [column(name).alias(name) for name in frame.df.columns if not is_hidden(name)]
+        if self._run.settings.dropped_detail != "values" or not shown:
+            return frame
+        # Later steps may change or leave out the columns, before a stage stores the row.
+        name = f"{VALUES_AT}{self._entry.number}"
+        values = F.when(F.col(DROPPED_BY).isin(*codes), F.struct(*shown))
+        return frame.with_columns(
+            {name: values.otherwise(F.col(name)) if name in frame.df.columns else values}
+        )
 
     def expand(self, frame: Frame, items: Column, growth: float = 1) -> Frame:
         """One row for each item of an array, which lands in the column ITEM; remove that when done.
@@ -171,9 +182,16 @@ class Step:
         """The file and line, if they are known."""
         return self._run.record.describe_origins({ORIGIN: origin})
 
-    def count(self, *, dropped: Mapping[str, int], added: int) -> None:
-        """For rows that went or came by other means than `drop` and `expand`."""
-        self._entry.tally.absorb(Tally(Counter(dropped), added))
+    def count(self, *, dropped: Mapping[str, int], added: int, gone: Mapping[str, DataFrame] = {}) -> None:
+        """For rows that went or came by other means than `drop` and `expand`.
+
+        `gone` has the dropped rows by reason, with their hidden columns. Others cannot be traced.
+        """
+        unlisted = Counter({reason: rows for reason, rows in dropped.items() if reason not in gone})
+        self._entry.tally.absorb(Tally(Counter(dropped), added, unlisted=unlisted))
+        for reason, df in gone.items():
+            if dropped[reason]:
+                self._entry.tally.absorb(list_dropped(self._run, self._entry, df, F.lit(reason)))
 
     def count_as_pairs(self) -> None:
         """Every two rows that are not dropped become one."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from array import array
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -50,9 +51,11 @@ class Block:
     warning_if_alone: str | None = None  # holds only if the file has just one record
     skipped: Counter[str] = field(default_factory=Counter)  # by reason: what took no row, such as blank lines
     first_skipped: dict[str, list[int]] = field(default_factory=dict)  # by reason: a few of their lines
+    all_skipped: dict[str, array] = field(default_factory=dict)  # likewise; the engine empties it as it goes
 
     def skip(self, reason: str, line: int) -> None:
         self.skipped[reason] += 1
+        self.all_skipped.setdefault(reason, array("q")).append(line)
         if self.skipped[reason] <= _SKIPPED_LINES_KEPT:
             self.first_skipped.setdefault(reason, []).append(line)
 

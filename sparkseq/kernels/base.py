@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
@@ -56,6 +56,12 @@ class Tally:
     warned: Counter[Finding] = field(default_factory=Counter)
     judged: Counter[Finding] = field(default_factory=Counter)
     notes: set[str] = field(default_factory=set)  # for the report; each is shown once
+    # In a run that writes a dataset, each dropped row is in one of these files, quarantined, or `unlisted`.
+    # A file has `path`, `bytes` and `sha256`, and so has its `values`, if any. In a stage, the path is a URI.
+    files: list[dict[str, Any]] = field(default_factory=list)
+    unlisted: Counter[str] = field(default_factory=Counter)  # by reason: those that have no origin
+    by_source: Counter[tuple[str, int]] = field(default_factory=Counter)  # by reason and group of inputs
+    on_drop: Callable[[pa.RecordBatch, np.ndarray, str], None] | None = None  # gets the rows' indices
 
     def warn(self, finding: Finding, rows: int) -> None:
         """The run warns once, with the sum over all tasks: "in 12 rows, " and then the finding."""
@@ -77,6 +83,8 @@ class Tally:
         if not len(rows):
             return batch
         self.dropped[reason] += len(rows)
+        if self.on_drop:
+            self.on_drop(batch, rows, reason)
         # The earliest in source order, so that the examples do not depend on the partitioning.
         candidates = batch.select([POSITION, BRANCH]).take(rows)
         first = pc.sort_indices(candidates, [(POSITION, "ascending"), (BRANCH, "ascending")])
@@ -89,6 +97,9 @@ class Tally:
         self.warned.update(other.warned)
         self.judged.update(other.judged)
         self.notes |= other.notes
+        self.files += other.files
+        self.unlisted.update(other.unlisted)
+        self.by_source.update(other.by_source)
         self.added += other.added
         self.merged += other.merged
         self.tokens_cut += other.tokens_cut

@@ -12,6 +12,8 @@ from sparkseq.plan.expect import Expect
 from sparkseq.plan.options import Options, at_least, option
 
 TableMode = Literal["error", "overwrite", "append", "ignore"]
+# What a dataset holds of each dropped row: its origin, also a table's key, or also its values.
+DroppedDetail = Literal["origins", "keys", "values"]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -36,14 +38,25 @@ class Output(Options):
     cache: str | None = option("A folder in which finished stages are kept, for any run to reuse.", None)
     version: str | int | None = option("Any value of yours; changing it makes the run a new one.", None)
     report_examples: bool = option("False keeps example text out of the report and the manifest.", True)
+    keep_dropped: bool = option(
+        "Also stores the values of each dropped row, unless `report_examples` is false.", False
+    )
     expect: Expect | None = option("[What the result must be like](#expect), to be published.", None)
     force: bool = option("Does all the work again, even if the dataset is up to date.", False)
+
+    @property
+    def dropped_detail(self) -> DroppedDetail | None:
+        if not self.path:
+            return None
+        return "origins" if not self.report_examples else "values" if self.keep_dropped else "keys"
 
     def validate(self) -> None:
         if bool(self.path) == bool(self.table):
             raise ConfigError("the output needs either 'path' or 'table'")
         if self.mode and not self.table:
             raise ConfigError("'mode' is for a 'table'. For a 'path', use 'overwrite'.")
+        if self.keep_dropped and self.table:
+            raise ConfigError("option 'keep_dropped' is for a 'path'. A 'table' has no place for those rows.")
         at_least(1, shard_bytes=self.shard_bytes)
         if self.partition is not None:
             self._check_partition(self.partition)

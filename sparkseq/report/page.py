@@ -15,6 +15,7 @@ from sparkseq.report.funnel import funnel
 from sparkseq.report.lengths import column_card
 from sparkseq.report.markup import Content, Html, bar, section, table, tag
 from sparkseq.report.samples import Example, Sampler
+from sparkseq.report.sources import sources_section
 from sparkseq.report.steps import StepRecord, step_records
 from sparkseq.report.style import STYLE
 from sparkseq.storage.location import Location
@@ -58,6 +59,7 @@ def render_report(manifest: dict[str, Any], root: Location) -> str:
         _totals(manifest, splits),
         (tag("p.note", note) for note in manifest.get("notes", [])),
         funnel(steps, shown_drops),
+        sources_section(manifest),
         _lengths(manifest, filled, steps),
         _samples(samples, folder),
         tag("div.pair", _timings(manifest["timings"]), _columns(manifest["columns"])),

@@ -96,7 +96,8 @@ tbody tr { border-top: 1px solid var(--line); }
 .numbers tr > * + * { text-align: right; font-variant-numeric: tabular-nums; }
 .numbers td { white-space: nowrap; }
 .times td:first-of-type { width: 28%; }
-.times .bar, .fill .bar { height: 8px; }
+.sources td:nth-of-type(5) { width: 22%; min-width: 48px; }
+.times .bar, .fill .bar, .sources .bar { height: 8px; }
 .types code { color: var(--soft); }
 .fill { display: flex; align-items: center; justify-content: end; gap: 6px; }
 .fill .bar { width: 64px; }

@@ -44,6 +44,10 @@ def test_run_rerun_overwrite_and_gc(spark, tmp_path, mount):
         remote = plan(mount).write(f"{mount}/out")
     assert {**contents(remote), "ledger": None} == {**contents(local), "ledger": None}
     assert [(bad["line"], bad["raw"]) for bad in remote.quarantined()] == [(1, b"\xff")]
+    assert [(row["reason"], row["line"]) for row in remote.dropped()] == [
+        ("invalid_utf8", 1),
+        ("partner_dropped", 1),
+    ]
     assert [remote.trace("train", n)[0]["line"] for n in range(50)] == [
         local.trace("train", n)[0]["line"] for n in range(50)
     ]

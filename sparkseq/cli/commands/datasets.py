@@ -31,17 +31,26 @@ def add_dataset_arguments(parser: argparse.ArgumentParser) -> None:
 
 @contextmanager
 def opened_dataset(args: argparse.Namespace) -> Iterator[Dataset]:
+    with opened_datasets(args, args.dataset) as (dataset,):
+        yield dataset
+
+
+@contextmanager
+def opened_datasets(args: argparse.Namespace, *paths: str) -> Iterator[list[Dataset]]:
     from sparkseq.dataset import load
     from sparkseq.engine.spark.failures import explained
     from sparkseq.engine.spark.paths import locate_for_spark
     from sparkseq.storage.hadoop import active_session
 
+    def opened(path: str) -> Dataset:
+        needs_no_spark = path.startswith(("s3:/", "gs:/")) and active_session() is None
+        folder = None if needs_no_spark else locate_for_spark(path)
+        return load(folder.path, folder.filesystem) if folder else load(path)
+
     with progress(verbose=args.verbose), spark_if_needed(args):
         with explained():
-            needs_no_spark = args.dataset.startswith(("s3:/", "gs:/")) and active_session() is None
-            folder = None if needs_no_spark else locate_for_spark(args.dataset)
-            dataset = load(folder.path, folder.filesystem) if folder else load(args.dataset)
-        yield dataset
+            datasets = list(map(opened, paths))
+        yield datasets
 
 
 def _verify(args: argparse.Namespace) -> None:

@@ -121,10 +121,13 @@ def read_manifest(folder: Location) -> dict[str, Any]:
 def listed_files(manifest: dict[str, Any]) -> list[dict[str, Any]]:
     """The entry of every file that the manifest names, each with `path`, `bytes` and `sha256`."""
     shards = [file for split in manifest["splits"].values() for file in split["files"]]
+    dropped = manifest.get("dropped", {}).get("files", [])
     return [
         *shards,
         *(shard["index"] for shard in shards),
         *manifest.get("vocabs", {}).values(),
         *([manifest["sources"]] if manifest.get("sources") else []),
         *manifest.get("quarantine", {}).get("files", []),
+        *dropped,
+        *(file["values"] for file in dropped if "values" in file),
     ]

@@ -41,7 +41,7 @@ class ShardWriter:
         self._sink = CheckedFile(create(f"{name}.parquet"))
         # Bit packing alone stores ids in two bytes, and is faster than a dictionary or a codec.
         packed = {f"{column.name}.list.element" for column in self._sequences if column.vocab}
-        self._writer = _parquet_writer(self._sink, self._schema, packed)
+        self._writer = parquet_writer(self._sink, self._schema, packed)
         self._pending: list[pa.RecordBatch] = []
         self._pending_bytes = 0
         self._group_rows: list[int] = []
@@ -136,7 +136,7 @@ class ShardWriter:
             for field in table.schema
             if pa.types.is_integer(field.type.value_type if is_list(field.type) else field.type)
         }
-        with _parquet_writer(buffer, table.schema, integers) as writer:
+        with parquet_writer(buffer, table.schema, integers) as writer:
             writer.write_table(table, row_group_size=table.num_rows)
         content = buffer.getvalue()
 
@@ -185,7 +185,7 @@ def _per_segment(lists: pa.Array, segments: np.ndarray) -> pa.Array:
     return pc.if_else(lengths_of(lists) == segments, lists, zeros.cast(lists.type))
 
 
-def _parquet_writer(sink: Any, schema: pa.Schema, bit_packed: set[str]) -> pq.ParquetWriter:
+def parquet_writer(sink: Any, schema: pa.Schema, bit_packed: set[str]) -> pq.ParquetWriter:
     return pq.ParquetWriter(
         sink,
         schema,

@@ -5,7 +5,7 @@ from __future__ import annotations
 from bisect import bisect_right
 from collections.abc import Mapping
 from itertools import accumulate, pairwise
-from typing import Any
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -23,6 +23,13 @@ def describe_sides(trace: Mapping[str, Any]) -> list[str]:
     """The known places of one example of `Dataset.trace`, each once."""
     sides = (side for side in (trace, trace.get("partner", {})) if side.get("file") is not None)
     return list(dict.fromkeys(map(describe_place, sides)))
+
+
+class SourceFile(NamedTuple):
+    path: str
+    unit: str
+    first: int  # the origin of its first line
+    lines: int
 
 
 class Sources:
@@ -48,6 +55,10 @@ class Sources:
         index = bisect_right(self._starts, origin) - 1
         place = {"file": self._paths[index], "line": int(origin) - self._starts[index] + 1}
         return place if self._units[index] == "line" else {**place, "unit": self._units[index]}
+
+    def files(self) -> list[SourceFile]:
+        spans = ((start, stop - start) for start, stop in pairwise(self._starts))
+        return [SourceFile(p, u, *span) for p, u, span in zip(self._paths, self._units, spans, strict=True)]
 
     def describe(self, origin: int) -> str:
         return describe_place(self.locate(origin))

@@ -13,7 +13,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from sparkseq.columns import CHUNKS, ORIGINS
+from sparkseq.columns import CHUNKS, ORIGIN, ORIGINS, PARTNER
 from sparkseq.dataset.format.shard_writer import INDEX_KEY
 from sparkseq.dataset.read.store import DamagedFile, Store
 
@@ -31,9 +31,9 @@ class ShardReader:
     def __init__(self, shard: Shard) -> None:
         self.store, self._entry = shard
         index = self._entry["index"]
-        self._index = _CheckedParquet(self.store, index, index["blocks"])
+        self._index = CheckedParquet(self.store, index, index["blocks"])
         layout = json.loads(self._index.footer.metadata[INDEX_KEY])
-        self._data = _CheckedParquet(self.store, self._entry, layout["blocks"])
+        self._data = CheckedParquet(self.store, self._entry, layout["blocks"])
         self.group_rows = np.array(layout["group_rows"], np.int64)
         self.group_bytes = np.diff([0, *(end for end, _ in layout["blocks"][:-1])])
         self._group_starts = np.concatenate([[0], np.cumsum(self.group_rows)])
@@ -64,6 +64,10 @@ class ShardReader:
     def origins(self, row: int) -> dict[str, Any]:
         return {name: self._index_column(name)[row].as_py() for name in ORIGINS if name in self._index.names}
 
+    def sides(self) -> list[pa.Array]:
+        """The origins of all rows, and then those of their partners, if any."""
+        return [self._index_column(n).combine_chunks() for n in (ORIGIN, PARTNER) if n in self._index.names]
+
     def chunks(self) -> list[np.ndarray]:
         """The hidden columns CHUNKS, with an item for each segment. Empty if no step cut chunks."""
         stored = [self._index_column(name) for name in CHUNKS if name in self._index.names]
@@ -73,7 +77,7 @@ class ShardReader:
         return self._index.read([self._index.names.index(name)], [0], [name])[name]
 
 
-class _CheckedParquet:
+class CheckedParquet:
     """A Parquet file whose last block is its footer."""
 
     def __init__(self, store: Store, entry: dict[str, Any], blocks: list[list[int]]) -> None:

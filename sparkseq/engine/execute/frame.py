@@ -27,6 +27,7 @@ if TYPE_CHECKING:
 MARK_PREFIX = HIDDEN_PREFIX + "mark_"
 DROPPED_BY = MARK_PREFIX + "dropped"  # null, or the ledger's code for a step and a reason
 ADDED_BY = MARK_PREFIX + "added"  # null, or the step that made the row
+VALUES_AT = MARK_PREFIX + "values_"  # and a step's number: null, or the row as it was when that dropped it
 
 # Set by an op whose output rows belong in one split; `split` then groups by it.
 GROUP = HIDDEN_PREFIX + "group"

@@ -12,11 +12,16 @@ import numpy as np
 import pyarrow as pa
 
 from sparkseq.columns import MATCH
-from sparkseq.engine.execute.frame import ADDED_BY, DROPPED_BY, MARK_PREFIX
+from sparkseq.engine.execute.drop_log import DropLog, DropRules
+from sparkseq.engine.execute.frame import ADDED_BY, DROPPED_BY, MARK_PREFIX, VALUES_AT
+from sparkseq.engine.execute.source_groups import GroupCounter, SourceGroup
+from sparkseq.engine.execute.tasks import TaskFiles
 from sparkseq.errors import SparkseqError
 from sparkseq.figures import count
 from sparkseq.findings import Finding
 from sparkseq.kernels.base import Tally
+
+_OF_DROPPED = (MATCH, VALUES_AT)  # marks that tell of a dropped row
 
 
 class Gauge(ABC):
@@ -66,6 +71,7 @@ class Entry:
     where: str  # how an error names the step
     inputs: list[Entry]
     rows_read: int = 0  # by a source
+    groups: list[SourceGroup] = field(default_factory=list)  # of a source's inputs
     makes_pairs: bool = False  # every two rows that are not dropped become one
     tally: Tally = field(default_factory=Tally)
     limits: dict[str, int] = field(default_factory=dict)
@@ -81,17 +87,33 @@ class Entry:
 class Counts:
     """What one task saw, for all steps. Only tasks that Spark accepted report theirs."""
 
-    def __init__(self, reasons: list[tuple[int, str]], gauges: dict[str, Gauge]) -> None:
-        self._reasons, self._gauges = reasons, gauges
+    def __init__(
+        self, reasons: list[tuple[int, str]], gauges: dict[str, Gauge], rules: DropRules | None
+    ) -> None:
+        self._reasons, self._gauges, self._rules = reasons, gauges, rules
+        self._logs: dict[int, DropLog] = {}
         self.tallies: defaultdict[int, Tally] = defaultdict(Tally)
         self.sums: dict[str, np.ndarray] = {}
 
     def fresh(self) -> Counts:
-        return Counts(self._reasons, self._gauges)
+        return Counts(self._reasons, self._gauges, self._rules)
+
+    def tally(self, step: int) -> Tally:
+        """One whose dropped rows are gathered, if the run keeps them."""
+        if self._rules and step not in self._logs:
+            self._logs[step] = DropLog(self._rules, step)
+            self.tallies[step].on_drop = self._logs[step].add
+        return self.tallies[step]
+
+    def store_dropped(self, files: TaskFiles, name: str) -> None:
+        for step in sorted(self._logs):
+            self.tallies[step].absorb(self._logs.pop(step).store(files, name))
 
     def finish(self) -> None:
-        """Leaves only the figures, to be sent to the driver."""
-        self._reasons, self._gauges = [], {}
+        """Leaves only the figures, and the dropped rows until `store_dropped`."""
+        self._reasons, self._gauges, self._rules = [], {}, None
+        for tally in self.tallies.values():
+            tally.on_drop = None
 
     def take_marks(self, batch: pa.RecordBatch) -> pa.RecordBatch:
         """Counts the batch's marks, and returns its live rows without them."""
@@ -103,13 +125,13 @@ class Counts:
             steps, counts = np.unique(batch[ADDED_BY].drop_null().to_numpy(), return_counts=True)
             for step, rows in zip(steps.tolist(), counts.tolist(), strict=True):
                 self.tallies[step].added += rows
-        live = batch.select([name for name in names if not name.startswith(MARK_PREFIX) or name == MATCH])
+        live = batch.select([n for n in names if not n.startswith(MARK_PREFIX) or n.startswith(_OF_DROPPED)])
         if DROPPED_BY in names and batch[DROPPED_BY].null_count < len(batch):
             codes = batch[DROPPED_BY].fill_null(-1).to_numpy()
             for code in np.unique(codes[codes >= 0]).tolist():
                 step, reason = self._reasons[code]
-                live, codes = self.tallies[step].drop(live, codes == code, reason), codes[codes != code]
-        return live.select([name for name in live.schema.names if name != MATCH])
+                live, codes = self.tally(step).drop(live, codes == code, reason), codes[codes != code]
+        return live.select([name for name in live.schema.names if not name.startswith(_OF_DROPPED)])
 
 
 class Ledger:
@@ -126,8 +148,11 @@ class Ledger:
         self._reasons.append((entry.number, reason))
         return len(self._reasons) - 1
 
-    def blank_counts(self) -> Counts:
-        return Counts(list(self._reasons), {name: gauge for name, (_, gauge) in self.gauges.items()})
+    def blank_counts(self, rules: DropRules | None) -> Counts:
+        return Counts(list(self._reasons), {name: gauge for name, (_, gauge) in self.gauges.items()}, rules)
+
+    def group_counter(self) -> GroupCounter:
+        return GroupCounter(group for entry in self.entries for group in entry.groups)
 
     def absorb(self, counts: Iterable[Counts]) -> list[Finding]:
         """Adds the counts of one stage's tasks, and returns what its gauges and kernels warn of."""

@@ -14,6 +14,7 @@ import numpy as np
 import pyarrow as pa
 
 from sparkseq.arrays.sizes import even_batches
+from sparkseq.engine.execute.drop_log import DropRules
 from sparkseq.engine.execute.frame import Frame
 from sparkseq.engine.execute.ledger import Counts
 from sparkseq.engine.execute.record import RunRecord
@@ -24,7 +25,7 @@ from sparkseq.engine.execute.shuffle import Shuffle
 from sparkseq.engine.execute.tasks import Batches, TaskFiles, Work, run_tasks
 from sparkseq.engine.spark.failures import placed
 from sparkseq.errors import ConfigError, DataError, SparkseqError
-from sparkseq.kernels.base import Kernel
+from sparkseq.kernels.base import Kernel, Tally
 from sparkseq.storage.location import Location
 
 _PERMUTE_BYTES = 32 << 20
@@ -65,7 +66,7 @@ def run_rows(
 ) -> list[TaskResult]:
     """The Spark job of `store_rows`. It leaves no trace in the run's record."""
     df, fed = frame.feed.tasks(run.cluster.spark) if frame.feed else (frame.df, iter)
-    counts = run.record.ledger.blank_counts()
+    counts = run.record.ledger.blank_counts(drop_rules(run))
     # Rows are shuffled when they are smallest: as ids, say, but not yet padded.
     early = tuple(itertools.takewhile(lambda each: not plan or each[1].goes_before_shuffle, frame.kernels))
     rows = _Rows(fed, frame.kernel_input, early)
@@ -86,6 +87,18 @@ def absorb(run: Run, results: list[TaskResult]) -> list[tuple[PlannedShard, Any]
         run.record.warn(*warning)
     written = [pair for result in results for pair in result.written]
     return sorted(written, key=lambda pair: (pair[0].split or "", pair[0].index))
+
+
+def drop_rules(run: Run) -> DropRules | None:
+    detail = run.settings.dropped_detail
+    return DropRules(detail, run.record.ledger.group_counter()) if detail else None
+
+
+def placed_in(folder: Location, tally: Tally) -> Tally:
+    """Turns the names of a stage's files of dropped rows into URIs."""
+    for file in [*tally.files, *(each["values"] for each in tally.files if "values" in each)]:
+        file["path"] = (folder / file["path"]).uri
+    return tally
 
 
 class _Failure(Exception):
@@ -160,6 +173,7 @@ def _write_as_read(
     result, shard = TaskResult(blank.fresh()), PlannedShard(None, files.task, shuffled=False)
     with result.noting_failure():
         yield from result.write(rows(batches, result.counts), open_writer, files, shard)
+    result.counts.store_dropped(files, "0")
     return [result]
 
 
@@ -169,7 +183,7 @@ def _rows_to_shuffle(
     result = TaskResult(blank.fresh())
     with result.noting_failure():
         yield from (conform(batch, schema) for batch in rows(batches, result.counts))
-    notes.append(pickle.dumps(result))
+    notes.append(pickle.dumps(result))  # with its dropped rows, which a shard's task stores
 
 
 @dataclass(frozen=True)
@@ -186,7 +200,10 @@ class _ShardWork:
             for shard, rows in shards:
                 finished = self._finished(rows, shard, result.counts)
                 yield from result.write(finished, self.open_writer, files, shard)
-        return [result, *map(pickle.loads, notes)]
+        results = [result, *map(pickle.loads, notes)]
+        for number, each in enumerate(results):
+            each.counts.store_dropped(files, str(number))
+        return results
 
     def _finished(self, rows: Batches, shard: PlannedShard, counts: Counts) -> Batches:
         batches = _transform(rows, self.kernels, counts)
@@ -209,6 +226,6 @@ def _transform(rows: Batches, kernels: Kernels, counts: Counts) -> Batches:
 def _run_kernel(step: int, kernel: Kernel, rows: Batches, counts: Counts) -> Batches:
     try:
         if (first := next(rows, None)) is not None:  # without rows, a kernel need not load its model
-            yield from filter(len, kernel.run(itertools.chain([first], rows), counts.tallies[step]))
+            yield from filter(len, kernel.run(itertools.chain([first], rows), counts.tally(step)))
     except SparkseqError as error:
         raise _Failure.of(error, step) from None

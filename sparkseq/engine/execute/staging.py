@@ -16,7 +16,7 @@ from sparkseq.arrays.sizes import row_bytes
 from sparkseq.columns import BRANCH, KEY, POSITION, SPLIT, SPLIT_NAME, SPLIT_NAME_RULE, TRAIN
 from sparkseq.engine.execute.feed import StoredRows
 from sparkseq.engine.execute.frame import Extent, Frame, Part, add_extents
-from sparkseq.engine.execute.row_tasks import TaskResult, absorb, run_rows
+from sparkseq.engine.execute.row_tasks import TaskResult, absorb, placed_in, run_rows
 from sparkseq.engine.execute.run import Run
 from sparkseq.engine.execute.scratch import FILE_BYTES, TASK, ScratchFile, ScratchWriter
 from sparkseq.engine.execute.sharding import PlannedShard, ShardPlan
@@ -119,6 +119,8 @@ def store(
 
     shards = plan and [run.settings.shuffle_seed, run.settings.shard_bytes]
     folder, results = run.stages.stage(name, compute, **({"shards": shards} if shards else {}))
+    for tally in (tally for result in results for tally in result.counts.tallies.values()):
+        placed_in(folder, tally)
     return folder, absorb(run, results)
 
 

@@ -15,6 +15,7 @@ from dataclasses import dataclass, field
 from sparkseq.dataset.format.attempts import DATA, OWNER_MARK, REUSABLE, SCRATCH
 from sparkseq.engine.spark.paths import locate_for_spark
 from sparkseq.engine.spark.sql import SparkSession
+from sparkseq.plan.output import DroppedDetail
 from sparkseq.storage.location import Location
 
 log = logging.getLogger("sparkseq")
@@ -39,6 +40,7 @@ class RunSettings:
     shuffle_seed: int | None = None
     shard_bytes: int | None = None
     force: bool = False  # nothing that an earlier run computed is used
+    dropped_detail: DroppedDetail | None = None  # None: dropped rows are only counted
     attempt: str = field(default_factory=_new_attempt)
 
     @property

@@ -101,4 +101,5 @@ def _name_in_work_dir(dataset: Location) -> str:
 
 
 def _keys(tree: Tree, identities: Sequence[Any], output: Output) -> list[StepKeys]:
-    return step_keys(tree, identities, [output.version, bool(output.cache), output.report_examples])
+    settings = [output.version, bool(output.cache), output.report_examples, output.dropped_detail]
+    return step_keys(tree, identities, settings)

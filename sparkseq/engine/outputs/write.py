@@ -18,6 +18,7 @@ from sparkseq.columns import SPLIT, TRAIN, is_hidden
 from sparkseq.dataset.format import attempts
 from sparkseq.dataset.format.manifest import MANIFEST_NAME, assemble_manifest
 from sparkseq.dataset.format.shard_writer import ShardWriter
+from sparkseq.engine.dropped import keep_dropped
 from sparkseq.engine.execute.frame import Frame
 from sparkseq.engine.execute.row_tasks import store_rows
 from sparkseq.engine.execute.run import Run
@@ -25,6 +26,7 @@ from sparkseq.engine.execute.sharding import PlannedShard
 from sparkseq.engine.execute.staging import shard_plan
 from sparkseq.engine.execute.tasks import TaskFiles
 from sparkseq.engine.outputs import gates, versions
+from sparkseq.engine.outputs.by_source import by_source, counting_sources
 from sparkseq.engine.outputs.caching import keeping_stages
 from sparkseq.engine.outputs.card_and_report import (
     REPORT_NAME,
@@ -52,6 +54,7 @@ def write_dataset(run: Run, tree: Tree, output: Output, root: Location) -> tuple
         tree.where(node) for node, found in zip(tree.steps, inputs, strict=True) if found is NO_IDENTITY
     ]
     layout = [output.shuffle, output.seed, output.shard_bytes, output.version, output.report_examples]
+    layout += ["keep_dropped"] * (output.dropped_detail == "values")
     fingerprint = digest_of([tree.root.digest, uuid.uuid4().hex if unknown else inputs, layout])
     try:
         existing = attempts.current_manifest(root)
@@ -148,12 +151,14 @@ def _store(
     plan = shard_plan(run, frame)
     kernels = dict.fromkeys(record.ledger.entries[step].op for step, _ in frame.kernels)
     with record.working(", ".join(["shuffle" if output.shuffle else "sort", *kernels, "write"])):
-        opener = functools.partial(_open_shard, schema, columns)
+        opener = counting_sources(record.ledger, functools.partial(_open_shard, schema, columns))
         written = store_rows(run, frame, plan, opener, data, prefix=f"{attempt}/")
     shards: dict[str, list[dict[str, Any]]] = {name: [] for name in frame.schema.splits or [TRAIN]}
     for shard, summary in written:
         shards.setdefault(shard.split or TRAIN, []).append(summary)
     record.close_ledger(sum(summary["file"]["rows"] for _, summary in written))
+    if output.keep_dropped and not output.report_examples:
+        record.notes.append("keep_dropped stored no values, as report_examples is false.")
     manifest = {
         **assemble_manifest(data, attempt, columns, shards, frame.vocabs, record.sources, record.quarantined),
         "fingerprint": fingerprint,
@@ -165,6 +170,8 @@ def _store(
         "batch_size": frame.schema.batch_size,
         "report_examples": output.report_examples,
         "ledger": record.ledger_json(with_text=output.report_examples),
+        "by_source": by_source(record.ledger, shards),
+        "dropped": keep_dropped(run, data),
         **record.warned,
         "notes": record.notes,
         "reused": run.stages.reused,

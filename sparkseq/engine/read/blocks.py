@@ -27,6 +27,9 @@ SLOT = HIDDEN_PREFIX + "slot"  # the block's number within its task
 CHANGED = "changed while it was read. Run again when nothing writes to it."
 _BUFFER_BYTES = 1 << 20
 
+SKIPPED = pa.schema([(PROBLEM, pa.string()), (TASK, pa.int32()), (SLOT, pa.int32()), (LINE, pa.int64())])
+SKIPPED_FOLDER = "_skipped/lines"  # which Spark passes over when it reads the rows
+
 Opener = Callable[[], contextlib.AbstractContextManager[BinaryIO]]
 
 
@@ -55,6 +58,7 @@ class BlockReport:
     problems: Counter[str] = field(default_factory=Counter)
     first_problem: tuple[int, str] | None = None  # line and detail
     failure: tuple[int | None, str] | None = None
+    listed: Counter[str] = field(default_factory=Counter)  # by reason: the lines in SKIPPED_FOLDER
     cut_short: bool = False
     stop: int | None = None
     checksum: int = 0  # of the bytes of a block that was only counted
@@ -80,12 +84,17 @@ class BlockParser:
         self, blocks: Iterable[tuple[Piece, Opener]], files: TaskFiles, task: int
     ) -> Generator[None, None, list[BlockReport]]:
         reports: list[BlockReport] = []
+        skipped = ScratchWriter(files, f"{self.folder}{SKIPPED_FOLDER}/{task:05d}", SKIPPED)
 
         def rows() -> Iterator[pa.RecordBatch]:
             for slot, (piece, opener) in enumerate(blocks):
                 block = Block(piece.path, is_first=piece.start == 0)
                 reports.append(BlockReport(piece.file, piece.start, task, slot, block, stop=piece.stop))
-                yield from self._parse(piece, opener, reports[-1])
+                for batch in self._parse(piece, opener, reports[-1]):
+                    yield batch
+                    _list_skipped(reports[-1], skipped)
+                _list_skipped(reports[-1], skipped)
+            skipped.close()
 
         if self.only_counts:
             deque(rows(), maxlen=0)
@@ -134,6 +143,16 @@ class BlockParser:
             report.problems.update(bad[PROBLEM].to_pylist())
             report.first_problem = report.first_problem or (bad[LINE][0].as_py(), bad[DETAIL][0].as_py())
         return numbered
+
+
+def _list_skipped(report: BlockReport, writer: ScratchWriter) -> None:
+    """Their origins are known only once all blocks are counted."""
+    while report.block.all_skipped:
+        reason, lines = report.block.all_skipped.popitem()
+        report.listed[reason] += len(lines)
+        same = zip((reason, report.task, report.slot), SKIPPED.types, strict=False)
+        arrays = [*(pa.repeat(pa.scalar(*each), len(lines)) for each in same), pa.array(np.array(lines))]
+        writer.write(pa.RecordBatch.from_arrays(arrays, schema=SKIPPED))
 
 
 def _summed(stream: BinaryIO, report: BlockReport) -> Iterator[bytes]:

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
+import posixpath
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -14,6 +16,7 @@ import pyarrow.parquet as pq
 
 from sparkseq.columns import BRANCH, ORIGIN, POSITION, TRAIN
 from sparkseq.dataset.format.shard_writer import CheckedFile
+from sparkseq.engine.dropped import list_dropped
 from sparkseq.engine.execute import staging
 from sparkseq.engine.execute.feed import Feed
 from sparkseq.engine.execute.frame import Extent, Frame, Part
@@ -22,15 +25,17 @@ from sparkseq.engine.execute.row_tasks import store_rows
 from sparkseq.engine.execute.run import Run
 from sparkseq.engine.execute.scratch import TASK
 from sparkseq.engine.execute.sharding import PlannedShard
+from sparkseq.engine.execute.source_groups import MOST_GROUPS, SourceGroup, grouped
 from sparkseq.engine.execute.tasks import TaskFiles
-from sparkseq.engine.read.blocks import SLOT, BlockReport
+from sparkseq.engine.read.blocks import SKIPPED, SKIPPED_FOLDER, SLOT, BlockReport
 from sparkseq.engine.read.listing import InputFile
 from sparkseq.engine.read.reread import Reread, staged_rows
 from sparkseq.engine.read.scan import Scan
 from sparkseq.engine.spark.sql import Column, DataFrame, F, column, lookup
 from sparkseq.errors import DataError
-from sparkseq.formats.base import DETAIL, LINE, PROBLEM, RAW, Block
+from sparkseq.formats.base import DETAIL, LINE, PROBLEM, RAW
 from sparkseq.kernels.base import Tally
+from sparkseq.storage.location import Location
 
 _QUARANTINE = pa.schema(
     [(ORIGIN, pa.int64()), ("reason", pa.string()), ("detail", pa.string()), ("raw", pa.binary())]
@@ -71,7 +76,7 @@ def ingest(run: Run, entry: Entry, scan: Scan) -> Ingested:
     cut = next((number for number, report in enumerate(reports) if report.cut_short), len(reports))
     used, unused = reports[: cut + 1], reports[cut + 1 :]
 
-    blocks, parts, origins, warnings = [], [], [], []
+    blocks, parts, origins, warnings, counted = [], [], [], [], []
     for number, group in itertools.groupby(used, lambda report: report.file):
         file, own = scan.files[number], list(group)
         before = [0, *itertools.accumulate(report.block.lines for report in own)]
@@ -82,10 +87,16 @@ def ingest(run: Run, entry: Entry, scan: Scan) -> Ingested:
             origins.append(first_origin + lines_before - 1)
             warnings += [f"{file.name}: {warning}" for warning in report.block.warnings]
         rows = sum(report.rows for report in own)
+        counted.append(_counted(file, own, first_origin))
         if rows == 1 and own[0].block.warning_if_alone and not own[0].cut_short:
             warnings.append(f"{file.name}: {own[0].block.warning_if_alone}")
         parts.append(
             Part(file.name, rows, "line" if rows == before[-1] and scan.parser.unit == "line" else "row")
+        )
+    entry.groups = grouped(counted) or [SourceGroup({}, [], 0)]
+    for name in sorted({*scan.captures} - {*entry.groups[0].captures}) if counted else ():
+        run.record.notes.append(
+            f"{entry.title}: the rows are not counted by {{{name}}}, which makes over {MOST_GROUPS:,} groups."
         )
     warnings = list(dict.fromkeys(warnings))
     if len(warnings) > _MOST_WARNINGS + 1:
@@ -109,6 +120,8 @@ def ingest(run: Run, entry: Entry, scan: Scan) -> Ingested:
         starts = _of_block(reports, [*positions, *[rows] * len(unused)])
         origin = F.col(LINE) + _of_block(reports, origins)
         df = df.withColumns({POSITION: F.col(POSITION) + starts, BRANCH: F.lit(""), ORIGIN: origin})
+        if run.settings.dropped_detail and any(report.listed for report in reports):
+            _list_skipped(run, entry, scan.folder, origin)
         if unused:
             df = df.where(F.col(POSITION) < rows)
         if problems:
@@ -117,7 +130,7 @@ def ingest(run: Run, entry: Entry, scan: Scan) -> Ingested:
         df = df.select(*map(column, [*scan.parser.schema.names, *scan.captures, POSITION, BRANCH, ORIGIN]))
     for report, position, origin_before in zip(used, positions, origins, strict=True):
         entry.rows_read += report.block.skipped.total()
-        entry.tally.absorb(_skipped(report.block, position, origin_before))
+        entry.tally.absorb(_skipped(report, position, origin_before))
     frame = Frame(
         df,
         extents={TRAIN: Extent(rows - problems.total(), sum(r.bytes for r in used), 0, max(rows - 1, 0))},
@@ -138,7 +151,15 @@ def _of_block(reports: Sequence[BlockReport], values: Sequence[int]) -> Column:
     return lookup((value for _, _, value in stored), lookup(first_of_task, F.col(TASK)) + F.col(SLOT))
 
 
-def _skipped(block: Block, position: int, origin_before: int) -> Tally:
+def _counted(file: InputFile, reports: Sequence[BlockReport], first_origin: int) -> SourceGroup:
+    span = (first_origin, first_origin + sum(report.block.lines for report in reports))
+    read = sum(report.rows + report.block.skipped.total() for report in reports)
+    lost = sum((report.problems + report.block.skipped for report in reports), Counter[str]())
+    return SourceGroup(file.captures, [span], read, lost)
+
+
+def _skipped(report: BlockReport, position: int, origin_before: int) -> Tally:
+    block = report.block
     examples = {
         reason: [
             {"order": [position, ""], "origins": {ORIGIN: origin_before + line}, "values": {}}
@@ -147,7 +168,18 @@ def _skipped(block: Block, position: int, origin_before: int) -> Tally:
         ]
         for reason, lines in block.first_skipped.items()
     }
-    return Tally(dropped=block.skipped, examples=examples)
+    return Tally(dropped=block.skipped, examples=examples, unlisted=block.skipped - report.listed)
+
+
+def _list_skipped(run: Run, entry: Entry, folder: Location, origin: Column) -> None:
+    own = sorted(
+        name for name in set(map(posixpath.dirname, folder.sizes())) if name.endswith(SKIPPED_FOLDER)
+    )
+    df = functools.reduce(
+        lambda a, b: a.union(b), (staging.read(run, folder / n, SKIPPED, True) for n in own)
+    )
+    lines = df.select(F.lit("").alias(BRANCH), origin.alias(ORIGIN), PROBLEM)
+    entry.tally.files += list_dropped(run, entry, lines, F.col(PROBLEM)).files
 
 
 def _raise_if_bad(report: BlockReport, block: BlockFacts, quarantine: bool) -> None:
@@ -187,9 +219,11 @@ class _QuarantineWriter:
         self._sink = CheckedFile(files.create(f"part-{shard.index:05d}"))
         self._writer = pq.ParquetWriter(self._sink, _QUARANTINE)
         self._tally = Tally()
+        self._origins: list[int] = []  # the first and the last
 
     def write(self, batch: pa.RecordBatch) -> None:
         self._writer.write_batch(batch.select(_QUARANTINE.names))
+        self._origins = [(self._origins or [batch[ORIGIN][0].as_py()])[0], batch[ORIGIN][-1].as_py()]
         reasons = batch["reason"].to_numpy(zero_copy_only=False)
         shown = batch.select([POSITION, BRANCH, ORIGIN, "detail", "raw"])
         for reason in set(reasons):
@@ -197,4 +231,5 @@ class _QuarantineWriter:
 
     def close(self) -> tuple[dict[str, Any], Tally]:
         self._writer.close()
-        return {**self._sink.finish(), "rows": self._tally.dropped.total()}, self._tally
+        facts = {"rows": self._tally.dropped.total(), "origins": [self._origins]}
+        return {**self._sink.finish(), **facts}, self._tally

@@ -9,6 +9,7 @@ from sparkseq.engine.execute import staging
 from sparkseq.engine.execute.frame import Frame
 from sparkseq.engine.execute.ledger import Entry
 from sparkseq.engine.execute.run import Run
+from sparkseq.engine.execute.source_groups import SourceGroup, grouped
 from sparkseq.engine.spark.sql import DataFrame, F, content_hash
 
 _SORT_KEY = HIDDEN_PREFIX + "key_values"
@@ -29,5 +30,6 @@ def ingest_table(run: Run, entry: Entry, df: DataFrame, name: str) -> Frame:
         frame = staging.number(run, frame, order, name)
     entry.rows_read = frame.span
     first = run.record.sources.add(name, frame.span, "row")
+    entry.groups = grouped([SourceGroup({}, [(first, first + frame.span)], frame.span)])
     frame = frame.with_columns({ORIGIN: F.col(POSITION) + first})
     return replace(frame, staged=True, partial=bool(limit))

@@ -109,8 +109,12 @@ class Then(BuiltinOp):
             )
         kept = {name: tokens for name, tokens in step.schema.tokens.items() if name in df.columns}
         step.schema = replace(step.schema, tokens=kept)
-        after, survivors = _restore_order(step, before, df)
-        step.count(dropped={"removed": before.total.rows - survivors}, added=after.total.rows - survivors)
+        after, survivors, removed = _restore_order(step, before, df)
+        step.count(
+            dropped={"removed": before.total.rows - survivors},
+            added=after.total.rows - survivors,
+            gone={} if removed is None else {"removed": removed},
+        )
         step.schema = replace(step.schema, dropped=step.schema.dropped or survivors < before.total.rows)
         return after
 
@@ -120,8 +124,8 @@ class Then(BuiltinOp):
         return df
 
 
-def _restore_order(step: Step, before: Frame, df: DataFrame) -> tuple[Frame, int]:
-    """The op's rows, each with a place of its own, and how many of the input's rows are among them."""
+def _restore_order(step: Step, before: Frame, df: DataFrame) -> tuple[Frame, int, DataFrame | None]:
+    """The op's rows, each with a place of its own, how many of the input's are among them, and the rest."""
     from pyspark.sql import Window
 
     content = content_hash("order", [name for name in df.columns if not is_hidden(name)])
@@ -136,15 +140,16 @@ def _restore_order(step: Step, before: Frame, df: DataFrame) -> tuple[Frame, int
         step.schema = replace(step.schema, ordered=False)
         after = step.renumber(after, content, "the op's result")
         _warn_of_held_out(step, before, after, None)
-        return after, min(after.total.rows, before.total.rows)
+        return after, min(after.total.rows, before.total.rows), None
     after = step.stage(after.with_df(after.df.where(_has_place())))
     _warn_of_held_out(step, before, after, after.df)
-    survivors = after.df.select(POSITION, BRANCH).distinct().count()
+    places = after.df.select(POSITION, BRANCH)
+    survivors = places.distinct().count()
     if survivors < after.total.rows:
         copy = F.row_number().over(Window.partitionBy(POSITION, BRANCH).orderBy(*content)) - 1
         after = after.with_columns({BRANCH: F.concat(BRANCH, F.lpad(F.hex(copy), BRANCH_DIGITS, "0"))})
         step.schema = replace(step.schema, multiplied=True)
-    return after, survivors
+    return after, survivors, before.df.join(places, [POSITION, BRANCH], "left_anti")
 
 
 def _warn_of_held_out(step: Step, before: Frame, after: Frame, placed: DataFrame | None) -> None:

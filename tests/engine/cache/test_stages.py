@@ -35,7 +35,8 @@ class AddEnding(ss.Op):
 def told(dataset):
     manifest = dataset.manifest
     traces = [dataset.trace("train", row) for row in range(10)]
-    return contents(dataset), traces, sorted(manifest["warnings"]), manifest["notes"]
+    lost = list(dataset.dropped()), manifest["by_source"]
+    return contents(dataset), traces, lost, sorted(manifest["warnings"]), manifest["notes"]
 
 
 def stages_of(dataset):

@@ -1,0 +1,1 @@
+"""What became of each input line, and what differs between two datasets."""

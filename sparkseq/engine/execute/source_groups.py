@@ -1,0 +1,74 @@
+"""The inputs by which the ledger is broken down: each source's files, grouped by the {names} of its path."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+import pyarrow as pa
+
+from sparkseq.arrays.ragged import is_list
+from sparkseq.columns import ORIGIN, PARTNER
+from sparkseq.dataset.format.dropped import flat_origins
+
+MOST_GROUPS = 1000  # of one source
+
+
+@dataclass
+class SourceGroup:
+    captures: Mapping[str, str]
+    spans: list[tuple[int, int]]  # of origins, each as start and stop
+    read: int
+    lost: Counter[str] = field(default_factory=Counter)  # by reason: what the source itself dropped
+
+    @property
+    def key(self) -> int | None:
+        """What tasks count its rows under."""
+        return self.spans[0][0] if self.spans else None
+
+
+def grouped(files: Sequence[SourceGroup]) -> list[SourceGroup]:
+    """Joins files with equal captures. Where that leaves too many, the names with the most values go."""
+    names = list(files[0].captures) if files else []
+    while len({tuple(file.captures[name] for name in names) for file in files}) > MOST_GROUPS:
+        names.remove(max(names, key=lambda name: len({file.captures[name] for file in files})))
+    groups: dict[tuple[str, ...], SourceGroup] = {}
+    for file in files:
+        captures = {name: file.captures[name] for name in names}
+        group = groups.setdefault(tuple(captures.values()), SourceGroup(captures, [], 0))
+        group.read += file.read
+        group.lost += file.lost
+        for start, stop in file.spans:
+            if group.spans and group.spans[-1][1] == start:
+                start = group.spans.pop()[0]
+            group.spans += [(start, stop)] * (start < stop)
+    return list(groups.values())
+
+
+class GroupCounter:
+    """Counts examples by the key of their group. It travels to the executors."""
+
+    def __init__(self, groups: Iterable[SourceGroup]) -> None:
+        spans = [(-1, -1, -1), *sorted((*span, group.key) for group in groups for span in group.spans)]
+        self._starts, self._stops, self._keys = np.array(spans, np.int64).T
+
+    def count(self, batch: pa.RecordBatch) -> dict[int, int]:
+        """A pair counts for each side that has a line of its own."""
+        origins = flat_origins(batch[ORIGIN])
+        if PARTNER in batch.schema.names:
+            origins = np.concatenate([origins, _other_sides(batch[ORIGIN], batch[PARTNER])])
+        spans = np.searchsorted(self._starts, origins, "right") - 1
+        counts = np.bincount(spans[origins < self._stops[spans]])
+        found: Counter[int] = Counter()
+        for span in np.flatnonzero(counts).tolist():
+            found[int(self._keys[span])] += int(counts[span])
+        return found
+
+
+def _other_sides(origins: pa.Array, partners: pa.Array) -> np.ndarray:
+    if is_list(origins.type) != is_list(partners.type):  # a user's op left one out, after pack
+        return flat_origins(partners)
+    ours, theirs = (flat_origins(side.filter(partners.is_valid())) for side in (origins, partners))
+    return theirs[theirs != ours] if len(ours) == len(theirs) else theirs
