@@ -294,5 +294,11 @@ class Pipeline:
                 check_cache(cache, root)
         seed = output.seed if root and output.shuffle else None
         settings = {"shuffle_seed": seed, "shard_bytes": output.shard_bytes, "force": output.force}
-        settings["dropped_detail"] = output.dropped_detail
-        return self._new_run(spark, output.work_dir, dataset=root, cache=cache, **settings)
+        return self._new_run(
+            spark,
+            output.work_dir,
+            dataset=root,
+            cache=cache,
+            dropped_detail=output.dropped_detail,
+            **settings,
+        )

@@ -47,8 +47,7 @@ def _dropped(args: argparse.Namespace) -> None:
         rows, values = islice(dataset.dropped(args.reason), args.n), _value_lines(dataset, args.full)
         if args.json:
             say_json_items(rows)
-            return
-        for row in rows:
+        for row in () if args.json else rows:
             more = len(row.get("examples", [])) - 1
             place = " and ".join(describe_sides(row)) or "an unknown origin"
             place += f" (key {row['key']})" if "key" in row else ""

@@ -231,7 +231,7 @@ def test_verify_and_gc_know_the_files(run):
 
 def test_conversations_that_are_cut_up_and_packed(spark, tmp_path):
     """A line may become several rows, and a dropped row may hold several lines."""
-    talks = [[user("secret " * (1 + n % 9)), assistant("x" * (1 + 7 * n % 30))] for n in range(30)]
+    talks = [[user("secret " * (1 + n % 9)), assistant("x" * (1 + n % 4))] * 2 for n in range(30)]
     talks += [
         [user("secret and unanswered")],
         [user("secret " * 40), assistant("x")],
