@@ -46,7 +46,7 @@ def list_dropped(run: Run, entry: Entry, df: DataFrame, reason: Column) -> Tally
         with run.record.working(f"listing {title}"):
             return [tally for _, tally in store_rows(run, frame, None, lister, folder)]
 
-    folder, tallies = run.stages.stage(title, compute)
+    folder, tallies = run.stages.stage(title, compute, **rules.conditions(names))
     for tally in tallies:
         listed.absorb(placed_in(folder, tally))
     return listed

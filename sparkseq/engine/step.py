@@ -24,7 +24,7 @@ from sparkseq.engine.read.shifts import ShiftGauge
 from sparkseq.engine.read.tables import ingest_table
 from sparkseq.engine.spark.sql import Column, DataFrame, F, SparkSession, column
 from sparkseq.findings import Code, Finding
-from sparkseq.kernels.base import Kernel, Tally
+from sparkseq.kernels.base import Concealer, Kernel, Tally
 from sparkseq.plan.schema import Schema
 
 ITEM = HIDDEN_PREFIX + "item"
@@ -170,9 +170,9 @@ class Step:
         """For the report: something to know that is not a sign of a fault."""
         self._run.record.notes.append(f"{self._entry.title}: {message}")
 
-    def conceal(self, function: Callable[[str], str]) -> None:
+    def conceal(self, concealer: Concealer) -> None:
         """Says in `prepare` that whatever the run quotes of any step's rows must pass through this."""
-        self._run.record.concealers.append(function)
+        self._run.record.concealers[self._entry.number] = concealer
 
     def limit(self, column: str, length: int) -> None:
         """Notes a cut-off in tokens, for the report's histograms."""

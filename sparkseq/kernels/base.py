@@ -6,7 +6,7 @@ from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Protocol
 
 import numpy as np
 import pyarrow as pa
@@ -41,6 +41,15 @@ class Kernel(ABC):
     @abstractmethod
     def run(self, batches: Iterator[pa.RecordBatch], tally: Tally) -> Iterator[pa.RecordBatch]:
         """Transforms the rows, and tells `tally` of each one dropped, added or merged."""
+
+
+class Concealer(Protocol):
+    """Takes private data out of what a run keeps of its rows. Its `repr` says all that it does."""
+
+    def __call__(self, quoted: str) -> str: ...
+
+    def column(self, name: str, values: pa.Array, *, is_earlier: bool) -> pa.Array:
+        """For dropped rows. `is_earlier` says that they went before the concealing step."""
 
 
 @dataclass

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -16,7 +16,7 @@ from sparkseq.dataset.format.dropped import REASON, DroppedPart
 from sparkseq.engine.execute.frame import VALUES_AT
 from sparkseq.engine.execute.source_groups import GroupCounter
 from sparkseq.engine.execute.tasks import TaskFiles
-from sparkseq.kernels.base import Tally
+from sparkseq.kernels.base import Concealer, Tally
 from sparkseq.plan.output import DroppedDetail
 
 _PART_BYTES = 32 << 20
@@ -26,7 +26,12 @@ _PART_BYTES = 32 << 20
 class DropRules:
     detail: DroppedDetail
     groups: GroupCounter
-    conceal: Callable[[str, pa.Array], pa.Array] | None = None  # takes private data out of a named column
+    concealers: Mapping[int, Concealer]  # by step
+
+    def conditions(self, columns: Sequence[str]) -> dict[str, str]:
+        """For the stage cache: a later step decides what a stage may keep of the rows that it drops."""
+        has_text = self.detail == "values" or (self.detail == "keys" and KEY in columns)
+        return {"concealed": repr(self.concealers)} if has_text and self.concealers else {}
 
 
 class DropLog:
@@ -45,9 +50,9 @@ class DropLog:
             origins, partners = columns[ORIGIN], columns[PARTNER]
             columns[ORIGIN] = pc.coalesce(origins, partners)
             columns[PARTNER] = pc.if_else(origins.is_valid(), partners, origins)
-        for name in columns if self._rules.conceal else ():
-            if name == KEY or not is_hidden(name):
-                columns[name] = self._rules.conceal(name, columns[name])  # type: ignore[misc]
+        for step, concealer in self._rules.concealers.items():
+            for name in (name for name in columns if name == KEY or not is_hidden(name)):
+                columns[name] = concealer.column(name, columns[name], is_earlier=self._step < step)
         gone = pa.RecordBatch.from_pydict({REASON: pa.repeat(reason, len(rows)), **columns})
         self._by_source.update({(reason, key): n for key, n in self._rules.groups.count(gone).items()})
         self._pending.setdefault(gone.schema, []).append(gone)

@@ -5,13 +5,14 @@ from __future__ import annotations
 import contextlib
 import logging
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 from sparkseq.columns import KEY, ORIGIN, PARTNER
 from sparkseq.dataset.format.sources import Sources
 from sparkseq.engine.execute.ledger import Entry, Ledger
 from sparkseq.findings import Code
+from sparkseq.kernels.base import Concealer
 
 log = logging.getLogger("sparkseq")
 
@@ -25,7 +26,7 @@ class RunRecord:
         self.warning_codes: list[Code] = []  # one for each warning
         self.notes: list[str] = []
         self.timings: list[dict[str, Any]] = []
-        self.concealers: list[Callable[[str], str]] = []  # each takes private data out of quoted text
+        self.concealers: dict[int, Concealer] = {}  # by step
         self._inner_seconds = 0.0
 
     @contextlib.contextmanager
@@ -90,6 +91,6 @@ class RunRecord:
             return {name: self._concealed(item) for name, item in value.items()}
         if isinstance(value, list):
             return [self._concealed(item) for item in value]
-        for conceal in self.concealers if isinstance(value, str) else ():
+        for conceal in self.concealers.values() if isinstance(value, str) else ():
             value = conceal(value)
         return value

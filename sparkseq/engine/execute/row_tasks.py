@@ -91,7 +91,7 @@ def absorb(run: Run, results: list[TaskResult]) -> list[tuple[PlannedShard, Any]
 
 def drop_rules(run: Run) -> DropRules | None:
     detail = run.settings.dropped_detail
-    return DropRules(detail, run.record.ledger.group_counter()) if detail else None
+    return DropRules(detail, run.record.ledger.group_counter(), run.record.concealers) if detail else None
 
 
 def placed_in(folder: Location, tally: Tally) -> Tally:

@@ -6,6 +6,7 @@ import functools
 import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -16,7 +17,7 @@ from sparkseq.arrays.sizes import row_bytes
 from sparkseq.columns import BRANCH, KEY, POSITION, SPLIT, SPLIT_NAME, SPLIT_NAME_RULE, TRAIN
 from sparkseq.engine.execute.feed import StoredRows
 from sparkseq.engine.execute.frame import Extent, Frame, Part, add_extents
-from sparkseq.engine.execute.row_tasks import TaskResult, absorb, placed_in, run_rows
+from sparkseq.engine.execute.row_tasks import TaskResult, absorb, drop_rules, placed_in, run_rows
 from sparkseq.engine.execute.run import Run
 from sparkseq.engine.execute.scratch import FILE_BYTES, TASK, ScratchFile, ScratchWriter
 from sparkseq.engine.execute.sharding import PlannedShard, ShardPlan
@@ -118,7 +119,10 @@ def store(
             return run_rows(run, frame, plan, functools.partial(_Writer, frame.arrow, numbered), folder)
 
     shards = plan and [run.settings.shuffle_seed, run.settings.shard_bytes]
-    folder, results = run.stages.stage(name, compute, **({"shards": shards} if shards else {}))
+    conditions: dict[str, Any] = {"shards": shards} if shards else {}
+    if rules := drop_rules(run):
+        conditions |= rules.conditions(frame.df.columns)
+    folder, results = run.stages.stage(name, compute, **conditions)
     for tally in (tally for result in results for tally in result.counts.tallies.values()):
         placed_in(folder, tally)
     return folder, absorb(run, results)

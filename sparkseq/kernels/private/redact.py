@@ -22,6 +22,7 @@ from sparkseq.findings import Finding
 from sparkseq.kernels.base import Kernel, Tally
 from sparkseq.kernels.private.finders import FINDERS, Kind
 
+_TOKENS = ("_ids", "_pieces", "_windows")
 _JSON_FIELDS = (EXTRA, "arguments")
 _UNFINISHED_BACKWARDS = re.compile(r"…[!-~À-ԯ]{0,256}[0-9 ()+.-]{0,32}")
 
@@ -78,6 +79,12 @@ class Redactor:
             offsets = pa.array(message_offsets(values), pa.int32(), mask=is_null)
             return pa.ListArray.from_arrays(offsets, self.array(values.flatten(), counts), type=kind)
         return values
+
+    def column(self, name: str, values: pa.Array, *, is_earlier: bool) -> pa.Array:
+        """For the values of dropped rows. What cannot be searched is left out."""
+        if re.search("map<|binary|large_", str(values.type)) or (is_earlier and name.endswith(_TOKENS)):
+            return pa.nulls(len(values), values.type)
+        return self.array(values, Counter(), holds_json=True)
 
     def suspects(self, texts: pa.Array) -> pa.Array:
         hints = "|".join(FINDERS[kind].hint for kind in self.kinds)

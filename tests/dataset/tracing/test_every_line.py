@@ -12,9 +12,13 @@ import pytest
 import sparkseq as ss
 from sparkseq.cli import main
 from sparkseq.engine.outputs.cleanup import gc
+from sparkseq.kernels.documents.rules import RULES
 from tests.kernels.chat.forms import TEMPLATES, tokenizer_json, unmarked
 from tests.kernels.chat.running import assistant, user
+from tests.kernels.language.tiny_model import write_model
 from tests.support.pipelines import made_up_pairs, write_lines
+
+LANGUAGES = {"eng_Latn": ["the"], "deu_Latn": ["haus", "klein"], "ceb_Latn": ["gamay"]}  # other words tie
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -65,6 +69,9 @@ def planned(folder):
     inputs.pair(kept[1][0].upper(), kept[1][1], ("near_dedup", "near_duplicate"))
     inputs.pair("the very same", "the very same", ("filter_pairs", "identical"))
     inputs.pair(held_out[0][0], "quite another translation of it", ("decontaminate", "overlap"))
+    inputs.pair("a low score is its lot", "es hat wenig Punkte", ("keep_top", "low_score"))
+    inputs.pair("the lorem ipsum of a draft", "ein Blindtext im Entwurf", ("filter_documents", "lorem_ipsum"))
+    inputs.pair("das haus ist klein", "the house is small", ("language", "wrong_language"))
     inputs.pair("censored by the user", "vom Nutzer entfernt", ("then", "removed"))
     for lang in ("de", "fr"):
         for _ in range(5):
@@ -103,8 +110,12 @@ def run(spark, tmp_path_factory):
         .near_dedup()
         .filter_length(unit="chars", min=2)
         .filter_pairs()
+        .filter_documents(["c4"], limits={rule: rule == "lorem_ipsum" for rule in RULES["c4"]})
+        .language(keep={"encoder": ["en", "ceb"]}, model=write_model(folder / "lid.bin", LANGUAGES))
         .decontaminate()
         .then(Censor())
+        .compute("score", "int(encoder not like 'a low%')")
+        .keep_top(by="score", rows=23)
     )
     plan = ss.mix(nodes=[plan], rows=20).tokenize(vocab=str(vocab), add_eos=False).pack(length=220)
     return inputs, plan.write(folder / "out", keep_dropped=True)

@@ -86,6 +86,17 @@ def test_keys_of_a_table_and_rows_without_an_origin(spark, tmp_path):
     assert dataset.find("a.jsonl", 1) == []
 
 
+def test_redact_reaches_rows_that_went_before_it_also_from_the_cache(spark, tmp_path):
+    path = write_lines(tmp_path / "a", ["one", "spam from secret@example.com"])
+    plan = ss.read_text(path).compute("extra", "map('to', text)").compute("text_ids", "array(7)")
+    plan = plan.where("text not like 'spam%'").select(columns=["text"]).dedup()
+    options = {"keep_dropped": True, "cache": tmp_path / "cache"}
+    (plain,) = plan.write(tmp_path / "plain", **options).dropped()
+    assert str(plain["values"]).count("secret@") == 2 and plain["values"]["text_ids"] == [7]
+    (redacted,) = plan.redact().write(tmp_path / "redacted", **options).dropped()
+    assert redacted["values"] == {"text": "spam from <EMAIL>", "extra": None, "text_ids": None}
+
+
 def test_a_table_has_no_place_for_dropped_rows():
     with pytest.raises(ss.ConfigError, match="'keep_dropped' is for a 'path'"):
         ss.read_text("a").write_table("t", keep_dropped=True)
