@@ -3,6 +3,7 @@
 vars:
   data: examples/recipes/mined.tsv
   model: sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2
+  languages: {encoder: en, decoder: de}
   keep: 0.75
   vocab_size: 500
   out: out/mined
@@ -13,6 +14,7 @@ nodes:
     - normalize: {}
     - filter_length: {max: 2000}
     - filter_pairs: {}
+    - language: {keep: "${languages}"}
     - dedup: {loose: true}
     - near_dedup: {ngram: 2}
     - map:  # after the filters, as it costs the most

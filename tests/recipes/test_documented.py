@@ -134,10 +134,11 @@ def test_mined(follow):
     follow("A mined parallel corpus")
     dataset = ss.load("out/mined")
     rows = [(split, n) for split in dataset.splits for n in range(dataset.manifest["splits"][split]["rows"])]
-    unrelated, faulty = {5, 9, 13, 17, 22, 26, 30, 34}, {14, 20, 29}
-    assert {dataset.trace(*row)[0]["line"] for row in rows} == set(range(2, 37)) - unrelated - faulty
+    unrelated, faulty = {5, 9, 13, 17, 22, 26, 30, 34}, {14, 20, 29, 37}
+    assert {dataset.trace(*row)[0]["line"] for row in rows} == set(range(2, 38)) - unrelated - faulty
     assert [step["dropped"] for step in dataset.manifest["ledger"] if step["dropped"]] == [
         {"identical": 1},
+        {"wrong_language": 1},
         {"duplicate": 1},
         {"near_duplicate": 1},
         {"low_score": 8},
