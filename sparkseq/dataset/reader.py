@@ -239,14 +239,18 @@ class Dataset:
         id_column: str | None = None,
         batch_size: int | None = None,
     ) -> dict[str, Any]:
-        """Writes a split as megatron, jsonl or oip. Files appear whole, and never replace another.
+        """Writes a split as megatron, jsonl, oip, text or pieces. Files appear whole, and replace none.
 
         Returns the `format`, the `split`, the `files` written and the `records` in each.
         """
         from sparkseq.dataset.export import export
+        from sparkseq.vocab.vocab import as_tokenizer
+
+        def vocab(name: str) -> Any:
+            return as_tokenizer(self.vocab(name))
 
         shards = self._shards(split)
-        return {"split": split, **export(self._manifest, shards, format, to, id_column, batch_size)}
+        return {"split": split, **export(self._manifest, shards, vocab, format, to, id_column, batch_size)}
 
     def __repr__(self) -> str:
         splits = ", ".join(

@@ -64,9 +64,12 @@ def _verify(args: argparse.Namespace) -> None:
 
 
 def _add_export_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--format", required=True, choices=("megatron", "jsonl", "oip"))
+    parser.add_argument("--format", required=True, choices=("megatron", "jsonl", "oip", "text", "pieces"))
     parser.add_argument(
-        "--to", required=True, metavar="PATH", help="the file; for megatron, the files' prefix"
+        "--to",
+        required=True,
+        metavar="PATH",
+        help="the file; for megatron, text and pieces, the files' prefix",
     )
     parser.add_argument("--split", default=TRAIN, metavar="S", help="the split to export (train)")
     parser.add_argument("--id-column", metavar="COLUMN", help="oip: the column that gives a request its id")
@@ -123,6 +126,7 @@ EXPORT = Command(
     summary="write a split in another tool's format",
     examples=(
         "export out/translate --format jsonl --split test --to test.jsonl",
+        "export out/translate --format text --split test --to newstest",
         "export out/lm --format megatron --to megatron/train",
         "export out/requests --format oip --id-column id --batch-size 8 --to requests.jsonl",
     ),

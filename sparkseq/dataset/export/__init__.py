@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from sparkseq.dataset.export.jsonl import write_jsonl
+from sparkseq.dataset.export.lines import VocabNamed, write_aligned
 from sparkseq.dataset.export.megatron import write_megatron
 from sparkseq.dataset.export.oip import write_oip
 from sparkseq.dataset.export.target import Target
@@ -14,12 +15,13 @@ from sparkseq.dataset.read.shard_reader import Shard
 from sparkseq.errors import ConfigError, on_full_disk, suggest
 from sparkseq.storage.paths import without_secrets
 
-FORMATS = ("megatron", "jsonl", "oip")
+FORMATS = ("megatron", "jsonl", "oip", "text", "pieces")
 
 
 def export(
     manifest: dict[str, Any],
     shards: Sequence[Shard],
+    vocab: VocabNamed,
     format: str,
     to: str | os.PathLike[str],
     id_column: str | None,
@@ -35,6 +37,8 @@ def export(
             records = write_megatron(manifest, shards, target)
         elif format == "jsonl":
             records = write_jsonl(manifest, shards, target)
+        elif format in ("text", "pieces"):
+            records = write_aligned(manifest, shards, target, vocab, as_pieces=format == "pieces")
         else:
             records = write_oip(manifest, shards, target, id_column, batch_size)
         target.publish()
