@@ -25,6 +25,7 @@ if TYPE_CHECKING:
         read_parquet,
         read_table,
         read_text,
+        read_tmx,
         then,
     )
     from sparkseq.plan.op import Op
@@ -38,7 +39,7 @@ _HOMES = {
     "kernels.sequences.enumerate": "sequence_enumerate",
     "kernels.sequences.named_input": "NamedInput",
     "pipeline": "Pipeline concat from_dataframe merge mix then "
-    "read_chat read_csv read_jsonl read_parquet read_table read_text",
+    "read_chat read_csv read_jsonl read_parquet read_table read_text read_tmx",
     "plan.op": "Op",
     "vocab": "Vocab",
 }
@@ -67,6 +68,7 @@ __all__ = [
     "read_parquet",
     "read_table",
     "read_text",
+    "read_tmx",
     "run",
     "sequence_enumerate",
     "then",

@@ -16,6 +16,7 @@ Code = Literal[
     "column_not_read",
     "mixed_types",
     "misaligned",
+    "alignment_unchecked",
     "leak",
     "split_not_read",
     "split_name",

@@ -35,6 +35,7 @@ from sparkseq.ops.combine.concat import Concat
 from sparkseq.ops.combine.merge import Merge
 from sparkseq.ops.combine.mix import Mix
 from sparkseq.ops.quality.dedup import Dedup
+from sparkseq.ops.quality.drop_misaligned import DropMisaligned
 from sparkseq.ops.quality.filter_documents import FilterDocuments
 from sparkseq.ops.quality.filter_length import FilterLength
 from sparkseq.ops.quality.filter_pairs import FilterPairs
@@ -58,6 +59,7 @@ from sparkseq.ops.sources.read_jsonl import ReadJsonl
 from sparkseq.ops.sources.read_parquet import ReadParquet
 from sparkseq.ops.sources.read_table import ReadTable
 from sparkseq.ops.sources.read_text import ReadText
+from sparkseq.ops.sources.read_tmx import ReadTmx
 from sparkseq.ops.splits.assign_split import AssignSplit
 from sparkseq.ops.splits.decontaminate import Decontaminate
 from sparkseq.ops.splits.split import Split
@@ -120,6 +122,7 @@ read_jsonl = _fluent(ReadJsonl)
 read_csv = _fluent(ReadCsv)
 read_parquet = _fluent(ReadParquet)
 read_chat = _fluent(ReadChat)
+read_tmx = _fluent(ReadTmx)
 read_table = _fluent(ReadTable)
 merge = _fluent(Merge)
 concat = _fluent(Concat)
@@ -152,6 +155,7 @@ class Pipeline:
     format = _fluent(Format)
     swap = _fluent(Swap)
     normalize = _fluent(Normalize)
+    drop_misaligned = _fluent(DropMisaligned)
     filter_length = _fluent(FilterLength)
     filter_pairs = _fluent(FilterPairs)
     filter_documents = _fluent(FilterDocuments)

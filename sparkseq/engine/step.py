@@ -43,6 +43,7 @@ class Step:
     def __init__(self, run: Run, scans: Scans, entry: Entry, schema: Schema) -> None:
         self._run, self._scans, self._entry = run, scans, entry
         self.schema = schema
+        self.shifts_get_mended = False  # by a later step
 
     @property
     def spark(self) -> SparkSession:
@@ -139,6 +140,8 @@ class Step:
 
     def watch_for_shifts(self, frame: Frame, partners: Sequence[Part] | None = None) -> Frame:
         """Warns if `encoder` and `decoder` are out of line. `partners` are the decoder's own files."""
+        if self.shifts_get_mended:
+            return frame
         gauge = ShiftGauge(frame.parts, frame.total.bytes, partners)
         name = self._mark_for(gauge)
         # This gauge bears being read more than once, so it is no reason to store the rows again.

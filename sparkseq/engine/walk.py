@@ -34,6 +34,7 @@ class Walk:
                 label.node, label.step, node.op.op_name(), tree.where(node), sources
             )
             self._entries[node], self._steps[node] = entry, Step(run, scans, entry, node.schema)
+            self._steps[node].shifts_get_mended = node in tree.before_mending
 
     def identities(self) -> list[Any]:
         """What each step's result depends on besides its options."""

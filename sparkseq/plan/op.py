@@ -72,6 +72,10 @@ class BuiltinOp(Options):
     def begins_node(self) -> bool:
         return self.starts_node
 
+    def mends_shifts(self) -> bool:
+        """It drops pairs that are out of line and checks the rest, so earlier steps need not warn of them."""
+        return False
+
     def check(self, *inputs: Any) -> Schema:
         """The output's Schema from those of the inputs, or a ConfigError. Reads no data."""
         return inputs[0]

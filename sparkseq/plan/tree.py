@@ -16,6 +16,7 @@ class Tree:
         self.steps = _depth_first(root)  # each once, inputs before those that use them
         self.flowing = _flowing(self.steps)  # those whose rows reach the root, in the same order
         self.uses = Counter(source for node in self.steps for source in node.inputs)
+        self.before_mending = self._before_mending()
         self.op_classes = {node.op.op_name(): type(node.op) for node in self.steps}
         self.chains: dict[str, list[Node]] = {}  # the steps under each node name
         self.labels: dict[Node, Label] = {}
@@ -43,6 +44,15 @@ class Tree:
         if node.op.op_name() == "then":  # a user's options stand beside `op`
             return {"op": options["op"], **options.get("options", {})}
         return options
+
+    def _before_mending(self) -> set[Node]:
+        """The steps all of whose rows go on to one that drops the pairs which are out of line."""
+        found: set[Node] = set()
+        for node in reversed(self.steps):
+            # A filter on the way may hide a shift, by dropping the pairs whose lengths disagree.
+            if node.op.mends_shifts() or (node in found and not node.op.drops_rows):
+                found.update(source for source in node.inputs if self.uses[source] == 1)
+        return found
 
     def _name_ref(self, ref: Ref) -> str:
         name = self.name_of(ref.node)

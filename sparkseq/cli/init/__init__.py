@@ -14,7 +14,7 @@ def _add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "source",
         metavar="SOURCE",
-        help="a local text, JSON, CSV, TSV or Parquet file, folder, archive or glob",
+        help="a local text, JSON, CSV, TSV, TMX or Parquet file, folder, archive or glob",
     )
     parser.add_argument("target", metavar="TARGET", nargs="?", help="text whose line i goes with SOURCE's")
     parser.add_argument(
@@ -22,7 +22,8 @@ def _add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="NAME",
         action="append",
         default=[],
-        help="the field that holds the text; for a pair, those of the input and then the output (a guess)",
+        help="the field that holds the text; for a pair, those of the input and then the output, or for TMX "
+        "their languages (a guess)",
     )
     parser.add_argument(
         "--vocab",

@@ -11,6 +11,7 @@ FORMATS = {
     **dict.fromkeys(("jsonl", "ndjson", "json"), "json"),
     **dict.fromkeys(("csv", "tsv", "tab"), "csv"),
     "parquet": "parquet",
+    "tmx": "tmx",
 }
 # Words of names, the most telling first.
 INPUTS = (

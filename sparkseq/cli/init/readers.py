@@ -11,6 +11,7 @@ from sparkseq.cli.init import records as found_in
 from sparkseq.cli.init.conversations import chat_reading, refuse_conversations
 from sparkseq.cli.init.fields import Field, choose_fields, choose_split, note_others
 from sparkseq.cli.init.files import Corpus
+from sparkseq.cli.init.languages import tmx_reading
 from sparkseq.cli.init.names import FORMATS, is_code, suffix
 from sparkseq.cli.init.notes import doubt, named
 from sparkseq.cli.init.reading import GIVEN_SPLIT, READ_BYTES, Part, Reading, opened
@@ -42,7 +43,7 @@ def choose_reading(
     sides = corpus.training_sides
     file = next((file for file in sides[0].files if file.size), sides[0].files[0])
     kind = None if len(sides) == 2 else FORMATS.get(suffix(file.name))
-    if kind:
+    if kind and kind != "tmx":
         doubt_other_fields(corpus, file, kind, encoding)
     if kind == "parquet":
         return _of_records(corpus, file, "read_parquet", _parquet_records(file), asked, vocab)
@@ -57,12 +58,16 @@ def choose_reading(
         if kind == "json":
             records = _json_records(file, source, block)
             corpus, reading = _of_records(corpus, file, "read_jsonl", records, asked, vocab)
+        elif kind == "tmx":
+            reading = tmx_reading(sides[0].files, asked, encoding, corpus.notes)
         elif kind == "csv":
             options, fields, keys = table_fields(file.name, _start(source), asked, corpus.notes)
             reading = _of_fields("read_csv", fields, asked, file, corpus.notes, keys)
             reading = replace(reading, options={**reading.options, **options})
         elif asked:
-            raise ConfigError(f"--field is for JSON, CSV, TSV and Parquet, but {file.name} is plain text.")
+            raise ConfigError(
+                f"--field is for JSON, CSV, TSV, TMX and Parquet, but {file.name} is plain text."
+            )
         else:
             if not is_code(file.name):
                 doubt_plain_text(file.name, head, corpus.notes)
@@ -73,6 +78,8 @@ def choose_reading(
 
 
 def _format_of(head: str) -> str | None:
+    if re.match(r"\s*(<[?!][^>]*>\s*)*<tmx[\s>]", head):
+        return "tmx"
     lines = [line for line in head.split("\n") if line.strip()]
     lines = lines[:-1][:_LINES_SEEN] or lines  # the last may be cut short
     if re.match(r'\s*(\[\s*\{|\{\s*\n)\s*"', head) or (lines and all(re.match(r'\{\s*"', x) for x in lines)):

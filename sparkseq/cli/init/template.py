@@ -134,7 +134,9 @@ def _cleaning(found: Survey, noun: str) -> list[str]:
         label = found.reading.label
         return [*[f'- where: {{condition: "{label} IS NOT FALSE"}}'] * bool(label), "- dedup: {}"]
     empty = "a pair with an empty side" if noun == "pair" else "empty texts"
+    shifted = "# - drop_misaligned: {}  # drops stretches whose lines do not go together"
     return [
+        *[shifted] * (noun == "pair" and found.reading.op in ("read_text", "read_tmx")),
         "# - normalize: {}  # Unicode NFC, no control characters, trimmed",
         *["# - filter_pairs: {}  # drops copies, markup and other noise of crawled text"] * (noun == "pair"),
         f"- filter_length: {{min: 1}}  # drops {empty}",

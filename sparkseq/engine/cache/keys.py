@@ -35,7 +35,8 @@ def step_keys(tree: Tree, identities: Sequence[Any], settings: Any) -> list[Step
         parts = [identity, node.op.code_identity()]
         own = None if any(part is NO_IDENTITY for part in parts) else digest_of([base, node.digest, parts])
         before = keys[-1].so_far
-        keys.append(StepKeys(own, own and before and digest_of([before, own, tree.uses[node] > 1])))
+        from_later = [tree.uses[node] > 1, node in tree.before_mending]
+        keys.append(StepKeys(own, own and before and digest_of([before, own, from_later])))
     last = keys[-1].so_far
     return [*keys[1:], StepKeys(None, last and digest_of([last]))]
 

@@ -36,6 +36,7 @@ _NOTE_CLASSES = {
     "sparkseq.findings": {"Finding"},
     "sparkseq.formats.base": {"Block"},
     "sparkseq.formats.json.shape": {"Shape"},
+    "sparkseq.formats.tmx": {"Languages"},
     "sparkseq.kernels.base": {"Tally"},
 }
 

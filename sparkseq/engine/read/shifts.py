@@ -19,11 +19,13 @@ from sparkseq.engine.spark.sql import Column, F, column
 from sparkseq.findings import Finding
 from sparkseq.plan.schema import SIDES, Kind
 
-_WINDOW = 50  # the fewest rows whose agreement is judged
-_STRETCH = 4 * _WINDOW  # the rows that are sampled together
+WINDOW = 50  # the fewest rows whose agreement is judged
+STRETCH = 4 * WINDOW  # the rows that are sampled together
 _MOST_STRETCHES, _MOST_BUCKETS = 160, 1024
 _LAGS = np.arange(-20, 21)
 _CERTAIN = 8  # in standard deviations of what chance gives
+# A shifted stretch's correlation falls to about zero; a merely loose translation's does not.
+AGREEING, DISAGREEING = 0.8, 0.35
 _MOST_FILES_NAMED = 3
 
 # A pair is one number: its position, and then for each side 8 bits of length and 4 of a checksum.
@@ -47,6 +49,19 @@ def log_length(name: str) -> Column:
     )
 
 
+def pair_value(columns: Sequence[str] = SIDES) -> Column:
+    encoder, decoder = (
+        F.shiftleft(log_length(name), _CHECKSUM_BITS)
+        + F.coalesce(F.crc32(column(name).cast("binary")), F.lit(0)) % (1 << _CHECKSUM_BITS)
+        for name in columns
+    )
+    return F.shiftleft(encoder, _SIDE_BITS) + decoder
+
+
+def lengths_in(pairs: np.ndarray) -> list[np.ndarray]:
+    return [side >> _CHECKSUM_BITS for side in np.divmod(pairs, 1 << _SIDE_BITS)]
+
+
 def correlation(sums: np.ndarray) -> np.ndarray:
     """Of each row of (n, Σx, Σy, Σxx, Σyy, Σxy); NaN where a side's lengths hardly vary."""
     n, x, y, xx, yy, xy = sums.astype(float).T
@@ -54,6 +69,29 @@ def correlation(sums: np.ndarray) -> np.ndarray:
         x_spread, y_spread = xx - x * x / n, yy - y * y / n
         varies = np.minimum(x_spread, y_spread) > 4 * n
         return np.where(varies, (xy - x * y / n) / np.sqrt(x_spread * y_spread), np.nan)
+
+
+def agreement_in(sums: np.ndarray) -> np.ndarray:
+    """As `correlation`, but NaN also for too few rows."""
+    return np.where(sums[:, 0] >= WINDOW * 0.6, correlation(sums), np.nan)
+
+
+def lagging_runs(
+    pairs: np.ndarray, windows: Iterable[int], parts: np.ndarray
+) -> Iterator[tuple[list[int], int]]:
+    """The runs of these windows, each within one part, that are certain to have a lag; and that lag."""
+    lags, evidence = _best_lags(*np.divmod(pairs.reshape(-1, STRETCH), 1 << _SIDE_BITS))
+    for (_, lag), group in itertools.groupby(windows, lambda w: (int(parts[w]), int(lags[w]))):
+        run = list(group)
+        if lag and evidence[run].sum() / math.sqrt(len(run)) >= _CERTAIN:
+            yield run, lag
+
+
+def describe_lag(lag: int) -> str:
+    if not lag:
+        return "some pairs' lengths do not agree as they do elsewhere"
+    apart = f"{abs(lag)} {'row' if abs(lag) == 1 else 'rows'} {'later' if lag > 0 else 'earlier'}"
+    return f"the encoder's lengths agree with those of the decoder {apart}, and not side by side"
 
 
 class _Suspect(NamedTuple):
@@ -78,19 +116,14 @@ class ShiftGauge(Gauge):
             self._edges, min(max((1 << 39) // max(size, 1), 1), _MOST_STRETCHES)
         )
         self._buckets = 0 if partners is None else min(max((1 << 46) // max(size, 1), 16), _MOST_BUCKETS)
-        self._width = max(_WINDOW, math.ceil(self._edges[-1] / max(self._buckets, 1)))
+        self._width = max(WINDOW, math.ceil(self._edges[-1] / max(self._buckets, 1)))
 
     def __getstate__(self) -> dict[str, Any]:
         return {**vars(self), "_parts": (), "_partners": None, "_edges": None}  # tasks only measure
 
     @staticmethod
     def value() -> Column:
-        encoder, decoder = (
-            F.shiftleft(log_length(name), _CHECKSUM_BITS)
-            + F.coalesce(F.crc32(column(name).cast("binary")), F.lit(0)) % (1 << _CHECKSUM_BITS)
-            for name in SIDES
-        )
-        return F.shiftleft(F.col(POSITION), _PAIR_BITS) + F.shiftleft(encoder, _SIDE_BITS) + decoder
+        return F.shiftleft(F.col(POSITION), _PAIR_BITS) + pair_value()
 
     def marked(self, name: str, batch: pa.RecordBatch) -> pa.RecordBatch:
         """As `value`, for rows that Python reads."""
@@ -113,19 +146,19 @@ class ShiftGauge(Gauge):
         positions, pairs = np.divmod(values, 1 << _PAIR_BITS)
         stretch = self._stretch_at(positions)
         sampled = stretch >= 0
-        slots = (stretch * _STRETCH + positions - self._starts[stretch])[sampled]
+        slots = (stretch * STRETCH + positions - self._starts[stretch])[sampled]
         # With how often each was seen, since a later step may repeat a row.
-        sample = np.zeros(len(self._starts) * _STRETCH, np.int64)
+        sample = np.zeros(len(self._starts) * STRETCH, np.int64)
         np.add.at(sample, slots, pairs[sampled] + (1 << 44))
         if not self._buckets:
             return sample
-        x, y = (side >> _CHECKSUM_BITS for side in np.divmod(pairs, 1 << _SIDE_BITS))
-        terms = _terms(x, y, (x > 0) & (y > 0))
-        sums = np.stack([np.bincount(positions // self._width, term, self._buckets) for term in terms], 1)
+        x, y = lengths_in(pairs)
+        summed = terms(x, y, (x > 0) & (y > 0))
+        sums = np.stack([np.bincount(positions // self._width, term, self._buckets) for term in summed], 1)
         return np.concatenate([sample, sums.astype(np.int64).ravel()])
 
     def review(self, sums: np.ndarray) -> Iterable[Finding]:
-        sample, buckets = np.split(sums, [len(self._starts) * _STRETCH])
+        sample, buckets = np.split(sums, [len(self._starts) * STRETCH])
         seen, total = np.divmod(sample, 1 << 44)
         suspects = sorted(
             [*self._lagging(total // np.maximum(seen, 1)), *self._disagreeing(buckets.reshape(-1, 6))]
@@ -139,25 +172,22 @@ class ShiftGauge(Gauge):
         return np.searchsorted(self._edges, positions, "right") - 1
 
     def _lagging(self, pairs: np.ndarray) -> Iterator[_Suspect]:
-        lags, evidence = _best_lags(*np.divmod(pairs.reshape(-1, _STRETCH), 1 << _SIDE_BITS))
-        starts = (self._starts[:, None] + np.arange(0, _STRETCH, _WINDOW)).ravel()
-        stops = np.minimum(starts + _WINDOW, np.repeat(self._stops, _STRETCH // _WINDOW))
+        starts = (self._starts[:, None] + np.arange(0, STRETCH, WINDOW)).ravel()
+        stops = np.minimum(starts + WINDOW, np.repeat(self._stops, STRETCH // WINDOW))
         parts = self._part_at(starts)
         windows = np.flatnonzero(starts < stops)
-        for (part, lag), group in itertools.groupby(windows, lambda w: (int(parts[w]), int(lags[w]))):
-            run = list(group)
-            if lag and evidence[run].sum() / math.sqrt(len(run)) >= _CERTAIN:
-                # The shift may begin and end anywhere in the rows around it that were not sampled.
-                start = stops[windows[windows < run[0]]].max(initial=self._edges[part])
-                stop = starts[windows[windows > run[-1]]].min(initial=self._edges[part + 1])
-                yield _Suspect(part, int(start), int(stop), lag)
+        for run, lag in lagging_runs(pairs, windows, parts):
+            # The shift may begin and end anywhere in the rows around it that were not sampled.
+            part = int(parts[run[0]])
+            start = stops[windows[windows < run[0]]].max(initial=self._edges[part])
+            stop = starts[windows[windows > run[-1]]].min(initial=self._edges[part + 1])
+            yield _Suspect(part, int(start), int(stop), lag)
 
     def _disagreeing(self, sums: np.ndarray) -> Iterator[_Suspect]:
-        agreement = np.where(sums[:, 0] >= _WINDOW * 0.6, correlation(sums), np.nan)
-        if sums[agreement >= 0.8, 0].sum() < 2 * _WINDOW:  # one window may agree by chance
+        agreement = agreement_in(sums)
+        if sums[agreement >= AGREEING, 0].sum() < 2 * WINDOW:  # one window may agree by chance
             return
-        # A shifted stretch falls to about zero; a merely loose translation does not.
-        for start in np.flatnonzero(agreement < min(0.35, np.nanmax(agreement) - 0.5)) * self._width:
+        for start in np.flatnonzero(agreement < min(DISAGREEING, np.nanmax(agreement) - 0.5)) * self._width:
             stop = min(start + self._width, self._edges[-1])
             part = int(self._part_at((start + stop) // 2))
             yield _Suspect(part, int(max(start, self._edges[part])), int(min(stop, self._edges[part + 1])))
@@ -170,42 +200,38 @@ class ShiftGauge(Gauge):
         place = f"between {unit} {first:,} and {unit} {last:,} of {part.name}"
         if self._partners and len(self._partners) == len(self._parts):
             place += f" and {self._partners[number].name}"
-        if lag := next((suspect.lag for suspect in suspects if suspect.lag), 0):
-            apart = f"{abs(lag)} {'row' if abs(lag) == 1 else 'rows'} {'later' if lag > 0 else 'earlier'}"
-            found = f"the encoder's lengths agree with those of the decoder {apart}, and not side by side"
-        else:
-            found = "some pairs' lengths do not agree as they do elsewhere"
+        found = describe_lag(next((suspect.lag for suspect in suspects if suspect.lag), 0))
         return f"likely misalignment: {place}, {found}. Compare the two sides there."
 
 
 def _stretches(edges: np.ndarray, most: int) -> tuple[np.ndarray, np.ndarray]:
     """Where the sampled stretches start and stop. A short file gets one too, unless there are very many."""
     sizes = np.diff(edges)
-    parts = np.flatnonzero(sizes >= _WINDOW * 0.6)
+    parts = np.flatnonzero(sizes >= WINDOW * 0.6)
     starts, stops = [0], [0]  # an empty one, so that there is never none
     for part in parts[:: math.ceil(len(parts) / most) or 1]:
-        whole = math.ceil(sizes[part] / _STRETCH)
+        whole = math.ceil(sizes[part] / STRETCH)
         wanted = min(whole, math.ceil(most * sizes[part] / edges[-1]))
         # A shift that begins anywhere shows at the end, so a single stretch lies there.
-        last = (whole - 1) * _STRETCH if wanted == whole else sizes[part] - _STRETCH
+        last = (whole - 1) * STRETCH if wanted == whole else sizes[part] - STRETCH
         own = edges[part] + np.linspace(last, 0, wanted).round().astype(np.int64)[::-1]
         starts += own.tolist()
-        stops += np.minimum(own + _STRETCH, edges[part + 1]).tolist()
+        stops += np.minimum(own + STRETCH, edges[part + 1]).tolist()
     return np.array(starts), np.array(stops)
 
 
-def _terms(x: np.ndarray, y: np.ndarray, counted: np.ndarray) -> np.ndarray:
+def terms(x: np.ndarray, y: np.ndarray, counted: np.ndarray) -> np.ndarray:
     return counted * np.stack([np.ones_like(x), x, y, x * x, y * y, x * y])
 
 
 def _agreement(left: np.ndarray, right: np.ndarray, lag: int, *, same_text: bool) -> np.ndarray:
     """For each window: how many rows count, and how their lengths correlate with those `lag` rows on."""
     reach = _LAGS[-1]
-    right = np.pad(right, ((0, 0), (reach, reach)))[:, reach + lag : reach + lag + _STRETCH]
+    right = np.pad(right, ((0, 0), (reach, reach)))[:, reach + lag : reach + lag + STRETCH]
     x, y = left >> _CHECKSUM_BITS, right >> _CHECKSUM_BITS
     counted = (x > 0) & (y > 0) & (same_text | (left != right))
-    sums = _terms(x, y, counted).reshape(6, -1, _WINDOW).sum(2).T
-    return np.stack([sums[:, 0], np.nan_to_num(correlation(sums)) * (sums[:, 0] >= _WINDOW * 0.4)])
+    sums = terms(x, y, counted).reshape(6, -1, WINDOW).sum(2).T
+    return np.stack([sums[:, 0], np.nan_to_num(correlation(sums)) * (sums[:, 0] >= WINDOW * 0.4)])
 
 
 def _best_lags(encoder: np.ndarray, decoder: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -66,6 +66,9 @@ class FileSource(BuiltinOp, ABC):
         """Turns the staged columns into the final ones, given the facts that the blocks reported."""
         return ingested.frame
 
+    def empty_files(self, ingested: Ingested) -> list[str]:
+        return [part.name for part in ingested.frame.parts if not part.rows]
+
     def check(self) -> Schema:
         schema = self.fields()
         for name in capture_names(self.path[0]):
@@ -100,7 +103,7 @@ class FileSource(BuiltinOp, ABC):
             if times > 1:
                 step.warn("repeated_files", f"'path' names {path} {times} times, so its rows are repeated")
         ingested = step.read_files()
-        empty = [part.name for part in ingested.frame.parts if not part.rows]
+        empty = self.empty_files(ingested)
         if empty and not self.allow_empty and not (self.empty_parts_are_usual and ingested.frame.span):
             raise DataError(f"{empty[0]} holds no rows. If that is expected, set allow_empty: true.")
         frame = self.typed(step, ingested)

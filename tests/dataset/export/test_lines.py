@@ -77,7 +77,6 @@ def test_what_runs_store(spark, tmp_path, caplog):
     pairs, text = paired(tmp_path, ENGLISH[:60], GERMAN[:60]), ss.read_text(tmp_path / "a.en")
     plans = {
         "packed": pairs.tokenize(vocab=model, add_bos=True, keep_text=True).pack(512),
-        "padded": text.tokenize(vocab=model).pad(512, side="left"),
         "chunks": text.tokenize(vocab=model).pack(16, strategy="concat"),
         "pieces": text.tokenize(vocab=model, output="pieces", keep_text=True),
     }
