@@ -62,7 +62,7 @@ def scan_through_spark(run: Run, scan: Scan) -> None:
             b"\n" if lines else b"",
             first_task=max((report.task for report in scan.reports), default=-1) + 1,
         )
-        for reports in run_tasks(run.cluster, df, work, scan.folder / ("lines" if lines else "files")):
+        for reports in run_tasks(run.cluster, df, work, scan.folder):
             scan.reports += reports
     for number in set(file_numbers(run, scan)) - {report.file for report in scan.reports}:
         raise DataError(
