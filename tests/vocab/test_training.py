@@ -157,7 +157,7 @@ def test_a_trainer_that_cannot_allocate_is_explained():
 LONG_TRAINING = """
 import signal
 import random
-from sparkseq.vocab.training import Trainer
+from sparkseq.vocab.training.trainer import Trainer
 
 def texts():
     for _ in range(200_000):

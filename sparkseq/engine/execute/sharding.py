@@ -13,12 +13,11 @@ from sparkseq.columns import POSITION, TRAIN
 from sparkseq.engine.execute.frame import Extent
 from sparkseq.errors import SparkseqError
 from sparkseq.kernels.base import in_splits
-from sparkseq.kernels.sequences.branches import row_seeds, scramble
+from sparkseq.kernels.spark_hashes import row_hashes
 
 # Enough shards to keep a few cores busy, each large enough to pack well and small enough to sort in memory.
 _USUAL_SHARDS, _SMALLEST, _LARGEST = 8, 8 << 20, 64 << 20
 _MOST_SHARDS = 1 << 21  # for each split
-_ORDER = 0x6F72646572  # parts the order from what ops draw with the same seed
 
 
 @dataclass(frozen=True)
@@ -58,9 +57,8 @@ class ShardPlan:
         for split, extent, numbers in self._groups:
             rows = slice(None) if split is None else in_splits(batch, [split])
             if self._shuffles(split):
-                drawn = row_seeds(batch, (self.seed or 0) ^ _ORDER)[rows]
-                index = (drawn % np.uint64(len(numbers))).astype(np.int64)
-                ranks[rows] = scramble(drawn) >> np.uint64(1)
+                index = row_hashes(f"shard/{self.seed}", batch)[rows] % len(numbers)
+                ranks[rows] = (row_hashes(f"order/{self.seed}", batch)[rows] >> 24) & ((1 << 40) - 1)
             else:
                 width = math.ceil((extent.last - extent.first + 1) / len(numbers))
                 index = ((positions[rows] - extent.first) // width).clip(0, len(numbers) - 1)

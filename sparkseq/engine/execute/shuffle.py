@@ -18,6 +18,7 @@ from sparkseq.columns import BRANCH, POSITION
 from sparkseq.engine.execute.sharding import PlannedShard, ShardPlan
 from sparkseq.engine.execute.tasks import Batches, map_batches, task_number
 from sparkseq.engine.spark.sql import DataFrame
+from sparkseq.kernels.spark_hashes import spark_hash
 
 # Gives a task's rows. What it adds to the list arrives once, at one of the shards' tasks.
 Source = Callable[[Batches, list[bytes]], Batches]
@@ -141,19 +142,3 @@ def _one_key_per_partition(count: int) -> np.ndarray:
         missing[partitions] = False
         tried += len(candidates)
     return keys
-
-
-def spark_hash(values: np.ndarray) -> np.ndarray:
-    """Spark's `hash` of bigints: 32-bit MurmurHash3 with seed 42."""
-
-    def rotated(x: np.ndarray, bits: int) -> np.ndarray:
-        return (x << np.uint32(bits)) | (x >> np.uint32(32 - bits))
-
-    state = np.full(len(values), 42, np.uint32)
-    for half in (values.astype(np.uint32), (values >> 32).astype(np.uint32)):
-        mixed = rotated(half * np.uint32(0xCC9E2D51), 15) * np.uint32(0x1B873593)
-        state = rotated(state ^ mixed, 13) * np.uint32(5) + np.uint32(0xE6546B64)
-    state ^= np.uint32(8)
-    for shift, factor in ((16, 0x85EBCA6B), (13, 0xC2B2AE35), (16, 1)):
-        state = (state ^ (state >> np.uint32(shift))) * np.uint32(factor)
-    return state.astype(np.int32).astype(np.int64)

@@ -30,7 +30,7 @@ from sparkseq.engine.execute.tasks import TaskFiles
 from sparkseq.engine.read.blocks import SKIPPED, SKIPPED_FOLDER, SLOT, BlockReport
 from sparkseq.engine.read.listing import InputFile
 from sparkseq.engine.read.reread import Reread, staged_rows
-from sparkseq.engine.read.scan import Scan
+from sparkseq.engine.read.scan import Scan, is_direct
 from sparkseq.engine.spark.sql import Column, DataFrame, F, column, lookup
 from sparkseq.errors import DataError
 from sparkseq.formats.base import DETAIL, LINE, PROBLEM, RAW
@@ -114,7 +114,8 @@ def ingest(run: Run, entry: Entry, scan: Scan) -> Ingested:
         feed = Reread(scan, used, origins)
         df = feed.to_df(run.cluster.spark)
     else:
-        if rows and not problems and not run.settings.preview_rows and run.cluster.reaches(scan.folder):
+        is_whole = rows and not problems and not run.settings.preview_rows
+        if is_whole and is_direct(run, scan) and run.cluster.reaches(scan.folder):
             feed = staged_rows(scan, used, positions, origins)
         df = staging.read(run, scan.folder, scan.block_parser().schema, rows > 0)
         starts = _of_block(reports, [*positions, *[rows] * len(unused)])

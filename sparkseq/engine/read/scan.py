@@ -48,6 +48,10 @@ class Scan:
         return Piece(number, file.path, file.size, captures, start, stop, file.member)
 
 
+def is_direct(run: Run, scan: Scan) -> bool:
+    return all(run.cluster.reaches(file.location) for file in scan.files)
+
+
 def is_read_in_place(run: Run, scan: Scan) -> bool:
     """Whether tasks had better parse the files again than read stored rows."""
     if run.settings.preview_rows or not scan.parser.is_quick or any(file.member for file in scan.files):

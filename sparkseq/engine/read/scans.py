@@ -8,7 +8,7 @@ from sparkseq.engine.execute.run import Run
 from sparkseq.engine.read.blocks import CHANGED
 from sparkseq.engine.read.listing import InputFile, list_files
 from sparkseq.engine.read.relay import scan_through_spark
-from sparkseq.engine.read.scan import BLOCK_BYTES, Scan, is_read_in_place, scan_directly
+from sparkseq.engine.read.scan import BLOCK_BYTES, Scan, is_direct, is_read_in_place, scan_directly
 from sparkseq.engine.spark.session import setting
 from sparkseq.errors import DataError
 
@@ -33,12 +33,12 @@ class Scans:
         run, scan = self._run, self.planned[step]
         if scan.folder is None:
             block_bytes = _block_bytes(run)
-            together = self.planned.items() if _is_direct(run, scan) else [(step, scan)]
+            together = self.planned.items() if is_direct(run, scan) else [(step, scan)]
             scans = {}
             for number, each in together:
-                if not each.folder and (each is scan or _is_direct(run, each)):
+                if not each.folder and (each is scan or is_direct(run, each)):
                     each.block_bytes = block_bytes
-                    if found := run.stages.find_source(number, direct=_is_direct(run, each)):
+                    if found := run.stages.find_source(number, direct=is_direct(run, each)):
                         each.folder, (each.only_counted, each.reports) = found
                     else:
                         scans[number] = each
@@ -49,7 +49,7 @@ class Scans:
 
     def _read(self, scans: dict[int, Scan]) -> None:
         run, first = self._run, next(iter(scans.values()))
-        if is_direct := _is_direct(run, first):
+        if direct := is_direct(run, first):
             for scan in scans.values():
                 scan.only_counted = is_read_in_place(run, scan)
             scan_directly(run, list(scans.values()))
@@ -67,7 +67,7 @@ class Scans:
                     f"the files of {run.record.ledger.entries[number].node}",
                     (scan.only_counted, scan.reports),
                 )
-                run.stages.keep_source(number, title, scan.folder, notes, direct=is_direct)
+                run.stages.keep_source(number, title, scan.folder, notes, direct=direct)
 
     def _check_unchanged(self, paths: set[str]) -> None:
         """Lists again, which on an object store is much faster than asking for each file."""
@@ -78,10 +78,6 @@ class Scans:
                 for file in read:
                     if now.get(file.path) != (file.size, file.modified):
                         raise DataError(f"{file.name} {CHANGED}")
-
-
-def _is_direct(run: Run, scan: Scan) -> bool:
-    return all(run.cluster.reaches(file.location) for file in scan.files)
 
 
 def _has_gaps(scan: Scan) -> bool:

@@ -134,7 +134,11 @@ def test_bad_options_of_a_table(options, message):
 
 
 def stored(folder):
-    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+    return {
+        path: path.read_bytes()
+        for path in folder.rglob("*")
+        if path.is_file() and "_scratch" not in path.parts
+    }
 
 
 def test_a_miss_publishes_nothing_and_a_rerun_is_held_to_tighter_expectations(

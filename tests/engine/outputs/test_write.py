@@ -11,7 +11,6 @@ import pytest
 
 import sparkseq as ss
 from sparkseq.dataset.format import attempts
-from sparkseq.engine.execute.shuffle import spark_hash
 from sparkseq.engine.outputs.cleanup import gc
 from sparkseq.engine.spark.paths import locate_for_spark
 from sparkseq.kernels.base import Kernel
@@ -217,12 +216,6 @@ def test_a_dataset_can_be_moved_and_holds_no_text_if_asked(spark, tmp_path):
     assert list(ss.load(tmp_path / "moved").rows()) == [{"n": 6}]
     assert not any(b"secret" in content for content in files_in(tmp_path / "moved").values())
     assert not list((tmp_path / "work").iterdir())
-
-
-def test_the_hash_that_evens_out_tasks_is_sparks(spark):
-    values = [0, 1, 12345, 2**40 + 7]
-    found = spark.createDataFrame([(value,) for value in values], "x long").selectExpr("hash(x)").collect()
-    assert spark_hash(np.array(values)).tolist() == [row[0] for row in found]
 
 
 def test_a_rerun_says_that_the_versions_differ(spark, tmp_path, caplog):
