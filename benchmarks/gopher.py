@@ -11,19 +11,18 @@ import json
 import shutil
 import statistics
 import sys
-import tempfile
 from pathlib import Path
 
-from benchmarks.near_dedup import CORES, kept_numbers, write_documents
+from benchmarks.near_dedup import CORES, kept_numbers, main, write_documents
 
 
 def sparkseq(data: Path, out: Path) -> None:
-    from sparkseq.cli import main
+    from sparkseq import cli
 
     steps = [{"read_jsonl": {"path": str(data)}}, {"filter_documents": {}}]
     config = out.with_name("job.yaml")
     config.write_text(json.dumps({"nodes": {"pages": steps}, "output": {"path": str(out), "shuffle": False}}))
-    sys.exit(main(["run", str(config), "--master", f"local[{CORES}]"]))
+    sys.exit(cli.main(["run", str(config), "--master", f"local[{CORES}]"]))
 
 
 def datatrove(data: Path, out: Path) -> None:
@@ -60,24 +59,8 @@ def compare(options: argparse.Namespace, folder: Path, megabytes: float) -> floa
     return ours
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("corpora", type=Path, help="the folder that holds bench/kyoto/kyoto.en.gz")
-    parser.add_argument("--megabytes", type=float, nargs="+", default=[100, 1000])
-    parser.add_argument("--repeats", type=int, default=1)
-    parser.add_argument("--peer-python", default=sys.executable, help="a Python that has datatrove")
-    parser.add_argument("--no-peer", action="store_true")
-    options, times = parser.parse_args(), []
-    for megabytes in options.megabytes:
-        with tempfile.TemporaryDirectory() as folder:
-            times.append(compare(options, Path(folder), megabytes))
-        if len(times) > 1:
-            growth = megabytes / options.megabytes[0]
-            print(f"  {growth:g} times the data took {times[-1] / times[0]:.2f} times as long")
-
-
 if __name__ == "__main__":
     if sys.argv[1:2] == ["--contender"]:
         {"sparkseq": sparkseq, "datatrove": datatrove}[sys.argv[2]](*map(Path, sys.argv[3:]))
     else:
-        main()
+        main(compare, __doc__)

@@ -14,6 +14,7 @@ import shutil
 import statistics
 import sys
 import tempfile
+from collections.abc import Callable
 from pathlib import Path
 
 CORES = 2
@@ -117,9 +118,9 @@ def compare(options: argparse.Namespace, folder: Path, megabytes: float) -> floa
     return ours
 
 
-def main() -> None:
+def main(compare: Callable[[argparse.Namespace, Path, float], float], description: str) -> None:
     parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+        description=description, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     parser.add_argument("corpora", type=Path, help="the folder that holds bench/kyoto/kyoto.en.gz")
     parser.add_argument("--megabytes", type=float, nargs="+", default=[100, 1000])
@@ -139,4 +140,4 @@ if __name__ == "__main__":
     if sys.argv[1:2] == ["--contender"]:
         {"sparkseq": sparkseq, "datatrove": datatrove}[sys.argv[2]](*map(Path, sys.argv[3:]))
     else:
-        main()
+        main(compare, __doc__)
