@@ -21,6 +21,7 @@ if TYPE_CHECKING:
         mix,
         read_chat,
         read_csv,
+        read_dataset,
         read_jsonl,
         read_parquet,
         read_table,
@@ -39,7 +40,7 @@ _HOMES = {
     "kernels.sequences.enumerate": "sequence_enumerate",
     "kernels.sequences.named_input": "NamedInput",
     "pipeline": "Pipeline concat from_dataframe merge mix then "
-    "read_chat read_csv read_jsonl read_parquet read_table read_text read_tmx",
+    "read_chat read_csv read_dataset read_jsonl read_parquet read_table read_text read_tmx",
     "plan.op": "Op",
     "vocab": "Vocab",
 }
@@ -64,6 +65,7 @@ __all__ = [
     "mix",
     "read_chat",
     "read_csv",
+    "read_dataset",
     "read_jsonl",
     "read_parquet",
     "read_table",

@@ -55,6 +55,7 @@ from sparkseq.ops.sequences.window import Window
 from sparkseq.ops.sources.from_dataframe import FromDataframe
 from sparkseq.ops.sources.read_chat import ReadChat
 from sparkseq.ops.sources.read_csv import ReadCsv
+from sparkseq.ops.sources.read_dataset import ReadDataset
 from sparkseq.ops.sources.read_jsonl import ReadJsonl
 from sparkseq.ops.sources.read_parquet import ReadParquet
 from sparkseq.ops.sources.read_table import ReadTable
@@ -124,6 +125,7 @@ read_parquet = _fluent(ReadParquet)
 read_chat = _fluent(ReadChat)
 read_tmx = _fluent(ReadTmx)
 read_table = _fluent(ReadTable)
+read_dataset = _fluent(ReadDataset)
 merge = _fluent(Merge)
 concat = _fluent(Concat)
 mix = _fluent(Mix)

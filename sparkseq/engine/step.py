@@ -9,18 +9,23 @@ from dataclasses import replace
 from functools import partial
 from typing import TypeVar
 
+import pyarrow as pa
+
 from sparkseq.columns import BRANCH, BRANCH_DIGITS, HIDDEN_PREFIX, ORIGIN, is_hidden
+from sparkseq.dataset.read.store import Store
 from sparkseq.engine.dropped import list_dropped
 from sparkseq.engine.execute import staging
 from sparkseq.engine.execute.feed import Mapped
 from sparkseq.engine.execute.frame import ADDED_BY, DROPPED_BY, MARK_PREFIX, VALUES_AT, Frame, Part
 from sparkseq.engine.execute.ledger import Entry, Gauge, RowsGauge
 from sparkseq.engine.execute.run import Run
+from sparkseq.engine.read.datasets import read_datasets
 from sparkseq.engine.read.ingest import Ingested, ingest
 from sparkseq.engine.read.listing import InputFile
 from sparkseq.engine.read.scan import Scan
 from sparkseq.engine.read.scans import Scans
 from sparkseq.engine.read.shifts import ShiftGauge
+from sparkseq.engine.read.stored import Stored, find_datasets
 from sparkseq.engine.read.tables import ingest_table
 from sparkseq.engine.spark.sql import Column, DataFrame, F, SparkSession, column
 from sparkseq.findings import Code, Finding
@@ -40,10 +45,14 @@ class Step:
     and gives the returned frame `schema`: the result of the op's `check`, which the op may amend.
     """
 
-    def __init__(self, run: Run, scans: Scans, entry: Entry, schema: Schema) -> None:
+    def __init__(
+        self, run: Run, scans: Scans, entry: Entry, schema: Schema, *, consulted: bool = False
+    ) -> None:
         self._run, self._scans, self._entry = run, scans, entry
         self.schema = schema
         self.shifts_get_mended = False  # by a later step
+        self.consulted = consulted  # other steps only compare with its rows, which never reach the output
+        self._datasets: dict[str, list[tuple[Store, Mapping[str, str]]]] = {}
 
     @property
     def spark(self) -> SparkSession:
@@ -76,6 +85,15 @@ class Step:
         frame = ingest_table(self._run, self._entry, df, name)
         self.schema = replace(self.schema, ordered=self.schema.ordered and frame.schema.ordered)
         return frame
+
+    def find_datasets(self, pattern: str) -> list[tuple[Store, Mapping[str, str]]]:
+        """Listed once, so that the fingerprint describes the datasets that are read."""
+        if pattern not in self._datasets:
+            self._datasets[pattern] = list(find_datasets(self._run, self._entry, pattern))
+        return self._datasets[pattern]
+
+    def read_datasets(self, datasets: Sequence[Stored], columns: pa.Schema) -> Frame:
+        return read_datasets(self._run, self._entry, datasets, columns, consulted=self.consulted)
 
     def drop(self, frame: Frame, reasons: Mapping[str, Column], splits: Sequence[str] | None = None) -> Frame:
         """Drops each row for the first reason that is true of it, in these splits (None: all)."""
@@ -130,9 +148,13 @@ class Step:
         """Computes and stores a helper table, and counts its rows. Build it from staged frames."""
         return staging.save(self._run, df, name)
 
+    def is_small(self, rows: int) -> bool:
+        """Whether so many hashes or places can be sent to every executor."""
+        return rows <= _MOST_BROADCAST
+
     def broadcast_if_small(self, df: DataFrame, rows: int) -> DataFrame:
         """A saved table of hashes, to be broadcast in a join if it is small enough."""
-        return df.hint("broadcast") if rows <= _MOST_BROADCAST else df
+        return df.hint("broadcast") if self.is_small(rows) else df
 
     def gauge(self, frame: Frame, value: Column, gauge: Gauge) -> Frame:
         """Has the next stage measure `value` over all rows, at no job of its own."""

@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from sparkseq.columns import SPLIT, TRAIN
+from sparkseq.engine import inherited
 from sparkseq.engine.execute.frame import Frame, add_extents
 from sparkseq.engine.execute.ledger import Entry
 from sparkseq.engine.execute.run import Run
@@ -33,8 +34,9 @@ class Walk:
             entry = run.record.ledger.open_entry(
                 label.node, label.step, node.op.op_name(), tree.where(node), sources
             )
-            self._entries[node], self._steps[node] = entry, Step(run, scans, entry, node.schema)
-            self._steps[node].shifts_get_mended = node in tree.before_mending
+            step = Step(run, scans, entry, node.schema, consulted=node not in tree.flowing)
+            step.shifts_get_mended = node in tree.before_mending
+            self._entries[node], self._steps[node] = entry, step
 
     def identities(self) -> list[Any]:
         """What each step's result depends on besides its options."""
@@ -65,6 +67,8 @@ class Walk:
         return warn_of_leaks(run, frames[tree.root])
 
     def _compile(self, node: Node, step: Step, inputs: list[Frame]) -> Frame:
+        if node.op.names_vocabs:
+            inputs[0] = inherited.make_way(inputs[0])
         op, step.schema = node.op, node.schema_from([frame.schema for frame in inputs])
         if node.parent and is_last_chance(inputs[0].schema, step.schema, is_kernel=op.is_kernel):
             inputs[0] = warn_of_leaks(self._run, inputs[0], step.schema)
@@ -75,7 +79,7 @@ class Walk:
             if (frame.kernels and not op.is_kernel) or must_count:
                 inputs[index] = step.stage(frame)
         frame = op.compile(step, *inputs)
-        frame = replace(frame, schema=with_real_types(step.schema, frame.arrow))
+        frame = inherited.settle(replace(frame, schema=with_real_types(step.schema, frame.arrow)))
         _warn_of_misspelled_split(step, frame, inputs)
         if node.parent and not op.is_kernel:
             _warn_of_lost_mask(step, inputs[0].schema, frame.schema)

@@ -51,6 +51,8 @@ class BuiltinOp(Options):
     chooses_split: ClassVar[bool] = False
     # With `output.cache`, its rows are stored, so that a change to the later steps does not repeat it.
     is_costly: ClassVar[bool] = False
+    # It may give a name to a new vocabulary.
+    names_vocabs: ClassVar[bool] = False
     # What it may do to rows; the plan records these in `Schema.dropped` and `Schema.multiplied`.
     drops_rows: ClassVar[bool] = False
     multiplies_rows: ClassVar[bool] = False

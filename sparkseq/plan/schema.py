@@ -32,6 +32,11 @@ class VocabUse:
     maker: str  # equal only for the same vocabulary. Left empty, it becomes the digest of the step.
     columns: tuple[str, ...] = ()  # the text columns that it was trained on
     extra_ids: int = 0
+    content: str = ""  # known once the step has run; equal for the same vocabulary, whoever made it
+    stored: bool = False  # it came with a written dataset
+    # Of such a dataset: the control tokens that were matched in its text, and an op that altered its ids.
+    special: tuple[str, ...] = ()
+    changed_by: str | None = None
 
 
 @dataclass(frozen=True)
@@ -50,6 +55,7 @@ class Schema:
 
     columns: Mapping[str, Kind] = field(default_factory=dict)
     open: bool = False  # the data may bring more columns
+    blank: bool = False  # there is no data to show the columns, so the schema stays open
     vocabs: Mapping[str, VocabUse] = field(default_factory=dict)
     tokens: Mapping[str, SequenceColumn] = field(default_factory=dict)
     splits: tuple[str, ...] | None = None  # None: no `split` column, or one that came with the data
@@ -210,7 +216,7 @@ def combine(schemas: Sequence[Schema]) -> Schema:
         tokens |= _without(schema.tokens, tokens)
         for name, use in schema.vocabs.items():
             known = vocabs.get(name, use)
-            if known.maker != use.maker:
+            if known.maker != use.maker and not (use.content and known.content == use.content):
                 raise ConfigError(
                     f"two different vocabularies are both called {name!r}. Give each train_vocab its own "
                     "'name', or train and tokenize after the nodes are combined."

@@ -53,6 +53,13 @@ def test_run_rerun_overwrite_and_gc(spark, tmp_path, mount):
     ]
     assert plan(mount).write(f"{mount}/out").manifest == remote.manifest
 
+    chunked = ss.read_dataset(f"{mount}/out").select(["encoder_ids"]).pack(16).compute("n", "1")
+    chunked.write(f"{mount}/chunks", shard_bytes=100_000)
+    stored = [row["encoder_ids"] for row in local.rows()]
+    assert sorted(
+        row.encoder_ids for row in ss.read_dataset(f"{mount}/chunk*").to_dataframe().collect()
+    ) == sorted(stored)
+
     replaced = ss.read_text(f"{mount}/in/b.en").write(f"{mount}/out", overwrite=True, shuffle=False)
     assert f"{mount}/out/{remote.manifest['attempt']}" in gc(f"{mount}/out")["removed"]
     assert [path.name for path in (tmp_path / "out/data").iterdir()] == [replaced.manifest["attempt"][5:]]

@@ -11,6 +11,7 @@ import numpy as np
 from sparkseq.arrays.ragged import Ragged, offsets_of, ranges
 from sparkseq.arrays.sequence_column import SequenceColumn
 from sparkseq.arrays.token_rows import TokenRows
+from sparkseq.dataset.read.examples import join_chunks
 from sparkseq.dataset.read.shard_reader import Shard, ShardReader, scan
 
 
@@ -26,7 +27,7 @@ def whole_documents(column: SequenceColumn, shards: Sequence[Shard]) -> Iterator
         return
     with tempfile.TemporaryFile() as file:
         spilled = _spill(column, shards, numbers, file)
-        order, edges = _join(documents, starts, spilled.lengths)
+        order, edges = join_chunks(documents, starts, spilled.lengths)
         # For each chunk, where its document is in `order` if it is the first, and else an empty range.
         firsts, counts = np.zeros((2, len(order)), np.int64)
         firsts[order[edges[:-1]]], counts[order[edges[:-1]]] = edges[:-1], np.diff(edges)
@@ -80,18 +81,3 @@ def _spill(column: SequenceColumn, shards: Sequence[Shard], numbers: np.ndarray,
     file.flush()
     values = np.memmap(file, tokens.dtype, "r", shape=(int(lengths.sum()), tokens.shape[1]))
     return Ragged(values, offsets_of(lengths))
-
-
-def _join(documents: np.ndarray, starts: np.ndarray, lengths: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The chunks in reading order, and the edges of the documents in that order.
-
-    Where a later step repeated rows, each copy is a document. Where one dropped a chunk, a new one begins.
-    """
-    order = np.lexsort((starts, documents))
-    is_new = (np.diff(documents[order], prepend=0) != 0) | (np.diff(starts[order], prepend=0) != 0)
-    places = np.arange(len(order))
-    copies = places - np.maximum.accumulate(places * is_new)
-    order = order[np.lexsort((starts[order], copies, documents[order]))]
-    documents, starts, ends = documents[order], starts[order], (starts + lengths)[order]
-    goes_on = (documents[1:] == documents[:-1]) & (starts[1:] == ends[:-1])
-    return order, np.flatnonzero(np.concatenate([[True], ~goes_on, [True]]))

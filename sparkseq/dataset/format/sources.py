@@ -48,6 +48,15 @@ class Sources:
         self._starts.append(first + lines)
         return first
 
+    def extend(self, other: Sources) -> int:
+        """Adds another run's files, and returns what to add to its origins."""
+        first = self._starts[-1]
+        for path, unit, (start, stop) in zip(
+            other._paths, other._units, pairwise(other._starts), strict=True
+        ):
+            self.add(path, stop - start, unit)
+        return first
+
     def locate(self, origin: int) -> dict[str, Any]:
         """`file` and `line`, and `unit` where the number counts something other than lines."""
         if not 0 <= origin < self._starts[-1]:

@@ -73,6 +73,20 @@ class ShardReader:
         stored = [self._index_column(name) for name in CHUNKS if name in self._index.names]
         return [lists.combine_chunks().flatten().to_numpy() for lists in stored]
 
+    def index(self, names: Sequence[str]) -> dict[str, pa.Array]:
+        """Those of these hidden columns that the shard has."""
+        return {
+            name: self._index_column(name).combine_chunks() for name in names if name in self._index.names
+        }
+
+    @property
+    def schema(self) -> pa.Schema:
+        return self._data.footer.schema.to_arrow_schema()
+
+    @property
+    def index_schema(self) -> pa.Schema:
+        return self._index.footer.schema.to_arrow_schema()
+
     def _index_column(self, name: str) -> pa.ChunkedArray:
         return self._index.read([self._index.names.index(name)], [0], [name])[name]
 

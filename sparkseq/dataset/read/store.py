@@ -6,7 +6,7 @@ import hashlib
 import os
 import pickle
 import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import cached_property
 from itertools import groupby
@@ -104,3 +104,19 @@ class Store:
 
     def _altered(self, entry: dict[str, Any]) -> DamagedFile:
         return DamagedFile(f"{self.path(entry)} was altered: its checksum is not the recorded one")
+
+
+class HeldStore(Store):
+    """Files of a dataset that something else has fetched, by their paths in the manifest."""
+
+    def __init__(self, root: str, files: Mapping[str, bytes]) -> None:
+        self.root, self._files = root, files
+
+    def path(self, entry: dict[str, Any]) -> str:
+        return f"{self.root}/{entry['path']}"
+
+    @contextmanager
+    def _open(self, entry: dict[str, Any]) -> Iterator[pa.NativeFile]:
+        if len(content := self._files.get(entry["path"], b"")) != entry["bytes"]:
+            raise self._altered(entry)
+        yield pa.BufferReader(content)

@@ -96,7 +96,9 @@ def _up_to_date(
     refresh_card_and_report(root)
     if changes := versions.differences(existing):
         run.record.warn("versions_differ", changes)
-    manifest = {**existing, **{key: existing[key] + new for key, new in run.record.warned.items()}}
+    codes = dict(zip(existing["warnings"], existing["warning_codes"], strict=True))
+    codes |= zip(run.record.warnings, run.record.warning_codes, strict=True)
+    manifest = {**existing, "warnings": list(codes), "warning_codes": list(codes.values())}
     # The expectations are no part of the fingerprint, and may be tighter than when it was written.
     if missed := gates.misses(output.expect, tree, manifest, None):
         outcome = f"It is up to date, and is left as it is. Its report is {(root / REPORT_NAME).shown}"

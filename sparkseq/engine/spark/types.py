@@ -52,7 +52,7 @@ def with_real_types(schema: Schema, arrow: pa.Schema) -> Schema:
         if name.lower() in by_lower:
             raise ConfigError(f"Spark cannot tell columns {by_lower[name.lower()]!r} and {name!r} apart")
         by_lower[name.lower()] = name
-    return replace(schema, columns=columns, open=False)
+    return replace(schema, columns=columns, open=schema.blank)
 
 
 def _kind_of(kind: pa.DataType) -> Kind:

@@ -2,17 +2,21 @@ from __future__ import annotations
 
 import functools
 import operator
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import ClassVar
 
 from sparkseq.arrays.conversations import MESSAGES, TOOLS
 from sparkseq.columns import BRANCH, HIDDEN_PREFIX, ORIGIN, POSITION, TRAIN, stem
 from sparkseq.engine.execute.frame import DROPPED_BY, Frame
-from sparkseq.engine.spark.sql import Column, F, as_json, column, identity_hash
+from sparkseq.engine.spark.sql import Column, DataFrame, F, as_json, column, identity_hash
 from sparkseq.engine.spark.texts import comparable, conversations_among, exact_value
 from sparkseq.engine.step import Step
 from sparkseq.errors import ConfigError
+from sparkseq.ops.shared.against import alike, their_column
+from sparkseq.ops.shared.places import PLACE, drop_places
 from sparkseq.ops.shared.splits import splits_option
+from sparkseq.plan.node import Ref
 from sparkseq.plan.op import BuiltinOp
 from sparkseq.plan.options import option
 from sparkseq.plan.schema import SIDES, Kind, Schema
@@ -26,12 +30,16 @@ _NO_KEY = (
 
 @dataclass(frozen=True, kw_only=True)
 class Dedup(BuiltinOp):
-    """Keeps the first copy of each row, in source order. A held-out copy beats a training one."""
+    """Keeps the first copy of each row, in source order. A held-out copy beats a training one.
+
+    Rows that a node in `against` holds go too, as `seen_before`, even if that node has only their ids.
+    """
 
     drops_rows: ClassVar[bool] = True
     advice: ClassVar[dict[str, str]] = {
         "duplicate": "Check that no input is listed twice, and that 'columns' holds all that tells rows "
-        "apart."
+        "apart.",
+        "seen_before": "Check that the input is new, and not an earlier delivery once more.",
     }
 
     columns: tuple[str, ...] | None = option(
@@ -40,19 +48,30 @@ class Dedup(BuiltinOp):
     )
     loose: bool = option("Ignores case, spacing, and punctuation that is no part of a number.", False)
     splits: tuple[str, ...] = splits_option()
+    against: tuple[Ref, ...] = option("Nodes, or `node.column`, whose rows have been seen before.", ())
 
-    def check(self, schema: Schema) -> Schema:
+    def check(self, schema: Schema, *others: Schema) -> Schema:
         schema.refuse_after(["mix"], "it would undo the up-sampling")
         schema.droppable_splits(self.splits)
-        self._columns(schema)
+        names = self._columns(schema)
+        for ref, other in zip(self.against, others, strict=True):
+            if ref.column and len(names) > 1:
+                raise ConfigError(
+                    f"'against' names one column, but rows are compared by {', '.join(names)}. "
+                    "Name one in 'columns', or the whole node."
+                )
+            for name in () if other.open else names:
+                their_column(schema, other, name, ref.column)
         return schema
 
     def physical_steps(self) -> tuple[str, ...]:
-        return ("stage", "find the repeated 128-bit hashes", "join them back, and mark the later copies")
+        seen = ("join hashes to find the rows that were seen before",) * bool(self.against)
+        return ("stage", *seen, "find the repeated 128-bit hashes", "mark the later copies")
 
-    def compile(self, step: Step, frame: Frame) -> Frame:
-        values = [value for name in self._columns(frame.schema) for value in self._values(frame, name)]
-        hashed = frame.with_columns(dict(zip((_HIGH, _LOW), identity_hash("dedup", values), strict=True)))
+    def compile(self, step: Step, frame: Frame, *others: Frame) -> Frame:
+        step.count_inputs([0])
+        names = self._columns(frame.schema)
+        hashed = self._hashed(frame, names)
         # Stored with the rows, the hashes are computed once, and are grouped without reading any text.
         if not frame.staged:
             frame = hashed = step.stage(hashed)
@@ -60,15 +79,43 @@ class Dedup(BuiltinOp):
         # Only hashes are shuffled, and each task folds its own copies first, so skew costs nothing.
         groups = hashed.df.groupBy(_HIGH, _LOW).agg(F.min(rank).alias(_WINNER), F.count("*").alias("copies"))
         repeated, count = step.save(groups.where("copies > 1").drop("copies"), "the repeated rows' hashes")
-        if not count:
+        seen, known = self._seen(step, frame, names, others)
+        if not count and not known:
             return replace(frame, df=frame.df.drop(_HIGH, _LOW))
-        joined = hashed.df.join(step.broadcast_if_small(repeated, count), [_HIGH, _LOW], "left")
-        marked = step.drop(frame.with_df(joined), {"duplicate": rank != F.col(_WINNER)}, self.splits)
+        marked = drop_places(step, hashed, seen, known, "seen_before")
+        if not step.is_small(count):
+            copies = hashed.df.where(frame.split.isin(*self.splits)).join(repeated, [_HIGH, _LOW])
+            marked = drop_places(step, marked, copies.where(rank != F.col(_WINNER)), count, "duplicate")
+        elif count:
+            joined = marked.df.join(repeated.hint("broadcast"), [_HIGH, _LOW], "left")
+            marked = step.drop(marked.with_df(joined), {"duplicate": rank != F.col(_WINNER)}, self.splits)
         if self.columns and {"text", *SIDES, MESSAGES}.isdisjoint(map(stem, self.columns)):
             blanks = (F.coalesce(column(name).cast("string"), F.lit("")) == "" for name in self.columns)
             keyless = functools.reduce(operator.and_, blanks, F.col(DROPPED_BY).isNotNull())
             marked = step.warn_of(marked, keyless, F.col(ORIGIN), "blank_key", _NO_KEY)
         return marked.with_df(marked.df.drop(_HIGH, _LOW, _WINNER))
+
+    def _seen(
+        self, step: Step, frame: Frame, names: Sequence[str], others: Sequence[Frame]
+    ) -> tuple[DataFrame, int]:
+        """The places of the rows that the other nodes hold, and their number."""
+        found, key = [], [_HIGH, _LOW]
+        droppable = frame.with_df(frame.df.where(frame.split.isin(*self.splits)))
+        for ref, other in zip(self.against, others, strict=True):
+            if other.total.rows:
+                both = alike(step, droppable, other, names, ref.column, as_text=self.loose)
+                ours, theirs = (self._hashed(each, names).df for each in both)
+                ours, rows = step.save(ours.select(*PLACE, *key), "the rows' hashes")
+                # A day's hashes go to the earlier rows, if they are few, so that those need no shuffle.
+                shared = theirs.select(*key).join(step.broadcast_if_small(ours, rows), key, "left_semi")
+                found.append(ours.join(shared.distinct(), key, "left_semi").select(*PLACE))
+        if not found:
+            return frame.df.select(*PLACE).limit(0), 0
+        return step.save(functools.reduce(lambda a, b: a.union(b).distinct(), found), "the rows seen before")
+
+    def _hashed(self, frame: Frame, names: Sequence[str]) -> Frame:
+        values = [value for name in names for value in self._values(frame, name)]
+        return frame.with_columns(dict(zip((_HIGH, _LOW), identity_hash("dedup", values), strict=True)))
 
     def _values(self, frame: Frame, name: str) -> list[Column]:
         value = column(name)

@@ -1,6 +1,6 @@
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import ClassVar
 
 from sparkseq.arrays.sequence_column import SequenceColumn
@@ -41,6 +41,12 @@ class SpanCorrupt(BuiltinOp):
     def check(self, schema: Schema) -> Schema:
         if schema.open and schema.vocabs and not schema.sequence_columns(self.columns):
             return schema  # checked again once the data has shown its columns
+        if (
+            "read_dataset" in schema.history
+            and not schema.tokens
+            and Kind.INTEGERS not in schema.columns.values()
+        ):
+            return replace(schema, open=True)  # its vocabulary shows with the data too
         tokens = self._column(schema)
         column = tokens.name
         use = schema.vocabs[tokens.vocab or ""]

@@ -1,24 +1,26 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Sequence
+import itertools
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import ClassVar
 
-from sparkseq.columns import BRANCH, HIDDEN_PREFIX, POSITION, SPLIT, TRAIN
+from sparkseq.arrays.conversations import MESSAGES
+from sparkseq.columns import HIDDEN_PREFIX, SPLIT, TRAIN
 from sparkseq.engine.execute.frame import Frame
 from sparkseq.engine.spark.sql import Column, DataFrame, F, column
 from sparkseq.engine.spark.texts import comparable, conversations_among, opening, turns
 from sparkseq.engine.step import Step
 from sparkseq.errors import ConfigError
+from sparkseq.ops.shared.against import decoded, encoded, ids_of, warn_if_changed
+from sparkseq.ops.shared.places import PLACE, drop_places
 from sparkseq.ops.shared.splits import splits_option
 from sparkseq.plan.node import Ref
 from sparkseq.plan.op import BuiltinOp
 from sparkseq.plan.options import at_least, option
-from sparkseq.plan.schema import Kind, Schema
+from sparkseq.plan.schema import SIDES, Kind, Schema
 
-_ROW = [POSITION, BRANCH]
-_OVERLAPS = HIDDEN_PREFIX + "overlaps"
 _FLAG = "flag"
 
 _CHINESE_AND_JAPANESE = r"\x{3041}-\x{30fa}\x{3400}-\x{9fff}\x{f900}-\x{faff}\x{20000}-\x{3ffff}"
@@ -38,6 +40,8 @@ class Decontaminate(BuiltinOp):
 
     A held-out conversation is known by its first user turn, which no turn of a training one may equal.
     `ngram` looks at all turns of both. System prompts are never compared.
+
+    A node in `against` may have kept only the ids of its text.
     """
 
     drops_rows: ClassVar[bool] = True
@@ -66,7 +70,8 @@ class Decontaminate(BuiltinOp):
         schema.compared_columns(self.columns)
         schema.droppable_splits(self.splits)
         for ref, other in zip(self.against, others, strict=True):
-            self._columns_of(ref, other)
+            if not other.open:
+                self._columns_of(ref, other)
         if not self.against and not schema.open and SPLIT not in schema.columns:
             raise ConfigError("no rows are held out yet. Move this after split, or name nodes in 'against'.")
         is_thorough = not self.against and not self.columns and TRAIN in self.splits
@@ -81,13 +86,15 @@ class Decontaminate(BuiltinOp):
 
     def compile(self, step: Step, frame: Frame, *others: Frame) -> Frame:
         step.count_inputs([0])
+        if others and all(other.schema.blank for other in others):  # as on the first of many days
+            return frame
         frame = step.stage(frame)
         columns = frame.schema.compared_columns(self.columns)
         droppable = frame.split.isin(*self.splits)
-        references = [
-            self._hashes(other, other.df, self._columns_of(ref, other.schema), F.lit(True))
-            for ref, other in zip(self.against, others, strict=True)
-        ] or [self._hashes(frame, frame.df.where(~droppable | (frame.split != TRAIN)), columns, ~droppable)]
+        references, copies = self._against(step, frame, others)
+        if not references:  # the rows' own held-out splits, or nothing if the other nodes are empty
+            own = F.lit(not self.against) & (~droppable | (frame.split != TRAIN))
+            references = [self._hashes(frame, frame.df.where(own), columns, ~droppable)]
         held = functools.reduce(lambda a, b: a.union(b), references).where(F.col("hash") != _hash(F.lit("")))
         # A held-out split that may lose rows gives way to those that may not, and still beats train.
         held, hashes = step.save(held.groupBy("hash").agg(F.max(_FLAG).alias("stays")), "held-out hashes")
@@ -100,32 +107,67 @@ class Decontaminate(BuiltinOp):
 
         # Only hashes and row numbers are joined, and the held-out side is distinct: a sentence that
         # occurs a billion times on both sides multiplies nothing.
-        candidates = self._hashes(
-            frame, frame.df.where(droppable), columns, frame.split == TRAIN, every_turn=True
-        )
+        ours = _with_texts(frame.with_df(frame.df.where(droppable)), copies)
+        candidates = self._hashes(ours, ours.df, (*columns, *copies), frame.split == TRAIN, every_turn=True)
         found = candidates.join(step.broadcast_if_small(held, hashes), "hash", "inner").where(
             F.col(_FLAG) | F.col("stays")
         )
-        found, rows = step.save(found.select(*_ROW).distinct(), "overlapping rows")
-        if not rows:
-            return frame
-        joined = frame.df.join(
-            step.broadcast_if_small(found.withColumn(_OVERLAPS, F.lit(True)), rows), _ROW, "left"
+        return drop_places(
+            step, frame, *step.save(found.select(*PLACE).distinct(), "overlapping rows"), "overlap"
         )
-        frame = step.drop(frame.with_df(joined), {"overlap": F.col(_OVERLAPS)})
-        return frame.with_df(frame.df.drop(_OVERLAPS))
 
     def _columns_of(self, ref: Ref, schema: Schema) -> tuple[str, ...]:
-        if ref.column is not None:
-            return schema.compared_columns([ref.column])
-        has_ours = self.columns is not None and all(name in schema.columns for name in self.columns)
+        """Text and conversations or, where the node has kept no text, the ids."""
+        given = [ref.column] if ref.column else self.columns or ()
+        if not ref.column and not all(name in schema.columns or ids_of(schema, name) for name in given):
+            given = ()
+        usual = [] if MESSAGES in schema.columns else ["text", *SIDES, MESSAGES, "prompt"]
+        ids = {name: tokens for name in given or usual if (tokens := ids_of(schema, name))}
+        if any(tokens.role for tokens in ids.values()):
+            raise ConfigError(
+                "a node in 'against' kept only the ids of its conversations, in which their turns cannot be "
+                "told apart. Write that dataset with keep_text: true."
+            )
+        names = tuple(tokens.name for tokens in ids.values())
+        if given:
+            texts = [name for name in given if name not in ids]
+            return (*(schema.compared_columns(texts) if texts else ()), *names)
         try:
-            return schema.compared_columns(self.columns if has_ours else None)
+            return (*schema.compared_columns(), *names)
         except ConfigError:
+            if names:
+                return names
             raise ConfigError(
                 f"a node in 'against' has no text column, only {', '.join(schema.columns)}. "
                 'Name the one to compare with: node.column, or node["column"] in Python.'
             ) from None
+
+    def _against(
+        self, step: Step, frame: Frame, others: Sequence[Frame]
+    ) -> tuple[list[DataFrame], dict[str, Column]]:
+        """The other nodes' hashes, and our texts as they come back from the ids of those without text."""
+        references, copies = [], {}
+        ours = [
+            name
+            for name in frame.schema.compared_columns(self.columns)
+            if frame.schema.columns[name] is Kind.TEXT
+        ]
+        for ref, other in zip(self.against, others, strict=True):
+            if not other.total.rows:
+                continue
+            columns = self._columns_of(ref, other.schema)
+            ids = [other.schema.tokens[name] for name in columns if name in other.schema.tokens]
+            warn_if_changed(step, other, ids)
+            for tokens, name in itertools.product(ids, ours):
+                key = (
+                    other.vocabs[tokens.vocab or ""].sha256,
+                    other.schema.vocabs[tokens.vocab or ""].special,
+                    name,
+                )
+                copies[key] = decoded(other, tokens, encoded(other, tokens, [name]))
+            other = _with_texts(other, {tokens.name: decoded(other, tokens) for tokens in ids})
+            references.append(self._hashes(other, other.df, columns, F.lit(True)))
+        return references, {f"{HIDDEN_PREFIX}copy_{n}": text for n, text in enumerate(copies.values())}
 
     def _hashes(
         self, frame: Frame, df: DataFrame, columns: Sequence[str], flag: Column, *, every_turn: bool = False
@@ -137,18 +179,23 @@ class Decontaminate(BuiltinOp):
         # Any conversation may say "Thanks", so a held-out one's later turns count only for their runs.
         later = map(turns, talks if every_turn or self.ngram else [])
         texts = F.concat(F.array(*(F.coalesce(text, F.lit("")) for text in known_by)), *later)
-        df = df.select(*_ROW, flag.alias(_FLAG), F.posexplode(texts).alias("number", "text"))
+        df = df.select(*PLACE, flag.alias(_FLAG), F.posexplode(texts).alias("number", "text"))
         counts_whole = F.lit(every_turn) | (F.col("number") < len(known_by))
         whole = _hash(comparable(F.when(counts_whole, F.col("text")).otherwise("")))
         if not (size := self.ngram):
-            return df.select(*_ROW, _FLAG, whole.alias("hash"))
+            return df.select(*PLACE, _FLAG, whole.alias("hash"))
         # The optimizer cannot see through an explode, so the words are found once, not once a run.
         words = F.transform(F.regexp_extract_all(F.lower("text"), F.lit(_WORD), 0), _hash)
-        df = df.select(*_ROW, _FLAG, "number", "text", F.explode(F.array(words)).alias("words"))
+        df = df.select(*PLACE, _FLAG, "number", "text", F.explode(F.array(words)).alias("words"))
         starts = F.sequence(F.lit(1), F.size("words") - (size - 1))
         runs = F.transform(starts, lambda start: _hash(F.slice("words", start, size)))
         hashes = F.when(F.size("words") >= size, runs).otherwise(F.array().cast("array<bigint>"))
-        return df.select(*_ROW, _FLAG, F.explode(F.concat(F.array(whole), hashes)).alias("hash"))
+        return df.select(*PLACE, _FLAG, F.explode(F.concat(F.array(whole), hashes)).alias("hash"))
+
+
+def _with_texts(frame: Frame, texts: Mapping[str, Column]) -> Frame:
+    schema = replace(frame.schema, columns={**frame.schema.columns, **dict.fromkeys(texts, Kind.TEXT)})
+    return replace(frame.with_columns(texts), schema=schema)
 
 
 def _hash(value: Column) -> Column:

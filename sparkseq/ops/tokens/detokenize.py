@@ -64,6 +64,8 @@ class Detokenize(BuiltinOp):
 
 def _maker_of(column: str, schema: Schema) -> str:
     name = schema.tokens[column].vocab if column in schema.tokens else None
+    if "read_dataset" in schema.history and schema.columns.get(column) is not Kind.INTEGERS:
+        return ""  # the data has yet to show it
     if name is None and len(schema.vocabs) != 1:
         raise ConfigError(f"it is not known which vocabulary made column {column!r}. Name it in 'vocab'.")
     return name or next(iter(schema.vocabs))

@@ -35,6 +35,7 @@ class Tokenize(BuiltinOp):
 
     is_kernel: ClassVar[bool] = True
     is_costly: ClassVar[bool] = True
+    names_vocabs: ClassVar[bool] = True
 
     columns: tuple[str, ...] | None = option("The columns to tokenize; by default the text columns.", None)
     vocab: Source | Mapping[str, Source] | None = option(

@@ -37,6 +37,7 @@ class TokenizeChat(BuiltinOp):
 
     is_kernel: ClassVar[bool] = True
     is_costly: ClassVar[bool] = True
+    names_vocabs: ClassVar[bool] = True
     drops_rows: ClassVar[bool] = True
     advice: ClassVar[Mapping[str, str]] = {
         "no_loss": "Check that the conversations have turns of the assistant, with a weight other than 0.",

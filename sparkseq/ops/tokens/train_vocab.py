@@ -3,7 +3,7 @@ from __future__ import annotations
 import hashlib
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
 from sparkseq.arrays.conversations import is_conversation, message_texts_sql
 from sparkseq.columns import BRANCH, POSITION, TRAIN
@@ -33,6 +33,8 @@ class TrainVocab(BuiltinOp):
 
     Rows pass through. Long rows are cut up, not skipped. By default pad is 0, eos 1, unk 2 and bos 3.
     """
+
+    names_vocabs: ClassVar[bool] = True
 
     vocab_size: int = option("How many pieces, special ids and byte pieces included.")
     columns: tuple[str, ...] | None = option(
