@@ -21,11 +21,13 @@ from sparkseq.engine.walk import Walk
 from sparkseq.errors import ConfigError
 from sparkseq.plan.output import Output
 from sparkseq.plan.tree import Tree
+from sparkseq.storage.hadoop import jvm_of
 from sparkseq.storage.location import Location
 
 STAGES = "stages"
 _ELSEWHERE = "stages-elsewhere"  # a file that names their folder in a work_dir
-_SETTINGS = ("session.timeZone", "ansi.enabled", "caseSensitive", "legacy.timeParserPolicy")
+_SETTINGS = ("session.timeZone", "ansi.enabled", "legacy.timeParserPolicy")
+_CLASSIC_SETTINGS = ("caseSensitive",)  # Databricks serverless refuses to say
 
 
 @contextlib.contextmanager
@@ -40,9 +42,10 @@ def keeping_stages(run: Run, tree: Tree, identities: Sequence[Any], output: Outp
             (settings.dataset / SCRATCH / _ELSEWHERE).write(shelf.root.parent.uri.encode())
             attempts.claim(shelf.root.parent)
         if shelf:
+            names = _SETTINGS + _CLASSIC_SETTINGS * (jvm_of(spark) is not None)
             conditions = {
                 "spark": spark.version,
-                **{key: setting(spark, f"spark.sql.{key}") for key in _SETTINGS},
+                **{key: setting(spark, f"spark.sql.{key}") for key in names},
             }
             keys = _keys(tree, identities, output)
             stack.enter_context(run.stages.opened(shelf, keys, conditions, reuses=not settings.force))
