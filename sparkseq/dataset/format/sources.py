@@ -48,14 +48,12 @@ class Sources:
         self._starts.append(first + lines)
         return first
 
-    def extend(self, other: Sources) -> int:
-        """Adds another run's files, and returns what to add to its origins."""
+    def extend(self, other: Sources) -> tuple[int, int]:
+        """Adds another run's files, and returns where their origins now start and stop."""
         first = self._starts[-1]
-        for path, unit, (start, stop) in zip(
-            other._paths, other._units, pairwise(other._starts), strict=True
-        ):
-            self.add(path, stop - start, unit)
-        return first
+        for file in other.files():
+            self.add(file.path, file.lines, file.unit)
+        return first, self._starts[-1]
 
     def locate(self, origin: int) -> dict[str, Any]:
         """`file` and `line`, and `unit` where the number counts something other than lines."""

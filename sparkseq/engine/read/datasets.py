@@ -11,14 +11,15 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from sparkseq.columns import BRANCH, ORIGIN, PARTNER, POSITION, SPLIT, TRAIN
+from sparkseq.columns import BRANCH, HIDDEN_PREFIX, ORIGIN, PARTNER, POSITION, SPLIT, TRAIN
 from sparkseq.dataset.read.examples import Columns, Form, examples
 from sparkseq.dataset.read.shard_reader import Shard, ShardReader
 from sparkseq.dataset.read.store import HeldStore, Store
-from sparkseq.engine.execute.frame import Extent, Frame, Part
+from sparkseq.engine.execute.frame import Extent, Frame, Part, add_extents
 from sparkseq.engine.execute.ledger import Entry
 from sparkseq.engine.execute.run import Run
 from sparkseq.engine.execute.scratch import conform
+from sparkseq.engine.execute.source_groups import SourceGroup, grouped
 from sparkseq.engine.execute.tasks import map_batches
 from sparkseq.engine.read.stored import Stored
 from sparkseq.engine.spark.paths import literal
@@ -30,7 +31,8 @@ from sparkseq.storage.location import Location
 _TASK_BYTES = 4 << 20
 _MOST_INDEX_BYTES_BROADCAST = 256 << 20
 _MOST_BYTES_IN_ONE_TASK = 256 << 20
-_PLACE = [(POSITION, pa.int64()), (BRANCH, pa.string()), (ORIGIN, pa.int64())]
+_DATASET = HIDDEN_PREFIX + "dataset"
+_HIDDEN = [(POSITION, pa.int64()), (BRANCH, pa.string()), (ORIGIN, pa.int64()), (_DATASET, pa.int64())]
 
 
 @dataclass(frozen=True)
@@ -39,7 +41,7 @@ class _Unit:
 
     root: str
     form: Form
-    constants: Mapping[str, str]
+    constants: Mapping[str, str | int]
     first_origin: int | None  # None: the rows get no origins of their own
     shards: list[tuple[dict[str, Any], int]]  # each with the position of its first row
     folder: Location | None  # if the executors can open it
@@ -73,36 +75,53 @@ def read_datasets(
     """
     splits = list(dict.fromkeys(name for dataset in datasets for name in dataset.splits))
     schema = pa.schema([*columns, *[(SPLIT, pa.string())] * bool(set(splits) - {TRAIN})])
-    schema = pa.schema([*(field for field in schema if field.name != ORIGIN), *_PLACE])
+    schema = pa.schema([*(field for field in schema if field.name != ORIGIN), *_HIDDEN])
     is_direct = all(run.cluster.reaches(dataset.store.folder) for dataset in datasets)
-    origins = [None if consulted else run.record.sources.extend(each.store.sources) for each in datasets]
-    extents: dict[str, Extent] = {}
-    units, parts, span, limit = [], [], 0, run.settings.preview_rows
-    for split, (dataset, origin) in itertools.product(splits, zip(datasets, origins, strict=True)):
-        if not (counts := dataset.splits.get(split)) or not counts["rows"]:
+    spans = [] if consulted else [run.record.sources.extend(each.store.sources) for each in datasets]
+    units: list[_Unit] = []
+    parts: list[Part] = []
+    extents: dict[tuple[str, int], Extent] = {}  # by split and dataset
+    limit, previewed = run.settings.preview_rows, F.lit(False)
+    for split, (number, dataset) in itertools.product(splits, enumerate(datasets)):
+        counts, folder = dataset.splits.get(split), dataset.store.folder
+        if not counts or not counts["rows"] or (limit and any(name == split for name, _ in extents)):
             continue
-        *starts, stop = itertools.accumulate((file["rows"] for file in counts["files"]), initial=span)
-        shards = list(zip(counts["files"], starts, strict=True))
-        folder, constants = dataset.store.folder, {**dataset.captures, SPLIT: split}
-        whole = _Unit(folder.shown, dataset.form, constants, origin, shards, folder if is_direct else None)
-        own = _units(whole, dataset)
-        units += own if not limit else [] if split in extents else own[:1]
+        start = sum(part.rows for part in parts)
+        *starts, stop = itertools.accumulate((file["rows"] for file in counts["files"]), initial=start)
+        whole = _Unit(
+            folder.shown,
+            dataset.form,
+            {**dataset.captures, SPLIT: split, _DATASET: number},
+            spans[number][0] if spans else None,
+            list(zip(counts["files"], starts, strict=True)),
+            folder if is_direct else None,
+        )
+        units += _units(whole, dataset)[: 1 if limit else None]
         size = max(4 * sum(counts["tokens"].values()), 2 * _bytes([whole]))
-        extents[split] = extents.get(split, Extent()) + Extent(counts["examples"], size, span, stop - 1)
-        parts.append(Part(f"{folder.shown} ({split})", stop - span, "row"))
-        span = stop
+        extents[split, number] = Extent(counts["examples"], size, start, stop - 1)
+        parts.append(Part(f"{folder.shown} ({split})", stop - start, "row"))
+        if limit:
+            previewed |= F.col(POSITION).between(start, start + limit - 1)
     df = _directly(run, units, schema) if is_direct else _through_spark(run, units, schema, datasets)
+    df = df.where(previewed) if limit else df
+    if limit or any(dataset.has_chunks for dataset in datasets):
+        extents = {key: replace(extents[key], rows=rows) for key, rows in _count(run, Frame(df))}
     if consulted:
         first, *_ = [run.record.sources.add(part.name, part.rows, "row") for part in parts] or [0]
         df = df.withColumn(ORIGIN, F.col(POSITION) + first)
-    frame = Frame(df, extents=extents, parts=tuple(parts), staged=True, partial=bool(limit))
-    if limit and extents:
-        starts_of = (F.when(frame.split == name, extent.first) for name, extent in extents.items())
-        frame = replace(frame, df=df.where(F.col(POSITION) - F.coalesce(*starts_of) < limit))
-    if frame.partial or any(dataset.has_chunks for dataset in datasets):
-        frame = _counted(run, frame)
-    entry.rows_read = frame.total.rows
-    return replace(frame, gapless=not any(dataset.form.packed for dataset in datasets))
+    read = [sum(extents.get((split, n), Extent()).rows for split in splits) for n in range(len(datasets))]
+    entry.rows_read = sum(read)
+    entry.groups = grouped(
+        [SourceGroup(datasets[n].captures, [span], read[n]) for n, span in enumerate(spans)]
+    )
+    return Frame(
+        df.drop(_DATASET),
+        extents=add_extents({split: extent} for (split, _), extent in extents.items()),
+        parts=tuple(parts),
+        staged=True,
+        gapless=not any(dataset.form.packed for dataset in datasets),
+        partial=bool(limit),
+    )
 
 
 def _units(whole: _Unit, dataset: Stored) -> list[_Unit]:
@@ -121,10 +140,10 @@ def _bytes(units: Iterable[_Unit]) -> int:
     return sum(entry["bytes"] for unit in units for entry, _ in unit.shards)
 
 
-def _counted(run: Run, frame: Frame) -> Frame:
+def _count(run: Run, frame: Frame) -> list[tuple[tuple[str, int], int]]:
     with run.record.working("counting the stored examples"):
-        rows: dict[str, int] = dict(frame.df.groupBy(frame.split.alias("name")).count().collect())
-    return replace(frame, extents={name: replace(frame.extents[name], rows=n) for name, n in rows.items()})
+        counts = frame.df.groupBy(frame.split.alias("name"), _DATASET).count().collect()
+    return sorted(((split, number), rows) for split, number, rows in counts)
 
 
 def _directly(run: Run, units: list[_Unit], schema: pa.Schema) -> DataFrame:

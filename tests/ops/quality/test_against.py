@@ -41,9 +41,10 @@ def test_three_nights_with_only_ids_kept_and_the_first_again(spark, tmp_path):
     assert lines(first) == list(range(1, 42))
     assert lines(second) == [*range(11, 31), 34]
     assert ledger(second, "dedup")[0]["dropped"] == {"duplicate": 1, "seen_before": 12}
+    assert [row["line"] for row in second.dropped("seen_before")] == [*range(1, 11), 31, 33]
     assert lines(third) == list(range(61, 91))
     # The earlier days' input files do not pile up in each later day's table of them.
-    assert f"{tmp_path}/1/a.en" not in third._stores[0].sources._paths
+    assert f"{tmp_path}/1/a.en" not in [file.path for file in third._stores[0].sources.files()]
     assert_balances(third)
     assert lines(run(1)) == lines(first)
     assert run(3).manifest["attempt"] == third.manifest["attempt"]

@@ -145,6 +145,7 @@ def test_each_released_format_is_repacked_with_splits_vocabulary_masks_and_origi
     assert new.manifest["format_version"] == old.manifest["format_version"]
     assert plan.write(tmp_path / "new").manifest["attempt"] == new.manifest["attempt"]
     assert_balances(new)
+    assert len(ss.read_dataset(root).preview(3).rows) == 3
 
 
 def test_days_of_chunks_are_mixed_with_new_text_and_tokenized_anew(spark, tmp_path):
@@ -179,6 +180,9 @@ def test_days_of_chunks_are_mixed_with_new_text_and_tokenized_anew(spark, tmp_pa
         for number, line in enumerate(text, 1)
     }
     assert both.manifest["ledger"][0]["rows_in"] == 60
+    each = {"read": 30, "dropped": {}, "stored": {"train": 30, "test": 0}}
+    assert both.manifest["by_source"][0]["by"] == {"day": {"1": each, "2": each}}
+    assert [found["status"] for found in both.find(str(tmp_path / "2"), 30)] == ["kept"]
 
     anew = (
         ss.read_dataset(tmp_path / "day=3", split="test").detokenize(keep_ids=True).tokenize(vocab=str(TALKS))
