@@ -13,7 +13,7 @@ from benchmarks.job import corpora
 from benchmarks.job.measure import Measurement, checksum, measure
 
 PEERS = ("pyspark_by_hand", "hf_datasets")
-PARTS = ("example", "small", "large", "shapes")
+PARTS = ("example", "small", "large", "shapes", "cache")
 
 
 class Bench:
@@ -97,6 +97,20 @@ def example(bench: Bench) -> None:
     print(f"README example {a:.1f} s, bare PySpark {b:.1f} s: {a / b:.2f}x", flush=True)
 
 
+def cached_rerun(bench: Bench) -> None:
+    """The full job on the large set with an empty cache, and then again with another length to pack to."""
+    cache, seconds = bench.folder / "cache", {128: [], 256: []}
+    for _ in range(bench.repeats["large"]):
+        shutil.rmtree(cache, ignore_errors=True)
+        for length, times in seconds.items():
+            inputs = [*bench.inputs["large"], bench.model("unigram")]
+            measured = bench.once("sparkseq_cached", *inputs, bench.out, length, cache)
+            print(f"    length {length}: {measured.describe(bench.out)}", file=sys.stderr)
+            times.append(measured.seconds)
+    first, again = map(statistics.median, seconds.values())
+    print(f"first run {first:.1f} s, cached rerun {again:.1f} s: {again / first:.2f}x", flush=True)
+
+
 def shapes(bench: Bench) -> None:
     zipped = [path.with_name(path.name + ".gz") for path in bench.inputs["small"]]
     for plain, target in zip(bench.inputs["small"], zipped, strict=True):
@@ -130,7 +144,7 @@ def main() -> None:
     parser.add_argument("--parts", nargs="+", choices=PARTS, default=PARTS)
     parser.add_argument("--models", nargs="+", choices=("unigram", "bpe"), default=("unigram", "bpe"))
     parser.add_argument("--repeats", type=int, default=3)
-    parser.add_argument("--large-repeats", type=int, default=1, help="for the parts large and shapes")
+    parser.add_argument("--large-repeats", type=int, default=1, help="for the parts large, shapes and cache")
     parser.add_argument("--peers", nargs="*", choices=PEERS, default=PEERS)
     parser.add_argument("--released", type=Path, help="a checkout of an earlier release, as a further peer")
     parser.add_argument("--no-extras", action="store_true", help="leaves out the full job and the floor")
@@ -143,7 +157,7 @@ def main() -> None:
         bench.released = options.released and options.released.resolve()
         if "example" in options.parts:
             example(bench)
-        if "large" in options.parts:
+        if {"large", "cache"} & set(options.parts):
             bench.inputs["large"] = (folder / "large.en", folder / "large.ja")
             if not (folder / "large.txt").exists():
                 (folder / "large.txt").write_text(corpora.write_grown(folder, "large", bench.sides, 10))
@@ -155,6 +169,8 @@ def main() -> None:
                 bench.run(data, kind, ["sparkseq_plain", *options.peers, *extras])
         if "shapes" in options.parts:
             shapes(bench)
+        if "cache" in options.parts:
+            cached_rerun(bench)
         against_the_small_set(bench)
 
 

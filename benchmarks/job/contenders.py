@@ -17,11 +17,18 @@ def sparkseq_plain(encoder: str, decoder: str, model: str, out: str) -> None:
     pairs.tokenize(vocab=model).write(out)
 
 
-def sparkseq_full(encoder: str, decoder: str, model: str, out: str) -> None:
+def sparkseq_full(
+    encoder: str, decoder: str, model: str, out: str, length: str = "128", **output: str
+) -> None:
     import sparkseq as ss
 
     pairs = ss.merge(encoder=[ss.read_text(encoder)], decoder=[ss.read_text(decoder)])
-    pairs.dedup().split(validation=0.005, test=0.005).tokenize(vocab=model).pack(length=128).write(out)
+    ids = pairs.dedup().split(validation=0.005, test=0.005).tokenize(vocab=model)
+    ids.pack(length=int(length)).write(out, **output)
+
+
+def sparkseq_cached(encoder: str, decoder: str, model: str, out: str, length: str, cache: str) -> None:
+    sparkseq_full(encoder, decoder, model, out, length, cache=cache)
 
 
 def _session():
