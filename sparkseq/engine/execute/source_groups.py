@@ -9,7 +9,6 @@ from dataclasses import dataclass, field
 import numpy as np
 import pyarrow as pa
 
-from sparkseq.arrays.ragged import is_list
 from sparkseq.columns import ORIGIN, PARTNER
 from sparkseq.dataset.format.dropped import flat_origins
 
@@ -51,24 +50,24 @@ class GroupCounter:
     """Counts examples by the key of their group. It travels to the executors."""
 
     def __init__(self, groups: Iterable[SourceGroup]) -> None:
-        spans = [(-1, -1, -1), *sorted((*span, group.key) for group in groups for span in group.spans)]
-        self._starts, self._stops, self._keys = np.array(spans, np.int64).T
+        filled = [group for group in groups if group.spans]
+        spans = [(-1, -1, -1), *sorted((*span, n) for n, group in enumerate(filled) for span in group.spans)]
+        self._starts, self._stops, self._numbers = np.array(spans, np.int64).T
+        self._keys = [group.spans[0][0] for group in filled]
 
     def count(self, batch: pa.RecordBatch) -> dict[int, int]:
-        """A pair counts for each side that has a line of its own."""
-        origins = flat_origins(batch[ORIGIN])
+        """A pair counts for the group of each side, and once if that is the same."""
+        found = self._groups_of(batch[ORIGIN])
         if PARTNER in batch.schema.names:
-            origins = np.concatenate([origins, _other_sides(batch[ORIGIN], batch[PARTNER])])
+            is_pair = batch[PARTNER].is_valid()
+            ours, theirs = (self._groups_of(batch[name].filter(is_pair)) for name in (ORIGIN, PARTNER))
+            # The lengths differ only if a user's op left one column out, after pack.
+            found = np.concatenate([found, theirs[theirs != ours] if len(ours) == len(theirs) else theirs])
+        counts = np.bincount(found[found >= 0])
+        return {self._keys[number]: int(counts[number]) for number in np.flatnonzero(counts)}
+
+    def _groups_of(self, column: pa.Array) -> np.ndarray:
+        """The number of each example's group, or -1."""
+        origins = flat_origins(column)
         spans = np.searchsorted(self._starts, origins, "right") - 1
-        counts = np.bincount(spans[origins < self._stops[spans]])
-        found: Counter[int] = Counter()
-        for span in np.flatnonzero(counts).tolist():
-            found[int(self._keys[span])] += int(counts[span])
-        return found
-
-
-def _other_sides(origins: pa.Array, partners: pa.Array) -> np.ndarray:
-    if is_list(origins.type) != is_list(partners.type):  # a user's op left one out, after pack
-        return flat_origins(partners)
-    ours, theirs = (flat_origins(side.filter(partners.is_valid())) for side in (origins, partners))
-    return theirs[theirs != ours] if len(ours) == len(theirs) else theirs
+        return np.where(origins < self._stops[spans], self._numbers[spans], -1)

@@ -90,7 +90,9 @@ class Merge(BuiltinOp):
                 frame.select(self._both(n, frame.schema))
                 for n, frame in enumerate(inputs[: len(self.encoder)])
             ]
-            paired = union(frames).with_columns({PARTNER: F.col(ORIGIN)})
+            paired = union(frames)
+            partner = F.coalesce(PARTNER, ORIGIN) if PARTNER in paired.df.columns else F.col(ORIGIN)
+            paired = paired.with_columns({PARTNER: partner})
             is_new = not all(map(has_text_pairs, inputs))
             if is_new and all(map(can_be_shifted, frames)):
                 paired = step.watch_for_shifts(paired)

@@ -98,8 +98,9 @@ def run(spark, tmp_path_factory):
     english = ss.read_text(folder / "a.en", on_error="quarantine")
     german = ss.read_text(folder / "a.de").where("text not like 'banned%'").compute("text", "trim(text)")
     web = ss.read_jsonl(f"{folder}/web/{{lang}}.jsonl", on_error="quarantine").explode("decoder")
+    pairs = ss.merge(encoder=[english], decoder=[german])
     nodes = [
-        ss.merge(encoder=[english], decoder=[german]),
+        ss.merge(encoder=[pairs["encoder"]], decoder=[pairs["decoder"]]),  # which keeps both origins
         web,
         ss.read_csv(folder / "test.csv").assign_split("test"),
     ]
