@@ -19,6 +19,7 @@ from tests.kernels.language.tiny_model import write_model
 from tests.support.pipelines import made_up_pairs, write_lines
 
 LANGUAGES = {"eng_Latn": ["the"], "deu_Latn": ["haus", "klein"], "ceb_Latn": ["gamay"]}  # other words tie
+SHIFTED, EDGE = ("drop_misaligned", "misaligned"), ("where", "or misaligned")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -87,6 +88,12 @@ def planned(folder):
     inputs.add("test.csv", ",", ("read_csv", "empty_row"))
     inputs.add("test.csv", "encoder,decoder", ("read_csv", "repeated_header"))
     inputs.add("test.csv", ",".join(held_out[1]), text=held_out[1][0])
+    encoder, decoder = made_up_pairs(640, seed=1)
+    decoder[200:440] = [*decoder[201:440], decoder[200]]
+    for n, pair in enumerate(zip(encoder, decoder, strict=True)):
+        fate = SHIFTED if 230 <= n < 410 else EDGE if 170 <= n < 470 else ("where", "condition")
+        line = json.dumps(dict(zip(("encoder", "decoder"), pair, strict=True)))
+        inputs.add("shifted.json", line, fate, pair[0])
     inputs.write()
     return inputs
 
@@ -103,6 +110,7 @@ def run(spark, tmp_path_factory):
         ss.merge(encoder=[pairs["encoder"]], decoder=[pairs["decoder"]]),  # which keeps both origins
         web,
         ss.read_csv(folder / "test.csv").assign_split("test"),
+        ss.read_jsonl(folder / "shifted.json").drop_misaligned().where("encoder = ''"),
     ]
     plan = (
         ss.concat(nodes=nodes)
@@ -153,7 +161,8 @@ def test_each_line_is_found_once_as_kept_dropped_or_quarantined(run):
             assert inputs.texts[place] in stored_texts(dataset, *at)
             kept.add(at)
         else:
-            assert (found["op"], found["reason"]) == (fate or ("mix", "downsampled")), place
+            allowed = [SHIFTED, ("where", "condition")] if fate == EDGE else [fate or ("mix", "downsampled")]
+            assert (found["op"], found["reason"]) in allowed, place
             assert found["status"] == ("quarantined" if "invalid" in found["reason"] else "dropped")
             assert found.items() <= listed.pop(place).items()
     assert listed == {}
@@ -198,6 +207,7 @@ def test_the_ledger_and_the_report_by_source(run):
         {"node": "read_text_2", **expected("a.de$"), "by": {}},
         {"node": "read_jsonl", **expected("jsonl$"), "by": languages},
         {"node": "read_csv", **expected("csv$"), "by": {}},
+        {"node": "read_jsonl_2", **expected("json$"), "by": {}},
     ]
     page = (inputs.folder / "out/report.html").read_text().partition("{lang} in read_jsonl")[2]
     french, stored = languages["lang"]["fr"], languages["lang"]["fr"]["stored"]["train"]
