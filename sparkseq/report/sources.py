@@ -21,7 +21,7 @@ def sources_section(manifest: dict[str, Any]) -> Html | None:
         for source in sources
         for name, values in source["by"].items()
     ]
-    note = "Each side of a pair counts for its own source, and so does each copy or piece of a row."
+    note = "A pair counts for the source of each side. Each copy or piece of a row counts too."
     return section("Rows by source", note, cards)
 
 

@@ -52,9 +52,9 @@ def test_tasks_that_fail_once_before_and_after_the_shuffle(spark, tmp_path, monk
     plan = shaky(source(tmp_path / "a", lines), digit="1").where("text not like '%2'")
     plan = shaky(shaky(plan, digit="3"), digit="4", late=True)
     monkeypatch.setattr(dropped, "_FEW_FILES", 0)
-    with settings(spark, {"spark.sql.files.maxPartitionBytes": "4000"}):
+    with settings(spark, {"spark.sql.files.maxPartitionBytes": "7000"}):
         dataset = plan.write(
-            tmp_path / "out", keep_dropped=True, shard_bytes=4000, work_dir=tmp_path / "a [b] %"
+            tmp_path / "out", keep_dropped=True, shard_bytes=7000, work_dir=tmp_path / "a [b] %"
         )
     assert set(failures.read_text()) == set("134") and len(dataset.manifest["dropped"]["files"]) > 6
     assert [(row["step"], row["line"], row["values"]) for row in dataset.dropped()] == [
