@@ -1,16 +1,19 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import ClassVar
 
+from sparkseq.arrays.sequence_column import SequenceColumn
 from sparkseq.columns import BRANCH, HIDDEN_PREFIX, MATCH, ORIGIN, POSITION, TRAIN
 from sparkseq.engine.execute.frame import Frame
 from sparkseq.engine.spark.sql import Column, DataFrame, F, arrow_call, column
 from sparkseq.engine.spark.texts import conversations_among, turns
+from sparkseq.engine.spark.types import with_real_types
 from sparkseq.engine.step import Step
 from sparkseq.errors import ConfigError
 from sparkseq.kernels.text.minhash import BANDS, SAMPLE, WHOLE, SignatureKernel, similarity
+from sparkseq.ops.shared.against import decoded, warn_if_changed
 from sparkseq.ops.shared.splits import splits_option
 from sparkseq.plan.node import Ref
 from sparkseq.plan.op import BuiltinOp
@@ -63,8 +66,8 @@ class NearDedup(BuiltinOp):
         schema.droppable_splits(self.splits)
         ours = schema.compared_columns(self.columns)
         for ref, other in zip(self.against, others, strict=True):
-            theirs = self._columns_of(ref, other)
-            if len(ours) != len(theirs) and not schema.open and not other.open:
+            theirs = ours if other.open or schema.open else self._columns_of(ref, other, ours)
+            if len(ours) != len(theirs):
                 raise ConfigError(
                     f"the rows are compared by {', '.join(ours)}, but a node in 'against' by "
                     f"{', '.join(theirs)}. Name as many in 'columns', or one of the node's as node.column "
@@ -84,11 +87,14 @@ class NearDedup(BuiltinOp):
         frame = step.stage(frame)
         tier = F.when(~frame.split.isin(*self.splits), _PROTECTED).when(frame.split != TRAIN, _HELD_OUT)
         rank = _rank(tier.otherwise(_TRAINING), frame, others)
-        signed, offset = self._signed(step, frame, frame.schema.compared_columns(self.columns), rank), 0
+        ours = frame.schema.compared_columns(self.columns)
+        signed, offset = self._signed(step, frame, ours, rank), 0
         for ref, other in zip(self.against, others, strict=True):
-            other_rank = _rank(F.lit(_AGAINST + offset), frame, others)
-            signed = signed.union(self._signed(step, other, self._columns_of(ref, other.schema), other_rank))
-            offset += other.span
+            if other.total.rows:
+                theirs = self._columns_of(ref, other.schema, ours)
+                other_rank = _rank(F.lit(_AGAINST + offset), frame, others)
+                signed = signed.union(self._signed_other(step, other, theirs, other_rank))
+                offset += other.span
 
         later = F.col("later.place" if _has_branches(frame, others) else "later")
         pairs, count = step.save(_candidates(signed).where(later >= _HELD_OUT).distinct(), "similar pairs")
@@ -101,12 +107,23 @@ class NearDedup(BuiltinOp):
         marked = step.drop(frame.with_df(joined), {"near_duplicate": F.col(_FOUND).isNotNull()})
         return marked.with_df(marked.df.drop(_FOUND))
 
-    def _columns_of(self, ref: Ref, schema: Schema) -> tuple[str, ...]:
-        has_ours = self.columns is not None and (schema.open or set(self.columns) <= schema.columns.keys())
+    def _columns_of(self, ref: Ref, schema: Schema, ours: Sequence[str]) -> tuple[str, ...]:
+        for name in _only_ids(schema):
+            schema = schema.with_column(name, Kind.TEXT)
+        has_ours = ours and set(ours) <= schema.columns.keys()
         try:
-            return schema.compared_columns([ref.column] if ref.column else self.columns if has_ours else None)
+            return schema.compared_columns([ref.column] if ref.column else ours if has_ours else None)
         except ConfigError as error:
-            raise ConfigError(f"in a node of 'against', {error}") from None
+            hint = " Or give it keep_text: true." if schema.tokens and "keep_text" not in str(error) else ""
+            raise ConfigError(f"in a node of 'against', {error}{hint}") from None
+
+    def _signed_other(self, step: Step, other: Frame, columns: Sequence[str], rank: Column) -> DataFrame:
+        ids = {name: tokens for name, tokens in _only_ids(other.schema).items() if name in columns}
+        warn_if_changed(step, other, list(ids.values()))
+        texts = other.with_columns({name: decoded(other, tokens) for name, tokens in ids.items()})
+        return self._signed(
+            step, replace(texts, schema=with_real_types(other.schema, texts.arrow)), columns, rank
+        )
 
     def _signed(self, step: Step, frame: Frame, columns: Sequence[str], rank: Column) -> DataFrame:
         """The rank, origin and signature of each row that has a word."""
@@ -131,6 +148,12 @@ class NearDedup(BuiltinOp):
         both = later.join(step.broadcast_if_small(pairs, count), "later").join(earlier, "earlier")
         similar = both.where(arrow_call("similarity", "double", similarity, "own", SAMPLE) >= self.threshold)
         return similar.groupBy(F.col("later").alias(_FOUND)).agg(F.min_by(ORIGIN, "earlier").alias("match"))
+
+
+def _only_ids(schema: Schema) -> dict[str, SequenceColumn]:
+    """The ids from which a text that was not kept can be decoded, by that text's name."""
+    plain = (each for each in schema.tokens.values() if each.vocab and not each.role and not each.packed)
+    return {each.stem: each for each in plain if each.stem not in schema.columns}
 
 
 def _has_branches(frame: Frame, others: Sequence[Frame]) -> bool:

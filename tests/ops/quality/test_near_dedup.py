@@ -11,6 +11,7 @@ from sparkseq.ops.quality.near_dedup import _candidates
 from tests.ops.running import table, values
 from tests.support.pipelines import assert_balances, paired, source, step_of
 from tests.support.text_oracles import shingle_set
+from tests.vocab.models import trained
 
 TEXT = ss.read_text("a.txt")
 PAIRS = ss.merge(encoder=[TEXT], decoder=[ss.read_text("b.txt")])
@@ -116,6 +117,16 @@ def test_a_bucket_gives_a_few_pairs_a_row_and_exact_copies_one(spark):
         "id as _ss_rank", "least(id, 2999) as whole", "array(1L, 2L) as bands"
     )
     assert _candidates(rows).distinct().count() == (1 + 2 + 3 + 4 * 2996) + 3000
+
+
+def test_against_earlier_datasets_of_packed_ids_or_of_nothing(spark, tmp_path):
+    first = source(tmp_path / "a.txt", [words("a"), words("b")]).tokenize(vocab=trained())
+    first.pack(length=1024).write(tmp_path / "day1", spark=spark)
+    before = [ss.read_dataset(tmp_path / name, allow_empty=True) for name in ("day0", "day1")]
+    today = source(tmp_path / "b.txt", [words("b", 62), words("c"), words("a", 58)]).near_dedup(
+        against=before
+    )
+    assert [row["text"] for row in today.iterator(spark=spark)] == [words("c")]
 
 
 def test_no_rows(spark, tmp_path):
