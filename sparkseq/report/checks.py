@@ -63,7 +63,7 @@ def _emptiness(splits: dict[str, Any], steps: list[StepRecord], ops: Ops) -> Ite
 def _drops(steps: list[StepRecord], ops: Ops) -> Iterator[Finding]:
     branches = Counter(step.continues for step in steps if step.continues)
     for step in steps:
-        op, rows, reasons = ops[step.op], step.entry["rows_in"], step.entry["dropped"]
+        op, rows, reasons = ops[step.op], step.entry["rows_in"] + step.entry["added"], step.entry["dropped"]
         if not reasons or op.drops_on_purpose or (op.shares_rows_out and branches[step.continues or ""] > 1):
             continue
         if is_most := step.dropped > MOST_DROPPED * rows:

@@ -15,19 +15,17 @@ from sparkseq.engine.cache.stages import reusable
 from sparkseq.engine.execute.run import Run
 from sparkseq.engine.execute.workspace import WORK_PREFIX, RunSettings
 from sparkseq.engine.spark.paths import locate_for_spark
-from sparkseq.engine.spark.session import setting
 from sparkseq.engine.spark.sql import SparkSession
 from sparkseq.engine.walk import Walk
 from sparkseq.errors import ConfigError
 from sparkseq.plan.output import Output
 from sparkseq.plan.tree import Tree
-from sparkseq.storage.hadoop import jvm_of
 from sparkseq.storage.location import Location
 
 STAGES = "stages"
 _ELSEWHERE = "stages-elsewhere"  # a file that names their folder in a work_dir
+# Those that change what SQL gives, and that Databricks serverless shows too.
 _SETTINGS = ("session.timeZone", "ansi.enabled", "legacy.timeParserPolicy")
-_CLASSIC_SETTINGS = ("caseSensitive",)  # Databricks serverless refuses to say
 
 
 @contextlib.contextmanager
@@ -42,10 +40,9 @@ def keeping_stages(run: Run, tree: Tree, identities: Sequence[Any], output: Outp
             (settings.dataset / SCRATCH / _ELSEWHERE).write(shelf.root.parent.uri.encode())
             attempts.claim(shelf.root.parent)
         if shelf:
-            names = _SETTINGS + _CLASSIC_SETTINGS * (jvm_of(spark) is not None)
             conditions = {
                 "spark": spark.version,
-                **{key: setting(spark, f"spark.sql.{key}") for key in names},
+                **{key: spark.conf.get(f"spark.sql.{key}") for key in _SETTINGS},
             }
             keys = _keys(tree, identities, output)
             stack.enter_context(run.stages.opened(shelf, keys, conditions, reuses=not settings.force))
