@@ -193,6 +193,8 @@ class Step:
 
     def note(self, message: str) -> None:
         """For the report: something to know that is not a sign of a fault."""
+        for conceal in self._run.record.concealers.values():
+            message = conceal(message)
         self._run.record.notes.append(f"{self._entry.title}: {message}")
 
     def conceal(self, concealer: Concealer) -> None:

@@ -24,7 +24,9 @@ from sparkseq.kernels.private.finders import FINDERS, Kind
 
 _TOKENS = ("_ids", "_pieces", "_windows")
 _JSON_FIELDS = (EXTRA, "arguments")
-_UNFINISHED_BACKWARDS = re.compile(r"…[!-~À-ԯ]{0,256}[0-9 ()+.-]{0,32}")
+_UNFINISHED_BACKWARDS = re.compile(r"…[!-~À-ԯ]{0,256}[0-9 \xa0\u202f()+./‐‑–-]{0,32}")
+# How Python or JSON spell a character within a quoted message, perhaps twice over. No surrogates.
+_ESCAPE = re.compile(r'\\{1,4}(?:x([0-9a-f]{2})|u(?![dD][89a-fA-F])([0-9a-fA-F]{4})|")')
 
 
 @dataclass(frozen=True)
@@ -56,7 +58,15 @@ class Redactor:
 
     def _value(self, value: Any, counts: Counter[str], key: str) -> Any:
         if isinstance(value, dict):
-            return {self.text(name, counts): self._value(item, counts, name) for name, item in value.items()}
+            names, seen = [self.text(name, counts) for name in value], Counter[str]()
+            changed = {}
+            for new, (name, item) in zip(names, value.items(), strict=True):
+                free = new
+                while new != name and (free in changed or free in value):  # two addresses as keys
+                    seen[new] += 1
+                    free = f"{new} {seen[new] + 1}"
+                changed[free] = self._value(item, counts, name)
+            return changed
         if isinstance(value, list):
             return [self._value(item, counts, key) for item in value]
         if isinstance(value, int) and (replaced := self.json(str(value), counts, key)) != str(value):
@@ -97,7 +107,10 @@ class Redactor:
 
     def __call__(self, quoted: str) -> str:
         """For text that a run quotes. If that was cut short, its last word may be half of a match."""
-        text = self.text(quoted, Counter())
+        plain = _ESCAPE.sub(_unescaped, quoted)
+        text = self.text(plain, Counter())
+        if text == plain and not text.endswith("…"):
+            return self.text(quoted, Counter())
         unfinished = _UNFINISHED_BACKWARDS.match(text[::-1])
         return text[: -unfinished.end()] + "…" if unfinished else text
 
@@ -128,14 +141,23 @@ class RedactKernel(Kernel):
 
     def _warn_of_others(self, batch: pa.RecordBatch, tally: Tally) -> None:
         for field in batch.schema:
-            if field.type == pa.string() and field.name not in self.columns and not is_hidden(field.name):
-                texts = batch[field.name].filter(self.redactor.suspects(batch[field.name])).to_pylist()
+            if _holds_text(field.type) and field.name not in self.columns and not is_hidden(field.name):
+                counts = Counter[str]()
+                changed = self.redactor.array(batch[field.name], counts)
+                if not counts:
+                    continue
                 message = (
                     f"column {field.name!r} holds such data too, and keeps it. Name it in 'columns', or "
                     "leave it out with select before this step."
                 )
-                rows = sum(self.redactor.text(text, Counter()) != text for text in texts)
+                # As text, since a NaN beside a string is not equal to itself.
+                pairs = zip(batch[field.name].to_pylist(), changed.to_pylist(), strict=True)
+                rows = sum(str(before) != str(after) for before, after in pairs)
                 tally.warn(Finding("not_redacted", message), rows)
+
+
+def _unescaped(escape: re.Match[str]) -> str:
+    return chr(int(code, 16)) if (code := escape[1] or escape[2]) else '"'
 
 
 def _holds_text(kind: pa.DataType) -> bool:

@@ -109,6 +109,38 @@ def test_long_runs_come_to_an_end(unit):
     assert redacted([unit * (50_000 // len(unit)) + tail])[0][0].endswith(" <EMAIL>, <IP>, <PHONE>")
 
 
+def test_a_match_deep_in_another_column_is_warned_of():
+    meta = [{"by": "ann@example.com", "score": 1.0}, {"by": "Ann", "score": float("nan")}, None]
+    batch = batch_of(text=["a", "b", "c"], meta=meta, links=[["203.0.113.7"], ["a@example.com"], []])
+    rows, tally = run(RedactKernel(ALL, ("text",), True), batch)
+    assert rows[0]["meta"] == meta[0] and not tally.counted
+    assert sorted((found.text.split()[1], count) for found, count in tally.warned.items()) == [
+        ("'links'", 2),
+        ("'meta'", 1),
+    ]
+
+
+def test_keys_that_become_alike_keep_their_values():
+    votes = {"ann@example.com": 1, "bob@example.com": 2, "<EMAIL> 2": 3}
+    redacted = json.loads(ALL.json(json.dumps(votes), collections.Counter()))
+    assert redacted == {"<EMAIL>": 1, "<EMAIL> 3": 2, "<EMAIL> 2": 3}
+
+
+@pytest.mark.parametrize(
+    ("content", "private"),
+    [
+        ("Tél. +33\xa06\xa039\xa098\xa076\xa054", "98"),
+        ("Host:\u202f203.0.113.7", "113"),
+        (json.dumps({"to": "josé@example.com"}), "jos"),
+        (json.dumps({"arguments": json.dumps({"phone": "5550143"})}), "555"),
+    ],
+)
+def test_the_escapes_of_a_quoted_message_hide_nothing(content, private):
+    assert private not in ALL(str({"role": "user", "content": content}))
+    assert "4111" not in ALL(str({"content": "Pay with 4111\xa01111\xa011"})[:-2] + "…")
+    assert ALL(harmless := str({"content": "5\xa0km \ud83d"})) == harmless
+
+
 def test_tool_calls_stay_json():
     harmless = {"n": 3, "version": "2.6.32.71", "half": "\ud83d"}
     private = {"to": "Hi,\nann@example.com", "card": 4111111111111111, "phone_number": "5550143"}

@@ -111,6 +111,13 @@ def test_a_stage_from_the_cache_brings_its_counts_but_no_private_data(spark, tmp
     assert "secret." not in everything_stored(tmp_path / "second")
 
 
+def test_a_note_that_names_a_value_is_redacted(spark, tmp_path):
+    posts = table(spark, "text string, author string", [("Hello.", "secret.1@example.com")])
+    mixed = posts.mix(by="author", temperature=1, max_repeats=1).redact(columns="author")
+    assert "author '<EMAIL>' gives 1 row" in " ".join(mixed.write(tmp_path / "out").manifest["notes"])
+    assert "secret." not in everything_stored(tmp_path / "out")
+
+
 def test_conversations(spark, tmp_path):
     tools = [{"name": "mail", "description": "Sends from\n203.0.113.7"}]
     talks = [
