@@ -1,6 +1,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 from sparkseq.columns import SPLIT
 from sparkseq.engine.execute.frame import Frame, widened
@@ -9,7 +10,7 @@ from sparkseq.engine.step import Step
 from sparkseq.errors import ConfigError
 from sparkseq.ops.shared.sequences import refuse_packed, refuse_padded
 from sparkseq.ops.shared.splits import refuse_late_split, refuse_new_split
-from sparkseq.ops.shared.user_sql import row_expression
+from sparkseq.ops.shared.user_sql import row_expression, sql_identity
 from sparkseq.plan.op import BuiltinOp
 from sparkseq.plan.options import option
 from sparkseq.plan.schema import Kind, Schema
@@ -39,6 +40,9 @@ class Compute(BuiltinOp):
             refuse_padded(schema, [self.column])
             return replace(schema.with_column(self.column, Kind.UNKNOWN), tokens=schema.tokens)
         return schema.with_column(self.column, Kind.UNKNOWN)
+
+    def code_identity(self) -> Any:
+        return sql_identity(self.expression)
 
     def compile(self, step: Step, frame: Frame) -> Frame:
         value, kind = row_expression(frame, self.expression)

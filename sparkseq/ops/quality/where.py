@@ -2,7 +2,7 @@ from __future__ import annotations
 
 import re
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from sparkseq.columns import TRAIN
 from sparkseq.engine.execute.frame import Frame
@@ -10,7 +10,7 @@ from sparkseq.engine.spark.sql import F
 from sparkseq.engine.step import Step
 from sparkseq.errors import ConfigError
 from sparkseq.ops.shared.splits import splits_option
-from sparkseq.ops.shared.user_sql import row_expression
+from sparkseq.ops.shared.user_sql import row_expression, sql_identity
 from sparkseq.plan.op import BuiltinOp
 from sparkseq.plan.options import option
 from sparkseq.plan.schema import Schema
@@ -42,6 +42,9 @@ class Where(BuiltinOp):
     def check(self, schema: Schema) -> Schema:
         schema.droppable_splits(self.splits)
         return schema
+
+    def code_identity(self) -> Any:
+        return sql_identity(self.condition)
 
     def compile(self, step: Step, frame: Frame) -> Frame:
         condition, kind = row_expression(frame, self.condition)

@@ -2,9 +2,27 @@
 
 from __future__ import annotations
 
+import re
+from typing import Any
+
 from sparkseq.engine.execute.frame import Frame
 from sparkseq.engine.spark.sql import Column, F
 from sparkseq.errors import ConfigError
+from sparkseq.plan.op import NO_IDENTITY
+
+# Quoted text is matched only to be passed over.
+_BEYOND_THE_ROW = re.compile(
+    r"""(\b(?:current_(?:date|time|timestamp)|curdate|localtimestamp|select|table)\b
+        |\b(?:now|unix_timestamp)\s*\(\s*\)
+        |\b(?:date|timestamp|cast)[\s(]*['"](?:now|today|yesterday|tomorrow)['"])
+    |'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*"|`[^`]*`""",
+    re.IGNORECASE | re.VERBOSE,
+)
+
+
+def sql_identity(sql: str) -> Any:
+    """For the stage cache: what reads the clock or a table may give other rows each time."""
+    return NO_IDENTITY if any(_BEYOND_THE_ROW.findall(sql)) else None
 
 
 def row_expression(frame: Frame, sql: str) -> tuple[Column, str]:
