@@ -34,6 +34,7 @@ class StageCache:
         # Names the very results that later stages are made from. An op of the user's own need not repeat
         # itself, so what follows a stage that was done again is done again too.
         self._history = ""
+        self._layouts: list[list[bool]] = []
         self._unfinished: list[Location] = []
         self.reused: list[str] = []
 
@@ -64,6 +65,7 @@ class StageCache:
             folder = self._scratch_folder()
             return folder, compute(folder)
         key = _next_key(self._keys[self._step], self._history)
+        conditions["layouts"] = self._layouts
         if not (found := self._find(key, conditions)):
             folder = self.new_folder()
             found = folder, compute(folder)
@@ -80,6 +82,10 @@ class StageCache:
             return self._scratch_folder()
         self._unfinished.append(self._shelf.work_folder(f"{self._attempt}-{next(self._numbers)}"))
         return self._unfinished[-1] / ROWS
+
+    def note_layout(self, *layout: bool) -> None:
+        """How a source's rows are held decides which stages follow, and so which one a key stands for."""
+        self._layouts.append(list(layout))
 
     def find_source(self, step: int, **conditions: Any) -> tuple[Location, Any] | None:
         """Parsing repeats exactly, so a source's stage stands apart from the history."""

@@ -24,6 +24,8 @@ from sparkseq.errors import DataError
 from sparkseq.formats.base import LINE, Block, UnreadableError
 
 _PACKED_TOGETHER = 256
+# The checksums may be from the stage cache, which would hand them to every rerun.
+_IF_SO_AGAIN = "If it changed but kept its size and time, run with --force."
 
 
 class Reread(Feed):
@@ -101,5 +103,5 @@ def _unchanged(piece: Piece, checksum: int) -> bytes:
     except (UnreadableError, FileNotFoundError):
         content = None
     if content is None or zlib.crc32(content) != checksum:
-        raise DataError(f"{piece.path} {CHANGED}")
+        raise DataError(f"{piece.path} {CHANGED} {_IF_SO_AGAIN}")
     return content

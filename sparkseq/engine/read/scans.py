@@ -45,6 +45,8 @@ class Scans:
             if scans:
                 with run.record.working("reading the files"):
                     self._read(scans)
+        assert scan.folder is not None
+        run.stages.note_layout(scan.only_counted, is_direct(run, scan), run.cluster.reaches(scan.folder))
         return scan
 
     def _read(self, scans: dict[int, Scan]) -> None:

@@ -13,6 +13,9 @@ from sparkseq.cli import main
 from sparkseq.dataset.format import attempts
 from sparkseq.engine.cache.shelf import Shelf
 from sparkseq.engine.outputs.cleanup import gc
+from sparkseq.ops.columns.compute import Compute
+from sparkseq.ops.quality.where import Where
+from sparkseq.plan.op import NO_IDENTITY
 from sparkseq.storage.paths import local
 from tests.support.pipelines import contents, made_up_pairs, source, write_lines
 
@@ -175,3 +178,27 @@ def test_damaged_or_foreign_notes_and_stray_files_are_a_miss(tmp_path):
     assert shelf.find("key") is None
     (shelf.root / "key.json").write(b'{"title": "a st')
     assert shelf.find("key") is None
+
+
+def test_a_source_that_is_held_in_another_way_does_not_get_the_wrong_stage(spark, tmp_path, monkeypatch):
+    """Rows that are read in place take one more stage in dedup than those that were stored."""
+    plan, cache = source(tmp_path / "a", ["one", "two", "one"]).dedup(), tmp_path / "cache"
+    first = plan.write(tmp_path / "first", cache=cache)
+    monkeypatch.setattr("sparkseq.engine.read.scans.is_direct", lambda run, scan: False)
+    assert contents(plan.write(tmp_path / "second", cache=cache)) == contents(first)
+
+
+@pytest.mark.parametrize(
+    ("sql", "is_kept"),
+    [
+        ("day > CURRENT_DATE - 30", False),
+        ("seen < now ()", False),
+        ("day = date'today'", False),
+        ("text != 'it\\'s' and text not in (select text from blocked)", False),
+        ("text not like '%select now()%' and `current_date` > 0", True),
+        ("current_price > unix_timestamp(seen) and text != 'today'", True),
+    ],
+)
+def test_no_stage_is_kept_after_sql_that_reads_the_clock_or_a_table(sql, is_kept):
+    for op in (Where(condition=sql), Compute(column="c", expression=sql)):
+        assert (op.code_identity() is not NO_IDENTITY) == is_kept

@@ -76,6 +76,6 @@ def test_a_file_that_changes_after_it_was_counted_is_refused(spark, tmp_path, mo
         return plan_shards(*arguments, **options)
 
     monkeypatch.setattr(staging, "ShardPlan", swap_lines)
-    with pytest.raises(ss.DataError, match=r"^\S*a\.de changed while it was read"):
+    with pytest.raises(ss.DataError, match=r"^\S*a\.de changed while it was read.*--force"):
         (plan.where("encoder != ''") if in_sql else plan).write(tmp_path / "out")
     assert not (tmp_path / "out" / "manifest.json").exists()
