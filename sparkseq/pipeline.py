@@ -102,7 +102,8 @@ def _fluent(cls: type[BuiltinOp], *, as_method: bool = False) -> Callable[..., P
         with explained(cls.op_name()):
             by_position = dict(zip(leading, args, strict=False))
             if len(args) > len(leading) or by_position.keys() & options:
-                raise ConfigError(f"give options by name, as in {fields[-1].name}=..., and each once")
+                example = fields[min(len(leading), len(fields) - 1)].name
+                raise ConfigError(f"give options by name, as in {example}=..., and each once")
             return Pipeline(Node(build(cls, {**by_position, **options}), parent))
 
     parameter = inspect.Parameter

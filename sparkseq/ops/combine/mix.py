@@ -223,7 +223,7 @@ class Mix(BuiltinOp):
         self, step: Step, sizes: Mapping[str, int], targets: Mapping[str, int], reached: Mapping[str, int]
     ) -> None:
         nodes = {str(number): name for number, name in enumerate(step.input_names, 1)}
-        names = {group: nodes[group] if self.by is None else f"{self.by} {group!r:.80}" for group in sizes}
+        names = {group: nodes[group] if self.by is None else f"{self.by} {group!r}" for group in sizes}
         outcome = Outcome(self.unit, self._budget or sum(sizes.values()), names, sizes, targets, reached)
         for note in outcome.notes():
             step.note(note)
