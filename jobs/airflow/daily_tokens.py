@@ -1,4 +1,4 @@
-"""Trains a vocabulary once, then tokenizes each day's files with it, verifies them and marks an Asset.
+"""Trains a vocabulary once, then tokenizes each day's new rows with it, verifies them and marks an Asset.
 
 Airflow's own Python does not need sparkseq. Its workers need `spark-submit`, `sparkseq` and their
 `python3` first on the PATH, and a Spark connection called `spark_default`. Environment variables:
@@ -93,6 +93,7 @@ with DAG(
         application=str(HERE.parent / "run_pipeline.py"),
         application_args=[str(HERE / "day.yaml"), f"--set=data={DATA}", f"--set=day={DAY}"],
         trigger_rule="none_failed",
+        max_active_tis_per_dag=1,  # a day drops the rows of the others, so it must see them finished
     )
 
     @task(outlets=[TOKENS])

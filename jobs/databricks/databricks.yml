@@ -1,4 +1,5 @@
-# Two serverless jobs that do the same work: one from the notebook, one from a config. In this folder:
+# Two serverless jobs that do the same work: one from the notebook, one from a config. A third takes
+# a day's files at a time. In this folder:
 #   export BUNDLE_VAR_source_table=CATALOG.SCHEMA.TABLE BUNDLE_VAR_volume=/Volumes/CATALOG/SCHEMA/NAME
 #   databricks bundle deploy && databricks bundle run from_config
 # It has not been deployed to a real workspace.
@@ -68,6 +69,30 @@ resources:
             parameters:
               - verify
               - ${var.volume}/translate
+
+    # Needs VOLUME/vocab.model. Give it a schedule, or run it with: --params day=2026-01-31
+    daily:
+      name: sparkseq every day
+      environments: *environments
+      # A day drops the rows of the others, so it must see them finished.
+      max_concurrent_runs: 1
+      queue:
+        enabled: true
+      parameters:
+        - name: day
+          default: "{{job.start_time.iso_date}}"
+      tasks:
+        - task_key: prepare
+          environment_key: sparkseq
+          max_retries: 2  # a retry goes on from the last finished stage
+          python_wheel_task:
+            package_name: sparkseq
+            entry_point: sparkseq_task
+            parameters:
+              - run
+              - ${workspace.file_path}/day.yaml
+              - --set=volume=${var.volume}
+              - --set=day={{job.parameters.day}}
 
 targets:
   dev:

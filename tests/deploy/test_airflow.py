@@ -1,4 +1,6 @@
-"""Real Airflow runs the example DAG: one day alone, and then three runs at once, as in a backfill."""
+"""Real Airflow runs the example DAG: a week with an empty day, one of repeats, one that comes twice,
+and an early one that comes last and is killed.
+"""
 
 import json
 import os
@@ -23,9 +25,10 @@ pytestmark = [
     pytest.mark.skipif(not AIRFLOW, reason="set SPARKSEQ_AIRFLOW; see requirements/airflow.txt"),
 ]
 
-FIRST, SECOND, BAD = "2026-01-01", "2026-01-02", "2026-01-03"
+EARLY, FIRST, EMPTY, REPEATS = (f"2026-01-0{day}" for day in range(1, 5))
 PAIRS = list(dict.fromkeys(example_pairs()))
-DAYS = {FIRST: PAIRS[:200], SECOND: PAIRS[200:], BAD: PAIRS[:50]}
+RETRANSLATED = [(source, f"Also: {target}") for source, target in PAIRS[:200]]
+DAYS = {FIRST: PAIRS[:200], REPEATS: PAIRS[100:210], EARLY: PAIRS[150:] + RETRANSLATED}
 
 
 @dataclass
@@ -79,9 +82,9 @@ def stamps(*paths):
 
 
 def driver_of(dataset):
-    """The process id of the run that is writing this dataset, once it has begun to store rows."""
+    """The process id of the run that is writing this dataset, once it has finished a stage."""
     with suppress(OSError, ValueError):
-        if any(dataset.glob("_scratch/**/*.parquet")):
+        if any(dataset.glob("_scratch/stages/*.json")):
             (lease,) = dataset.glob("_scratch/*.lease")
             return json.loads(lease.read_text())["pid"]
     return None
@@ -93,8 +96,6 @@ def data(tmp_path_factory):
     write_pairs(folder / "seed", PAIRS)
     for day, pairs in DAYS.items():
         write_pairs(folder / "raw" / day, pairs)
-    with (folder / "raw" / BAD / "corpus.de").open("a") as file:
-        file.write("Eine Zeile zu viel.\n")
     return folder
 
 
@@ -111,21 +112,23 @@ def first(tmp_path_factory, data):
 
 
 @pytest.fixture(scope="module")
-def backfill(tmp_path_factory, data, first):
-    """All three days at once. The second loses its Spark driver in mid-run."""
+def week(tmp_path_factory, data, first):
+    def start(stack, day):
+        home = tmp_path_factory.mktemp("airflow")
+        for file in first[0].glob("airflow.db*"):
+            shutil.copy(file, home)
+        airflow = Airflow(home, data)
+        return airflow, stack.enter_context(airflow.start_day(day))
+
     with ExitStack() as stack:
-        started = {}
-        for day in DAYS:
-            home = tmp_path_factory.mktemp("airflow")
-            for file in first[0].glob("airflow.db*"):
-                shutil.copy(file, home)
-            airflow = Airflow(home, data)
-            started[day] = airflow, stack.enter_context(airflow.start_day(day))
-        process = started[SECOND][1]
-        driver = process.wait_until(lambda: driver_of(data / "tokens" / SECOND))
+        # None of these publishes anything, so they need not wait for each other.
+        started = {day: start(stack, day) for day in (FIRST, EMPTY, REPEATS)}
+        runs = {day: airflow.finish(process) for day, (airflow, process) in started.items()}
+        airflow, process = start(stack, EARLY)
+        driver = process.wait_until(lambda: driver_of(data / "tokens" / EARLY))
         assert os.getsid(driver) == process.pid
         os.kill(driver, signal.SIGKILL)
-        return {day: airflow.finish(process) for day, (airflow, process) in started.items()}
+        return runs | {EARLY: airflow.finish(process)}
 
 
 def test_the_first_day_trains_tokenizes_verifies_and_marks_the_asset(first):
@@ -135,36 +138,42 @@ def test_the_first_day_trains_tokenizes_verifies_and_marks_the_asset(first):
     assert run.log.count("] training the vocabulary") == 1 and "] reading the files" in run.log
 
 
-def test_the_second_run_of_a_day_does_no_work(first, backfill, data):
-    run = backfill[FIRST]
+def test_a_day_that_comes_twice_does_no_work(first, week, data):
+    run = week[FIRST]
     assert run.code == 0, run.log
     assert run.tasks["train_vocab"][0] == "skipped" and run.tasks["verify"][0] == "success"
     assert "is up to date" in run.log and "] reading the files" not in run.log
     assert stamps(data / "vocab.model", data / "tokens" / FIRST) == first[2]
 
 
-def test_a_killed_task_is_retried_with_the_same_vocabulary(backfill):
-    run = backfill[SECOND]
+def test_a_killed_task_is_resumed_with_the_same_vocabulary(week):
+    run = week[EARLY]
     assert run.code == 0, run.log
     assert run.tasks == {"train_vocab": ("skipped", 1), "tokenize": ("success", 2), "verify": ("success", 1)}
-    assert run.asset_events == [("sparkseq_tokens", FIRST), ("sparkseq_tokens", SECOND)]
+    assert "Reused from earlier runs" in run.log
+    assert run.asset_events == [("sparkseq_tokens", FIRST), ("sparkseq_tokens", EARLY)]
 
 
-def test_bad_data_fails_at_once_with_sparkseqs_message(backfill, data):
-    run = backfill[BAD]
-    assert run.code != 0
+@pytest.mark.parametrize(
+    ("day", "miss"), [(EMPTY, "train has 0 rows"), (REPEATS, "100 of 110 as seen_before")]
+)
+def test_a_bad_day_fails_at_once_with_sparkseqs_message_and_is_not_announced(week, day, miss):
+    run = week[day]
+    assert run.code != 0 and miss in run.log
     assert run.tasks["tokenize"] == ("failed", 1) and run.tasks["verify"][0] == "upstream_failed"
-    assert "corpus.en has 50 lines but" in run.log and "corpus.de has 51" in run.log
     assert run.asset_events == [("sparkseq_tokens", FIRST)]
-    with pytest.raises(ss.DataError, match=BAD):
-        ss.load(data / "tokens/*")
 
 
-def test_both_days_load_as_one(backfill, data):
+def test_no_row_is_in_two_days_and_no_held_out_source_in_any_train(week, data):
     library = sentencepiece.SentencePieceProcessor(model_file=str(data / "vocab.model"))
-    expected = sorted([[*library.encode(text), library.eos_id()] for text in pair] for pair in PAIRS)
-    rows = [row for rows in all_rows(ss.load(data / "tokens/2026-01-0[12]")).values() for row in rows]
-    assert sorted([row["encoder_ids"], row["decoder_ids"]] for row in rows) == expected
+    pairs = PAIRS + RETRANSLATED
+    expected = sorted([[*library.encode(text), library.eos_id()] for text in pair] for pair in pairs)
+    splits = all_rows(ss.load(data / "tokens/*"))
+    assert sorted([r["encoder_ids"], r["decoder_ids"]] for rows in splits.values() for r in rows) == expected
+    train, held_out = (
+        {tuple(row["encoder_ids"]) for row in splits[name]} for name in ("train", "validation")
+    )
+    assert held_out and not held_out & train
 
 
 def test_the_dag_passes_on_an_archive_and_needs_no_logical_date(packed, data, tmp_path):
@@ -172,13 +181,13 @@ def test_the_dag_passes_on_an_archive_and_needs_no_logical_date(packed, data, tm
 import datetime, json, types
 from daily_tokens import day_of, tokenize
 run = types.SimpleNamespace(logical_date=None, run_after=datetime.datetime(2026, 3, 1, 9))
-print(json.dumps([day_of(run), tokenize._archives, tokenize.conf]))
+print(json.dumps([day_of(run), tokenize._archives, tokenize.conf, tokenize.max_active_tis_per_dag]))
 """
     env = Airflow(tmp_path, data).env | {"SPARKSEQ_ARCHIVE": packed["path"]}
     python = Path(AIRFLOW).absolute().with_name("python")
     said = subprocess.check_output([python, "-B", "-c", code], env=env, cwd=JOBS / "airflow", text=True)
-    day, archives, conf = json.loads(said.splitlines()[-1])
-    assert day == "2026-02-28"
+    day, archives, conf, at_once = json.loads(said.splitlines()[-1])
+    assert day == "2026-02-28" and at_once == 1
     assert packed["flags"][:4] == [
         "--archives",
         archives,

@@ -1,6 +1,7 @@
 """The notebook and the bundle's wheel tasks, against a real Spark Connect server under the guard."""
 
 import html
+import json
 import multiprocessing
 import re
 import shlex
@@ -17,6 +18,7 @@ import sparkseq as ss
 from tests.deploy import workspace
 from tests.deploy.corpus import all_rows, example_pairs, write_pairs
 from tests.support.connect import connect_server
+from tests.support.pipelines import write_lines
 from tests.support.processes import JOBS, PATIENCE
 from tests.support.serverless import Refused
 
@@ -133,6 +135,27 @@ def test_the_wheel_tasks_return_and_give_the_notebooks_rows(volume, call, volume
     for task in bundle_tasks("from_config", volumes / volume):
         assert call(workspace.run_wheel_task, task["python_wheel_task"]) == []
     assert all_rows(ss.load(volumes / volume / "translate")) == all_rows(notebook_run[0])
+
+
+def test_the_daily_job_drops_the_rows_of_other_days_and_fails_a_day_of_repeats(call, volumes, notebook_run):
+    """In the Volume that the executors cannot see, if there is a way to hide one."""
+    volume = volumes / "sandboxed/daily"
+    notebook_run[0].vocab().save(volume / "vocab.model")
+
+    def run(day, pairs):
+        records = (json.dumps({"source": source, "target": target}) for source, target in pairs)
+        write_lines(volume / f"raw/{day}/a.jsonl", records)
+        task = bundle_tasks("daily", volume)[0]["python_wheel_task"]
+        task["parameters"] = [each.replace("{{job.parameters.day}}", day) for each in task["parameters"]]
+        assert call(workspace.run_wheel_task, task) == []
+
+    run("1", PAIRS[:200])
+    run("2", PAIRS[150:])
+    with pytest.raises(ss.ExpectationError, match="as seen_before"):
+        run("3", PAIRS[100:300])
+    rows = [row for rows in all_rows(ss.load(volume / "tokens/*")).values() for row in rows]
+    examples = sorted((tuple(row["encoder_ids"]), tuple(row["decoder_ids"])) for row in rows)
+    assert examples == encoded_by_the_library(volume / "vocab.model")
 
 
 def test_a_wheel_task_raises_sparkseqs_error_and_leaves_the_session_running(call, volumes):
