@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 import re
 from collections.abc import Iterator, Sequence
@@ -14,10 +15,11 @@ import pyarrow as pa
 from sparkseq.formats.base import ALL_FIELDS, Block, Parser, UnreadableError
 from sparkseq.formats.batches import Fault, as_map, to_batch
 from sparkseq.formats.decoding import Decoded, is_plain_utf8
+from sparkseq.formats.json.bulk import ColumnRun, parse_in_bulk
 from sparkseq.formats.json.nested import NestedRecords, wrapped_list
 from sparkseq.formats.json.paths import describe_absence, glimpse, pick, to_json
 from sparkseq.formats.json.shape import Shape, WrittenFloat
-from sparkseq.formats.json.values import read_runs, starts_as_lines
+from sparkseq.formats.json.values import offer_runs, starts_as_lines
 
 MAX_FIELDS = 1000
 TOO_MANY_FIELDS = f"the records have over {MAX_FIELDS:,} different fields. Choose some in `columns`."
@@ -58,8 +60,13 @@ class JsonParser(Parser):
         before = last_line = 0
         fields = [path for _, path in self.columns or ()]
         nested = NestedRecords(self.records, fields, source, block) if self.records else None
-        runs = nested.runs(self.max_line_bytes) if nested else read_runs(source, block, self.max_line_bytes)
-        for lines, texts, records in runs:
+        limit, bulk = self.max_line_bytes, functools.partial(parse_in_bulk, self.columns, self.required)
+        for run in nested.runs(limit) if nested else offer_runs(source, block, limit, bulk):
+            if isinstance(run, ColumnRun):
+                yield self._from_columns(run, block)
+                before, last_line = before + len(run.lines), run.lines[-1]
+                continue
+            lines, texts, records = run
             if not before and len(records) == 1 and not nested and (path := wrapped_list(records[0])):
                 block.warning_if_alone = (
                     f"the whole file is one record, most of which is the list {path!r}. "
@@ -79,10 +86,7 @@ class JsonParser(Parser):
                     faults[good[index]] = Fault(
                         problem, detail.encode(errors="backslashreplace").decode(), raw
                     )
-            for name, column in values.items():
-                block.facts.setdefault(name, Shape()).observe_column(column, numbers)
-            if len(block.facts) > MAX_FIELDS:
-                raise UnreadableError(TOO_MANY_FIELDS)
+            _note_shapes(block, values, numbers)
             for row, fault in faults.items():
                 if nested:
                     faults[row] = fault._replace(detail=nested.place(lines[row]) + fault.detail)
@@ -92,6 +96,13 @@ class JsonParser(Parser):
                     faults[row] = fault._replace(detail=detail)
             yield to_batch(self.schema, self._arrays(strings, good, len(lines)), np.array(lines), faults)
             before, last_line = before + len(lines), lines[-1]
+
+    def _from_columns(self, run: ColumnRun, block: Block) -> pa.RecordBatch:
+        telling = {name: each if each.type == pa.int64() else each[:1] for name, each in run.values.items()}
+        _note_shapes(block, {name: each.to_pylist() for name, each in telling.items()}, run.lines)
+        strings = {name: run.values[name].cast(pa.string()) for name in sorted(run.values)}
+        arrays = self._arrays(strings, range(len(run.lines)), len(run.lines))
+        return to_batch(self.schema, arrays, np.array(run.lines), {})
 
     def _values(
         self, records: list[Any], lines: list[int], nested: NestedRecords | None, problems: _Problems
@@ -124,7 +135,7 @@ class JsonParser(Parser):
                     problems[index] = "missing_field", absence + remedy
         return values
 
-    def _arrays(self, strings: dict[str, pa.Array], good: list[int], count: int) -> list[pa.Array]:
+    def _arrays(self, strings: dict[str, pa.Array], good: Sequence[int], count: int) -> list[pa.Array]:
         if len(good) < count:
             places = np.full(count, -1)
             places[good] = np.arange(len(good))
@@ -132,6 +143,13 @@ class JsonParser(Parser):
         if self.columns is None:
             return [as_map(list(strings), list(strings.values()), count)]
         return [strings[name] for name, _ in self.columns]
+
+
+def _note_shapes(block: Block, values: dict[str, list[Any]], lines: Sequence[int]) -> None:
+    for name, column in values.items():
+        block.facts.setdefault(name, Shape()).observe_column(column, lines)
+    if len(block.facts) > MAX_FIELDS:
+        raise UnreadableError(TOO_MANY_FIELDS)
 
 
 def _without_nan(values: list[Any]) -> list[Any]:

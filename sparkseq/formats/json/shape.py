@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -48,9 +49,9 @@ class Shape:
                 if shape := self._key(key):
                     shape.observe(item, line, depth + 1)
 
-    def observe_column(self, values: list[Any], lines: list[int]) -> None:
+    def observe_column(self, values: list[Any], lines: Sequence[int]) -> None:
         chosen = _representatives(values)
-        for value, line in zip(chosen, lines if chosen is values else lines[:1] * len(chosen), strict=True):
+        for value, line in zip(chosen, lines if chosen is values else [lines[0]] * len(chosen), strict=True):
             self.observe(value, line)
 
     def absorb(self, later: Shape) -> None:

@@ -5,8 +5,10 @@ from __future__ import annotations
 import codecs
 import json
 import re
-from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple, TypeVar
+
+import pyarrow as pa
 
 from sparkseq.formats import batches
 from sparkseq.formats.base import HEAD_BYTES, Block, UnreadableError
@@ -27,6 +29,7 @@ _LOOKAHEAD = 16  # longer than any token that could be mistaken for another when
 
 # Where a record starts, its text, and its value or a Fault.
 PlacedValue = tuple[int, str, Any]
+_Parsed = TypeVar("_Parsed")
 
 
 class RecordRun(NamedTuple):
@@ -48,9 +51,16 @@ def read_values(source: Decoded, block: Block, max_bytes: int) -> Iterator[Place
 
 
 def read_runs(source: Decoded, block: Block, max_bytes: int) -> Iterator[RecordRun]:
+    return offer_runs(source, block, max_bytes, lambda numbers, lines: None)
+
+
+def offer_runs(
+    source: Decoded, block: Block, max_bytes: int, parse: Callable[[range, pa.Array], _Parsed | None]
+) -> Iterator[RecordRun | _Parsed]:
+    """`parse` is offered each run of lines first, with their numbers."""
     is_blank = len(source.head) < HEAD_BYTES and not _start(source.head)  # so is the head of a later block
     if is_blank or starts_as_lines(source.head) or _is_lines_of_lists(source.head):
-        return _line_runs(source, block, max_bytes)
+        return _line_runs(source, block, max_bytes, parse)
     return in_runs(_Document(source, block, max_bytes).values())
 
 
@@ -67,11 +77,17 @@ def _is_lines_of_lists(head: bytes) -> bool:
     return bool(rest.strip())
 
 
-def _line_runs(source: Decoded, block: Block, max_bytes: int) -> Iterator[RecordRun]:
+def _line_runs(
+    source: Decoded, block: Block, max_bytes: int, parse: Callable[[range, pa.Array], _Parsed | None]
+) -> Iterator[RecordRun | _Parsed]:
     for first, lines, faults in read_lines(source, block, max_bytes):
         for start in range(0, len(lines), _RUN_ROWS):
-            texts = lines.slice(start, _RUN_ROWS).to_numpy(zero_copy_only=False).tolist()
-            numbers = range(first + start, first + start + len(texts))
+            run = lines.slice(start, _RUN_ROWS)
+            numbers = range(first + start, first + start + len(run))
+            if parsed := parse(numbers, run):
+                yield parsed
+                continue
+            texts = run.to_numpy(zero_copy_only=False).tolist()
             if None not in texts and (values := _whole_values(texts)):
                 yield RecordRun(numbers, texts, values)
                 continue
