@@ -123,6 +123,18 @@ class Ragged(NamedTuple):
         return (self.values.take(places, mode="clip") == token) & (self.lengths > 0)
 
 
+def take_rows(batch: pa.RecordBatch, rows: np.ndarray) -> pa.RecordBatch:
+    """`batch.take`, which would move a list of integers item by item."""
+
+    def taken(column: pa.Array) -> pa.Array:
+        is_plain = type(column) is pa.ListArray and pa.types.is_integer(column.type.value_type)
+        if not is_plain or column.null_count or column.values.null_count:
+            return column.take(rows)
+        return Ragged.from_arrow(column, "a column").take(rows).to_arrow().cast(column.type)
+
+    return pa.RecordBatch.from_arrays(list(map(taken, batch.columns)), schema=batch.schema)
+
+
 def is_list(kind: pa.DataType) -> bool:
     return pa.types.is_list(kind) or pa.types.is_large_list(kind) or pa.types.is_fixed_size_list(kind)
 

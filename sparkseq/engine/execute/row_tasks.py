@@ -13,6 +13,7 @@ from typing import Any, Protocol
 import numpy as np
 import pyarrow as pa
 
+from sparkseq.arrays.ragged import take_rows
 from sparkseq.arrays.sizes import even_batches
 from sparkseq.engine.execute.drop_log import DropRules
 from sparkseq.engine.execute.frame import Frame
@@ -213,7 +214,7 @@ class _ShardWork:
         # RandomState, because numpy promises never to change its sequence.
         random = np.random.RandomState([(self.shuffle.plan.seed or 0) & 0xFFFFFFFF, shard.index])
         for pool in even_batches(batches, _PERMUTE_BYTES):
-            yield pool.take(random.permutation(len(pool)))
+            yield take_rows(pool, random.permutation(len(pool)))
 
 
 def _transform(rows: Batches, kernels: Kernels, counts: Counts) -> Batches:

@@ -12,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from sparkseq.arrays.ragged import offsets_of, spans
+from sparkseq.arrays.ragged import offsets_of, spans, take_rows
 from sparkseq.arrays.sizes import even_batches, joined, row_bytes
 from sparkseq.columns import BRANCH, POSITION
 from sparkseq.engine.execute.sharding import PlannedShard, ShardPlan
@@ -66,7 +66,7 @@ class Shuffle:
             firsts = shards - shards % width
             shards = firsts + task % np.minimum(width, self.plan.count - firsts)
             order = np.lexsort((ranks, shards))
-            pool, shards, ranks = pool.take(order), shards[order], ranks[order]
+            pool, shards, ranks = take_rows(pool, order), shards[order], ranks[order]
             blocks = [
                 _Block(shards[start], ranks[start], pool[start:stop].serialize())
                 for start, stop in _cuts(shards, row_bytes(pool), self.block_bytes)
@@ -102,7 +102,7 @@ class Shuffle:
         _, ranks = self.plan.places(rows)
         keys = pa.table({"rank": ranks, POSITION: rows[POSITION], BRANCH: rows[BRANCH]})
         order = pc.sort_indices(keys, [(name, "ascending") for name in keys.column_names]).to_numpy()
-        return rows.take(order), ranks[order]
+        return take_rows(rows, order), ranks[order]
 
 
 def _cuts(shards: np.ndarray, sizes: np.ndarray, most: int) -> Iterator[tuple[int, int]]:

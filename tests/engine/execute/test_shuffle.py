@@ -4,6 +4,7 @@ from collections import defaultdict
 import numpy as np
 import pyarrow as pa
 
+from sparkseq.arrays.ragged import take_rows
 from sparkseq.columns import BRANCH, POSITION
 from sparkseq.engine.execute.frame import Extent
 from sparkseq.engine.execute.sharding import ShardPlan
@@ -25,6 +26,16 @@ ALL = pa.RecordBatch.from_pylist(
         for n in np.random.default_rng(0).permutation(ROWS).tolist()
     ]
 )
+
+
+def test_rows_are_taken_as_arrow_takes_them():
+    lists = {"full": [[1], [2, 3], [], [4]], "empty": [[]] * 4, "null": [[1], None, [], [2]]}
+    lists["null item"] = [[1], [None, 3], [], [4]]
+    for item in (pa.int8(), pa.field("element", pa.int32(), nullable=False), pa.uint64(), pa.float32()):
+        batch = pa.RecordBatch.from_pydict(lists, pa.schema((name, pa.list_(item)) for name in lists))
+        for part, rows in [(batch, [3, 0, 2, 1]), (batch[1:], [2, 0, 0]), (batch, []), (batch[:0], [])]:
+            taken = take_rows(part, np.array(rows, np.int64))
+            assert (taken.schema, taken.to_pylist()) == (batch.schema, [part.to_pylist()[n] for n in rows])
 
 
 def test_rows_reach_their_shards_in_order_and_notes_arrive_once_also_after_three_rounds(spark):
