@@ -12,19 +12,27 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 ROOT = Path(__file__).resolve().parent.parent
-# Without this, the longest tests take part of their input, so that CI stays under 40 minutes.
+# Without this, the longest tests take part of their input, and some run on fewer stacks, to keep CI short.
 FULL = os.environ.get("SPARKSEQ_FULL") == "1"
 
 
 def pytest_addoption(parser):
     parser.addoption("--connect", action="store_true", help="run the Spark tests through Spark Connect")
+    parser.addoption("--half", action="store_true", help="every second Spark test, unless SPARKSEQ_FULL=1")
 
 
 @pytest.hookimpl(tryfirst=True)
-def pytest_collection_modifyitems(items):
+def pytest_collection_modifyitems(config, items):
     for item in items:
         if "spark" in item.fixturenames:
             item.add_marker(pytest.mark.spark)
+    if config.getoption("--half") and not FULL:
+        quick = [
+            item for item in items if "spark" in item.fixturenames and not item.get_closest_marker("slow")
+        ]
+        left_out = set(quick[1::2])
+        config.hook.pytest_deselected(items=quick[1::2])
+        items[:] = [item for item in items if item not in left_out]
 
 
 @pytest.fixture(scope="session")

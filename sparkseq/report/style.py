@@ -130,7 +130,7 @@ mark { background: var(--good-back); color: var(--good); box-shadow: 0 1px var(-
   .node h3 small, .values dt small { display: inline; margin-left: 8px; }
   .step { grid-template-columns: 1fr auto; grid-auto-flow: dense; padding: 5px 0; }
   .step > .bar { grid-column: 1 / -1; height: 8px; margin: 3px 0; }
-  .fill .bar { display: none; }
+  .fill .bar, .sources tr > :nth-child(n+6) { display: none; }
 }
 @media print { .card { break-inside: avoid; } }
 """

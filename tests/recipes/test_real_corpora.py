@@ -1,11 +1,13 @@
 import collections
 import csv
 import gzip
+import shutil
 from pathlib import Path
 
 import pytest
 
 import sparkseq as ss
+from tests.conftest import FULL
 from tests.ops.running import ledger
 from tests.recipes import stored
 
@@ -19,8 +21,11 @@ def run(config, spark, tmp_path, **variables):
     return ss.load(tmp_path / "out")
 
 
-def test_multilingual_on_tatoeba(spark, corpora, tmp_path):
-    folder = corpora / "bench" / "tatoeba"
+def test_multilingual_on_tatoeba(spark, corpora, tmp_path, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("tatoeba")
+    for language in ["*"] if FULL else ["deu", "ell", "zho"]:
+        for path in (corpora / "bench" / "tatoeba").glob(f"*.eng-{language}.*"):
+            shutil.copy(path, folder)
     sizes = {
         p.name.split(".")[1][4:]: gzip.decompress(p.read_bytes()).count(b"\n")
         for p in folder.glob("*.eng.gz")
