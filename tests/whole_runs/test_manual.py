@@ -92,8 +92,9 @@ def test_the_examples_of_scores_and_near_duplicates(spark, checkout):
     assert len(list(names["best"].iterator())) == 207
     exec(budget, names)
     dataset = names["mixed"].write("out/mixed")
-    essays = sum(len(row["text_ids"]) for row in dataset.rows() if row["source"] == "essays")
-    assert 2900 <= essays <= 3000 and len(dataset.manifest["notes"]) >= 2
+    essays = [len(row["text_ids"]) for row in dataset.rows() if row["source"] == "essays"]
+    assert 0 <= 4000 - sum(essays) < max(essays) and len(dataset.manifest["notes"]) >= 2
+    assert "share_missed" not in dataset.manifest["warning_codes"]
     Path("job.yaml").write_text(*blocks("docs/duplicates.md", "yaml"))
     assert ss.run("job.yaml")["ledger"][-1]["dropped"]["near_duplicate"] > 0
 
