@@ -117,7 +117,7 @@ def _as_batch(blocks: list[_Block], routes: np.ndarray) -> pa.RecordBatch:
     shards, ranks, contents = zip(*blocks, strict=True)
     numbers = np.array(shards, np.int64)
     columns = [routes[numbers], numbers, np.array(ranks, np.int64)]
-    content = pa.array([memoryview(each) for each in contents], pa.binary())
+    content = pa.array(list(map(bytes, contents)), pa.binary())  # pyarrow never lets go of a memoryview
     return pa.RecordBatch.from_arrays([*map(pa.array, columns), content], ["route", *_Block._fields])
 
 

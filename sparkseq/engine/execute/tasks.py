@@ -139,7 +139,7 @@ def _serve(work: Work, batches: Batches, files: TaskFiles) -> Batches:
             done = True
         while files.unsent:
             name, content = files.unsent.pop(0)
-            yield pa.RecordBatch.from_pydict({"name": [name], "content": [memoryview(content)[:-1]]})
+            yield pa.RecordBatch.from_pydict({"name": [name], "content": [content[:-1]]})
 
 
 def _forget_sparks_archives() -> None:

@@ -1,4 +1,5 @@
 import pickle
+import tracemalloc
 from collections import defaultdict
 
 import numpy as np
@@ -9,7 +10,7 @@ from sparkseq.columns import BRANCH, POSITION
 from sparkseq.engine.execute.frame import Extent
 from sparkseq.engine.execute.sharding import ShardPlan
 from sparkseq.engine.execute.shuffle import Shuffle
-from sparkseq.engine.execute.tasks import map_batches
+from sparkseq.engine.execute.tasks import TaskFiles, _serve, map_batches
 
 ROWS, TASKS = 3000, 4
 PLAN = ShardPlan(
@@ -36,6 +37,27 @@ def test_rows_are_taken_as_arrow_takes_them():
         for part, rows in [(batch, [3, 0, 2, 1]), (batch[1:], [2, 0, 0]), (batch, []), (batch[:0], [])]:
             taken = take_rows(part, np.array(rows, np.int64))
             assert (taken.schema, taken.to_pylist()) == (batch.schema, [part.to_pylist()[n] for n in rows])
+
+
+def test_a_worker_keeps_no_block_and_no_relayed_file_that_it_has_sent():
+    def write_file(batches, files):
+        file = files.create("part")
+        file.write(bytes(1 << 22))
+        file.close()
+        yield
+
+    def send():
+        dealt = Shuffle(PLAN, ALL.schema)._deal(lambda rows, notes: rows, 1, np.arange(PLAN.count), [ALL])
+        served = _serve(write_file, iter([]), TaskFiles(None, "", False))
+        assert sum(batch.nbytes for batch in [*dealt, *served]) > ALL.nbytes + (1 << 22)
+
+    send()  # imports what it needs
+    before = pa.total_allocated_bytes()
+    tracemalloc.start()
+    send()
+    kept = tracemalloc.get_traced_memory()[0]
+    tracemalloc.stop()
+    assert pa.total_allocated_bytes() <= before and kept < 1 << 20
 
 
 def test_rows_reach_their_shards_in_order_and_notes_arrive_once_also_after_three_rounds(spark):
