@@ -1,4 +1,4 @@
-"""Lines of JSON parsed by Arrow, a few times as fast as by Python, where that surely gives the same."""
+"""Lines of JSON parsed by Arrow, about twice as fast as by Python, where that surely gives the same."""
 
 from __future__ import annotations
 
@@ -31,7 +31,7 @@ def parse_in_bulk(
     numbers: Sequence[int],
     lines: pa.Array,
 ) -> ColumnRun | None:
-    """None unless all records have the form of the first. Python then reads them, and names any fault."""
+    """None if a record differs in form from the first: Python must read those lines, and name any fault."""
     if len(lines) < 2 or lines.null_count or not _are_braced(lines):
         return None
     try:
