@@ -75,8 +75,11 @@ def _translate(error: Exception) -> SparkseqError | None:
     return SparkseqError(_with_remedy(f"Spark failed: {reason}"))
 
 
-def _jvm_is_gone(error: Exception) -> bool:
-    """py4j says so in many ways, by when it notices."""
+def _jvm_is_gone(error: BaseException) -> bool:
+    """py4j says so in many ways, by when it notices, and pyspark may wrap that in an error of its own."""
+    earlier = error.__cause__ or error.__context__
+    if earlier and type(error).__module__.startswith(("pyspark", "py4j")) and _jvm_is_gone(earlier):
+        return True
     modules = (frame.f_globals.get("__name__", "") for frame, _ in traceback.walk_tb(error.__traceback__))
     from_py4j = any(module.startswith("py4j") for module in modules)
     is_cut_off = isinstance(error, ConnectionError | EOFError) or type(error).__name__ == "Py4JNetworkError"
