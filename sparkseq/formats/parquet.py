@@ -69,10 +69,15 @@ class ParquetParser(Parser):
                 for name in needed
                 if is_pandas_period(file.schema_arrow.field(name))
             ]
+            old_times = _int96_fields(file, needed)
+            exact = pq.ParquetFile(stream, metadata=file.metadata) if old_times else None
             for index in range(file.num_row_groups):
                 group = file.metadata.row_group(index)
                 rows = min(_MAX_BATCH_ROWS, 1 + BATCH_BYTES * group.num_rows // (1 + group.total_byte_size))
+                finer = exact and exact.iter_batches(rows, [index], old_times, use_threads=False)
                 for batch in file.iter_batches(rows, [index], needed, use_threads=False):
+                    if finer:
+                        _warn_if_finer(next(finer), batch, block)
                     arrays = [self._column(batch, name, path, block) for name, path in columns]
                     yield self._checked(arrays, block.lines + 1)
                     block.lines += batch.num_rows
@@ -94,12 +99,7 @@ class ParquetParser(Parser):
                 array = convert(array, target)
             except pa.ArrowInvalid:
                 array = convert(array, target, cut_nanoseconds=True)
-                warning = (
-                    f"field {path!r} has times with nanoseconds, which were cut to the microseconds that "
-                    "Spark holds. To keep them, store the field as whole numbers or as text."
-                )
-                if warning not in block.warnings:
-                    block.warnings.append(warning)
+                _warn_of_nanoseconds(path, block)
             array.validate(full=True)  # the Parquet reader does not check that strings are UTF-8
         except (TypeError, pa.ArrowException) as error:
             raise UnreadableError(
@@ -135,6 +135,38 @@ class ParquetParser(Parser):
             good = pa.array(rows, mask=np.isin(rows, list(faults)))
             arrays = [array.take(good) for array in arrays]
         return to_batch(self.target, arrays, rows + first, faults)
+
+
+def _int96_fields(file: pq.ParquetFile, names: Sequence[str]) -> list[str]:
+    paths = [f"{leaf.path}." for leaf in file.schema if leaf.physical_type == "INT96"]
+    return [name for name in names if any(path.startswith(f"{name}.") for path in paths)]
+
+
+def _warn_if_finer(in_nanoseconds: pa.RecordBatch, batch: pa.RecordBatch, block: Block) -> None:
+    """Far dates wrap around in both alike, so the two differ only by what was cut."""
+    for field, times in zip(in_nanoseconds.schema, in_nanoseconds.columns, strict=True):
+        pairs = zip(_times_in(times), _times_in(batch[field.name]), strict=True)
+        if not all(coarse.cast(fine.type, safe=False).equals(fine) for fine, coarse in pairs):
+            _warn_of_nanoseconds(field.name, block)
+
+
+def _times_in(array: pa.Array) -> Iterator[pa.Array]:
+    if types.is_timestamp(array.type):
+        yield array
+    elif types.is_struct(array.type):
+        for child in array.flatten():
+            yield from _times_in(child)
+    elif types.is_map(array.type) or is_list(array.type):
+        yield from _times_in(array.values)
+
+
+def _warn_of_nanoseconds(path: str, block: Block) -> None:
+    warning = (
+        f"field {path!r} has times with nanoseconds, which were cut to the microseconds that "
+        "Spark holds. To keep them, store the field as whole numbers or as text."
+    )
+    if warning not in block.warnings:
+        block.warnings.append(warning)
 
 
 @contextmanager

@@ -123,14 +123,16 @@ def test_page_checksums_are_checked():
         read_parquet(good.replace(b"some", b"same", 1))
 
 
-def test_nanoseconds_are_cut_with_a_warning_and_only_then():
+@pytest.mark.parametrize("int96", [False, True])
+def test_nanoseconds_are_cut_with_a_warning_and_only_then(int96):
     def times(nanoseconds):
         return {
             "at": pa.array([nanoseconds, None], pa.timestamp("ns")),
             "took": pa.array([[nanoseconds], []], pa.list_(pa.duration("ns"))),
         }
 
-    exact, finer = (read_parquet(stored(times(n), row_group_size=1)) for n in (1_000_002_000, 1_000_002_345))
+    options = {"row_group_size": 1, "use_deprecated_int96_timestamps": int96}
+    exact, finer = (read_parquet(stored(times(n), **options)) for n in (1_000_002_000, 1_000_002_345))
     took = datetime.timedelta(seconds=1, microseconds=2)
     expected = [{"at": datetime.datetime(1970, 1, 1) + took, "took": [took]}, {"at": None, "took": []}]
     assert exact.rows == finer.rows == expected
@@ -144,7 +146,16 @@ def test_nanoseconds_are_cut_with_a_warning_and_only_then():
 def test_far_dates_as_spark_writes_them_do_not_wrap_around():
     dates = [datetime.datetime(9999, 12, 31), datetime.datetime(1600, 1, 1)]
     data = stored({"at": dates}, use_deprecated_int96_timestamps=True, store_schema=False)
-    assert [row["at"] for row in read_parquet(data).rows] == dates
+    result = read_parquet(data)
+    assert [row["at"] for row in result.rows] == dates and result.warnings == []
+
+
+@pytest.mark.parametrize(("nanoseconds", "warnings"), [(5000, 0), (5001, 1)])
+def test_old_timestamps_are_checked_at_any_depth(nanoseconds, warnings):
+    kind = pa.struct([("by", pa.string()), ("at", pa.list_(pa.timestamp("ns")))])
+    edits = pa.array([None, {"by": "a", "at": [0, None, nanoseconds]}], kind)
+    result = read_parquet(stored({"edits": edits}, use_deprecated_int96_timestamps=True, store_schema=False))
+    assert len(result.rows) == 2 and len(result.warnings) == warnings
 
 
 def test_pandas_periods_get_a_warning():

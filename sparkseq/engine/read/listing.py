@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+import functools
 import os
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from pyarrow import fs
 
 from sparkseq.dataset.format.attempts import OWNER_MARK
+from sparkseq.engine.read.table_folders import TableFolders
 from sparkseq.engine.spark.paths import locate_for_spark
 from sparkseq.engine.spark.sql import SparkSession
 from sparkseq.errors import DataError, suggest
@@ -21,7 +23,6 @@ from sparkseq.storage.paths import local
 
 # What Spark, Hadoop and Databricks leave beside the files that they write.
 _BOOKKEEPING = re.compile(r"_(SUCCESS|temporary|(common_|spark_)?metadata|(started|committed)_\w+)")
-_DELTA_LOG = "_delta_log"
 _MEMBERS_SHOWN = 5
 
 
@@ -64,16 +65,16 @@ def list_files(pattern: str, spark: SparkSession | None) -> list[InputFile]:
         raise DataError(
             f"{pattern} is a folder that sparkseq wrote. Read it with ss.load, or name its files."
         )
-    table = base
-    while "=" in table.name and table.is_folder():
-        table = table.parent
-    if table is not base and (table / _DELTA_LOG).is_folder():
-        raise _delta_error(table)
-    matches = list(_INPUTS.find(base, levels))
+    tables = TableFolders()
+    glob = Glob(functools.partial(_data_entries, tables), capturing=True)
+    matches = list(glob.find(base, levels))
+    is_one_file = not levels and all(match.info.is_file for match in matches)
     for rest in inner:
         levels = [level for level in rest.split("/") if level not in ("", ".")]
-        matches = [below for match in matches for below in _INPUTS.below(_entered(match), levels)]
-    found = {file.path: file for match in matches for file in _files_of(match)}
+        matches = [below for match in matches for below in glob.below(_entered(match), levels)]
+    found = {file.path: file for match in matches for file in _files_of(match, glob.entries)}
+    if not is_one_file:
+        tables.check(file.location for file in found.values() if not file.member)
     return [found[path] for path in sorted(found)]
 
 
@@ -119,7 +120,7 @@ def _entered(match: Match) -> Match:
     return Match(root, root.info(), captures)
 
 
-def _files_of(match: Match) -> Iterator[InputFile]:
+def _files_of(match: Match, entries: Callable[[Location], list[fs.FileInfo]]) -> Iterator[InputFile]:
     location, info, captures = match
     if info.type == fs.FileType.NotFound:
         raise DataError(f"{location.shown} is a link to nothing. Mend it or remove it.")
@@ -130,28 +131,20 @@ def _files_of(match: Match) -> Iterator[InputFile]:
     if info.type == fs.FileType.File:
         yield InputFile(location, info.size, info.mtime_ns, captures)
         return
-    for entry in _data_entries(location):
+    for entry in entries(location):
         if not entry.base_name.startswith("."):
-            yield from _files_of(Match(location / entry.base_name, entry, captures))
+            yield from _files_of(Match(location / entry.base_name, entry, captures), entries)
 
 
-def _data_entries(folder: Location) -> list[fs.FileInfo]:
+def _data_entries(tables: TableFolders, folder: Location) -> list[fs.FileInfo]:
     entries = folder.entries()
     names = {entry.base_name for entry in entries}
     if OWNER_MARK in names:
         return []
-    if _DELTA_LOG in names:
-        raise _delta_error(folder)
+    tables.note(folder, names)
     if "_temporary" in names and "_SUCCESS" not in names and (folder / "_temporary").sizes():
         raise DataError(
             f"{folder.shown} has files in _temporary and no _SUCCESS, so the job that writes it has not "
             "finished. Wait for it or run it again. To read what is there, remove _temporary."
         )
     return [entry for entry in entries if not _BOOKKEEPING.fullmatch(entry.base_name)]
-
-
-def _delta_error(folder: Location) -> DataError:
-    return DataError(f"{folder.shown} is a Delta table, whose files hold deleted rows too. Use read_table.")
-
-
-_INPUTS = Glob(_data_entries, capturing=True)
