@@ -8,10 +8,13 @@ from sparkseq.columns import ORIGIN, TRAIN, stem
 from sparkseq.engine.execute.frame import Frame
 from sparkseq.engine.execute.run import Run
 from sparkseq.engine.execute.staging import stage
+from sparkseq.engine.mirrors import MirrorGauge
+from sparkseq.engine.read.shifts import has_text_pairs
 from sparkseq.engine.spark.sql import Column, F, column, stable_hash
 from sparkseq.engine.spark.texts import comparable, conversations_among, opening
+from sparkseq.engine.step import Step
 from sparkseq.figures import count
-from sparkseq.plan.schema import Kind, Schema
+from sparkseq.plan.schema import SIDES, Kind, Schema
 
 
 def is_last_chance(before: Schema, after: Schema, *, is_kernel: bool) -> bool:
@@ -21,13 +24,16 @@ def is_last_chance(before: Schema, after: Schema, *, is_kernel: bool) -> bool:
     return is_kernel if _has_ids(before) else after.source_column is None or _has_ids(after)
 
 
-def warn_of_leaks(run: Run, frame: Frame, after: Schema | None = None) -> Frame:
+def warn_of_leaks(run: Run, step: Step, frame: Frame, after: Schema | None = None) -> Frame:
     """`after` is the schema that the next step gives."""
     schema = frame.schema
     name = schema.source_column or (_first_taken(schema, after) if after else None)
     has_both = TRAIN in (schema.splits or ()) and schema.may_hold_out
-    if schema.separated or not has_both or name is None or run.settings.preview_rows:
+    if not has_both or name is None or run.settings.preview_rows:
         return frame
+    checked = replace(schema, separated=True, may_part_mirrors=False)
+    if schema.separated:
+        return replace(_watched_for_mirrors(step, frame), schema=checked)
     frame = stage(run, frame, "rows to look for leaks") if frame.kernels else frame
     sides = [name, *(other for other in [name.replace("encoder", "decoder")] if other in schema.columns)]
     keys = F.array(*(_key(frame, side) for side in dict.fromkeys(sides)))
@@ -54,7 +60,15 @@ def warn_of_leaks(run: Run, frame: Frame, after: Schema | None = None) -> Frame:
             f"the {name} of {count(leaked, 'held-out row')} is also in train, so scores will be too good."
             f"{where} Add decontaminate after the last change to the text, before train_vocab and tokenize.",
         )
-    return replace(frame, schema=replace(schema, separated=True))
+    return replace(frame, schema=checked)
+
+
+def _watched_for_mirrors(step: Step, frame: Frame) -> Frame:
+    """A sample costs no job of its own, and most corpora hold one direction only."""
+    if not (frame.schema.may_part_mirrors and has_text_pairs(frame) and {*SIDES} <= {*frame.df.columns}):
+        return frame
+    gauge = MirrorGauge.of(frame)
+    return step.gauge(frame, gauge.value(frame), gauge)
 
 
 def _first_taken(before: Schema, after: Schema) -> str | None:

@@ -64,14 +64,14 @@ class Walk:
                     frame = checkpoint(run, frame, f"rows after {node.op.op_name()}")
                 frames[node] = frame
         run.stages.enter(len(frames))
-        return warn_of_leaks(run, frames[tree.root])
+        return warn_of_leaks(run, self._steps[tree.root], frames[tree.root])
 
     def _compile(self, node: Node, step: Step, inputs: list[Frame]) -> Frame:
         if node.op.names_vocabs:
             inputs[0] = inherited.make_way(inputs[0])
         op, step.schema = node.op, node.schema_from([frame.schema for frame in inputs])
         if node.parent and is_last_chance(inputs[0].schema, step.schema, is_kernel=op.is_kernel):
-            inputs[0] = warn_of_leaks(self._run, inputs[0], step.schema)
+            inputs[0] = warn_of_leaks(self._run, step, inputs[0], step.schema)
             step.schema = node.schema_from([frame.schema for frame in inputs])
         for index, frame in enumerate(inputs):
             is_named = node.parent is None or index > 0

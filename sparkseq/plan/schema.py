@@ -66,6 +66,7 @@ class Schema:
     history: frozenset[str] = frozenset()  # the names of the ops upstream
     lineage: Lineage = Lineage()
     separated: bool = False  # it is certain that no held-out row has its `source_column` in train
+    may_part_mirrors: bool = False  # so it is among sources, but a held-out pair's mirror may be in train
 
     @property
     def may_hold_out(self) -> bool:
@@ -233,6 +234,7 @@ def combine(schemas: Sequence[Schema]) -> Schema:
         dropped=any(schema.dropped for schema in schemas),
         multiplied=any(schema.multiplied for schema in schemas),
         separated=len(schemas) == 1 and schemas[0].separated,
+        may_part_mirrors=any(schema.may_part_mirrors for schema in schemas),
         history=frozenset().union(*(schema.history for schema in schemas)),
     )
 

@@ -75,7 +75,7 @@ class Decontaminate(BuiltinOp):
         if not self.against and not schema.open and SPLIT not in schema.columns:
             raise ConfigError("no rows are held out yet. Move this after split, or name nodes in 'against'.")
         is_thorough = not self.against and not self.columns and TRAIN in self.splits
-        return replace(schema, separated=schema.separated or is_thorough)
+        return replace(schema, separated=True, may_part_mirrors=False) if is_thorough else schema
 
     def physical_steps(self) -> tuple[str, ...]:
         return (

@@ -88,7 +88,8 @@ class Split(BuiltinOp):
         by = self._by(schema)
         by_source = by == (schema.source_column,) and self.by != (MESSAGES,) and not schema.lineage.repeats
         result = schema.with_splits([TRAIN, *known, *self._held_out()])
-        return replace(result, separated=by_source and (schema.separated or not schema.may_hold_out))
+        separated = by_source and (schema.separated or not schema.may_hold_out)
+        return replace(result, separated=separated, may_part_mirrors=True)
 
     def physical_steps(self) -> tuple[str, ...]:
         counted = ("stage", "find the hash at which enough rows are held out")

@@ -106,6 +106,22 @@ def test_mirrors_from_two_sources_are_warned_of(tmp_path, warnings_of):
     assert "the encoder of 5 held-out rows is also in train" in warnings_of(both.split(test=0.4))[1]
 
 
+@pytest.mark.parametrize("sampled", [1000, 50])
+def test_mirrors_within_one_source_are_warned_of(sampled, tmp_path, warnings_of, monkeypatch):
+    monkeypatch.setattr("sparkseq.engine.mirrors._MOST_SAMPLED", sampled)
+    there = [{"encoder": f"e{n}", "decoder": f"d{n}"} for n in range(100)]
+    back = [{"encoder": row["decoder"], "decoder": row["encoder"]} for row in there]
+    same = [{"encoder": f"s{n}", "decoder": f"s{n}"} for n in range(20)]
+    plan = records(tmp_path / "a", there + back).split(test=0.2)
+    rows, said = warnings_of(plan)
+    trained = {row["encoder"] for row in rows if row["split"] == "train"}
+    parted = sum(row["split"] == "test" and row["decoder"] in trained for row in rows)
+    assert (f"the mirror of {parted} held-out pairs" if sampled > 200 else "sampled pairs") in said
+    assert "the mirror of" in warnings_of(plan.filter_length().train_vocab(**VOCAB).tokenize())[1]
+    assert warnings_of(plan.decontaminate())[1] == ""
+    assert warnings_of(records(tmp_path / "b", there + same).split(test=0.2))[1] == ""
+
+
 def test_leaks_are_found_under_any_column_names(tmp_path, warnings_of):
     rows = [{"src": "aa", "tgt": "x", "split": "train"}]
     rows += [{"src": text, "tgt": "x", "split": "test"} for text in ("b", "aa")]
