@@ -136,8 +136,10 @@ def _items(batch: pa.RecordBatch, name: str, ids: str, lengths: np.ndarray) -> p
 
 
 def _spread(items: pa.Array, places: np.ndarray, count: int) -> pa.Array:
-    """The items at these places among so many, and 0, false or an empty text at the others."""
-    blank = pa.array(["" if pa.types.is_string(items.type) else 0]).cast(items.type)
+    """The items at these places among so many, and 0, false, an empty text or else null at the others."""
+    kind = items.type
+    is_number = pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_boolean(kind)
+    blank = pa.array([0]).cast(kind) if is_number else pa.array(["" if kind == pa.string() else None], kind)
     sources = np.full(count, len(items))
     sources[places] = np.arange(len(items))
     return pa.concat_arrays([items, blank]).take(sources)

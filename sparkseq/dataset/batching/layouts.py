@@ -15,7 +15,16 @@ from sparkseq.errors import ConfigError, DataError
 
 __all__ = ["LAYOUTS", "NO_LOSS", "Batch"]
 
-_GIVEN = ("labels", "attention_mask")  # columns of the user's that are taken in place of those made here
+_LOSS_MASKS = (
+    "completion_mask",
+    "assistant_masks",
+    "loss_mask",
+)  # as TRL, transformers and Megatron call them
+_GIVEN = (
+    "labels",
+    "attention_mask",
+    *_LOSS_MASKS,
+)  # columns of the user's that are taken in place of those made here
 
 
 class _ForModel(Layout):
@@ -70,7 +79,7 @@ class HuggingFace(_ForModel):
         return columns
 
     def _with_given(self) -> list[SequenceColumn] | None:
-        """The columns to use if the user has stored `labels` or an `attention_mask` for them."""
+        """The columns to use if the user has stored labels or masks for them."""
         by_name = {column.name: column for column in self.selection.sequences}
         ids = [column for column in by_name.values() if column.name not in _GIVEN]
         ids = ids if self.selection.named else tokenized(ids)
@@ -104,6 +113,9 @@ class HuggingFace(_ForModel):
         if not targets:
             if labels is None:
                 labels = _labels(source) if attended is None else np.where(attended, _labels(source), NO_LOSS)
+            for name in _LOSS_MASKS:
+                if (mask := given.get(name)) is not None:
+                    labels = np.where(mask, labels, NO_LOSS)
             return _language_model(source, grid, labels, pad, attended)
         (target,) = targets
         # Models shift labels to the right to feed the decoder.
@@ -119,7 +131,8 @@ class HuggingFace(_ForModel):
 
 class Causal(HuggingFace):
     def _choose(self) -> list[SequenceColumn]:
-        is_named_pair = self.selection.named and len(self.selection.sequences) == 2
+        texts = [column for column in self.selection.sequences if column.name not in _LOSS_MASKS]
+        is_named_pair = self.selection.named and len(texts) == 2
         columns = (None if is_named_pair else self._with_given()) or _ForModel._choose(self)
         if len({self.selection.vocab(column).get("sha256") for column in columns}) > 1:
             raise ConfigError(
@@ -128,7 +141,7 @@ class Causal(HuggingFace):
             )
         if len(columns) == 2 and self._given:
             raise ConfigError(
-                "layout 'causal' cannot join a source that has an attention_mask of its own to a target. "
+                "layout 'causal' cannot join a source that has a mask of its own to a target. "
                 "Use layout='hf', or pass columns=[SOURCE, TARGET]."
             )
         return columns

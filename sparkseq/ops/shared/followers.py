@@ -5,9 +5,11 @@ from __future__ import annotations
 import re
 from collections.abc import Collection, Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 import pyarrow as pa
 
+from sparkseq.arrays.conversations import CONVERSATION_COLUMNS
 from sparkseq.arrays.sequence_column import SequenceColumn
 from sparkseq.columns import is_hidden, stem
 from sparkseq.engine.execute.frame import Frame
@@ -16,7 +18,16 @@ from sparkseq.engine.step import Step
 from sparkseq.errors import DataError
 from sparkseq.plan.schema import SIDES
 
-_TELLING_NAME = re.compile(r"mask|label|loss|weight|type_ids|position_ids|_pieces$", re.IGNORECASE)
+_TELLING_NAME = re.compile(r"mask|label|loss|weight|offset|type_ids|position_ids|_pieces$", re.IGNORECASE)
+
+
+class _Likeness(NamedTuple):
+    """How the lengths of a list compare with those of the ids."""
+
+    equal: int  # rows in which they are the same
+    filled: int  # rows in which the list has items
+    equal_filled: int
+    gap: int | None  # how much longer the list is, if that is the same in all filled rows
 
 
 def with_followers(
@@ -34,53 +45,71 @@ def with_followers(
     if not candidates:
         return frame, columns
     frame = step.stage(frame)
-    sizes = {name: F.greatest(F.size(column(name)), F.lit(0)) for name in (*names, *candidates)}
-    pairs = [(ids, other) for ids in names for other in candidates]
-    counts = [F.count(F.when(sizes[ids] == sizes[other], 1)) for ids, other in pairs]
-    varying = [F.min(F.when(sizes[ids] > 0, sizes[ids])) < F.max(sizes[ids]) for ids in names]
     with step.working("comparing the lengths of lists"):
-        rows, *found = frame.df.agg(F.count(F.lit(1)), *counts, *varying).collect()[0]
-    equal, varies = dict(zip(pairs, found, strict=False)), dict(zip(names, found[len(pairs) :], strict=True))
+        rows, likeness, varies = _compare(frame, names, candidates)
 
     leaders = {}
     for other in candidates:
         # Among equals, `decoder_mask` goes with `decoder_ids`.
-        ids = max(names, key=lambda name: (equal[name, other], other.startswith(stem(name))))
-        matches, is_telling = equal[ids, other], _TELLING_NAME.search(other)
-        if 0 < matches == rows and (is_telling or varies[ids]):
+        ids = max(names, key=lambda name: (likeness[name, other].equal, other.startswith(stem(name))))
+        if 0 < likeness[ids, other].equal == rows and (_TELLING_NAME.search(other) or varies[ids]):
             leaders[other] = ids
-            continue
-        if other in named or matches <= rows / 2:
-            continue
-        problem = f"column {other!r} is as long as {ids!r} in {matches:,} of {rows:,} rows"
-        if is_telling:
-            raise DataError(
-                f"{problem}, so it can neither follow the tokens nor stay as it is. Mend the other rows, "
-                "or drop them with where. If it is a sequence of its own, name it in 'columns' too."
-            )
-        step.warn(
-            "column_not_cut",
-            f"{problem}, and was left as it is. "
-            "If it holds an item for each token, name it in 'columns' too.",
-        )
+        elif other not in named:
+            _doubt(step, ids, other, likeness[ids, other], rows, varies[ids])
     return frame, [
         replace(each, followers=tuple(other for other, ids in leaders.items() if ids == each.name))
         for each in columns
     ]
 
 
+def _compare(
+    frame: Frame, names: Sequence[str], others: Sequence[str]
+) -> tuple[int, dict[tuple[str, str], _Likeness], dict[str, bool]]:
+    """The number of rows, the likeness of each pair, and whether the lengths of each name vary."""
+    sizes = {name: F.greatest(F.size(column(name)), F.lit(0)) for name in (*names, *others)}
+    pairs = [(ids, other) for ids in names for other in others]
+    figures = []
+    for ids, other in pairs:
+        gap = F.when(sizes[other] > 0, sizes[other] - sizes[ids])
+        counts = map(F.count_if, [sizes[ids] == sizes[other], sizes[other] > 0, gap == 0])
+        figures.append(F.array(*counts, F.when(F.min(gap) == F.max(gap), F.min(gap))))
+    varying = [F.min(F.when(sizes[ids] > 0, sizes[ids])) < F.max(sizes[ids]) for ids in names]
+    rows, *found = frame.df.agg(F.count(F.lit(1)), *figures, *varying).collect()[0]
+    likeness = {pair: _Likeness(*each) for pair, each in zip(pairs, found, strict=False)}
+    return rows, likeness, dict(zip(names, found[len(pairs) :], strict=True))
+
+
+def _doubt(step: Step, ids: str, other: str, found: _Likeness, rows: int, ids_vary: bool) -> None:
+    """Speaks up for a list that does not follow the ids, but nearly does."""
+    problem = f"column {other!r} is as long as {ids!r} in {found.equal:,} of {rows:,} rows"
+    is_telling, is_mostly_equal = _TELLING_NAME.search(other), found.equal > rows / 2
+    if is_telling and (is_mostly_equal or found.equal_filled > found.filled / 2):
+        raise DataError(
+            f"{problem}, so it can neither follow the tokens nor stay as it is. Mend the other rows, "
+            "or drop them with where. If it is a sequence of its own, name it in 'columns' too."
+        )
+    if is_telling and found.gap and ids_vary and found.filled > 1:
+        step.warn(
+            "column_not_cut",
+            f"column {other!r} is always {abs(found.gap):,} {'longer' if found.gap > 0 else 'shorter'} than "
+            f"{ids!r}, and was left as it is. To make it follow the tokens, give it an item for each of "
+            "them, also for a bos and an eos.",
+        )
+    elif is_mostly_equal:
+        step.warn(
+            "column_not_cut",
+            f"{problem}, and was left as it is. "
+            "If it holds an item for each token, name it in 'columns' too.",
+        )
+
+
 def _candidates(frame: Frame) -> list[str]:
-    """Flat lists, other than token ids and their known companions."""
-    known = {f"{side}_ids" for side in SIDES}
+    """Lists, other than conversations, token ids and their known companions."""
+    known = {f"{side}_ids" for side in SIDES} | {*CONVERSATION_COLUMNS}
     for each in frame.schema.tokens.values():
-        known |= {*each.companions, *([each.name] if each.vocab or each.padded else [])}
+        known |= {*each.companions, each.windows_column, *([each.name] if each.vocab or each.padded else [])}
     return [
         field.name
         for field in frame.arrow
-        if pa.types.is_list(field.type) and _is_plain(field.type.value_type)
-        if field.name not in known and not is_hidden(field.name)
+        if pa.types.is_list(field.type) and field.name not in known and not is_hidden(field.name)
     ]
-
-
-def _is_plain(kind: pa.DataType) -> bool:
-    return pa.types.is_integer(kind) or pa.types.is_floating(kind) or kind in (pa.bool_(), pa.string())

@@ -121,3 +121,13 @@ def test_the_users_labels_are_taken_from_packed_rows(tmp_path):
     rows = table(**shared, labels=[[NO, 6, 7, NO]], labels_segment_lengths=[[2, 2]])
     assert nested == first(tmp_path / "b", rows, {"input_ids": packed, "labels": packed}, layout="hf")
     assert nested["labels"] == [[NO, 6, NO, NO, NO]]
+
+
+@pytest.mark.parametrize("layout", ["hf", "causal"])
+@pytest.mark.parametrize("name", ["completion_mask", "assistant_masks", "loss_mask"])
+def test_a_stored_mask_of_a_usual_name_keeps_the_loss_off_the_prompt(tmp_path, layout, name):
+    rows = table(input_ids=[[5, 6, 7], [8, 9]], **{name: [[0, 1, 1], [0, 1]]})
+    entries = {"input_ids": PLAIN, name: PLAIN}
+    for n, columns in enumerate([None, ["input_ids", name]]):
+        batch = first(tmp_path / str(n), rows, entries, layout=layout, columns=columns)
+        assert batch["labels"] == [[NO, 6, 7], [NO, 9, NO]]

@@ -123,3 +123,28 @@ def test_a_dataframe_step_after_pack_keeps_the_shuffle_before_it(spark, tmp_path
     assert sum(ids == sorted(ids) for ids in followed) < len(followed) / 2
     # The chunks of one example now lie in several shards.
     assert datasets[1].export("megatron", tmp_path / "documents")["records"] == 300
+
+
+def test_a_mask_that_few_rows_have_is_not_left_behind(spark):
+    rows = [([1, 2, 3], [1, 1, 0]), *[([4, 5, 6, 7], None)] * 3]
+    plan = table(spark, "a array<int>, mask array<int>", rows).truncate(length={"a": 2})
+    with pytest.raises(ss.DataError, match="'mask' is as long as 'a' in 1 of 4 rows"):
+        list(plan.iterator(spark=spark))
+
+
+def test_labels_that_lack_an_item_for_the_eos_are_named(spark, tmp_path):
+    rows = [([1, 2, 3], [1, 2]), ([4, 5, 6, 7], [4, 5, 6])]
+    plan = table(spark, "a array<int>, labels array<int>", rows).truncate(length={"a": 2})
+    (warning,) = plan.write(tmp_path, spark=spark).manifest["warnings"]
+    assert "'labels' is always 1 shorter than 'a'" in warning
+
+
+def test_nested_items_follow_the_ids(spark):
+    rows = [(ids, [[n, n + 1] for n in ids], [(str(n),) for n in ids]) for ids in ([1, 2, 3, 4], [5])]
+    schema = "a array<int>, offset_mapping array<array<int>>, tags array<struct<tag: string>>"
+    cut = table(spark, schema, rows).truncate(length={"a": 2})
+    long, short = cut.pad(length=2).iterator(spark=spark)
+    assert (long["offset_mapping"], long["tags"]) == ([[1, 2], [2, 3]], [{"tag": "1"}, {"tag": "2"}])
+    assert (short["offset_mapping"], short["tags"]) == ([[5, 6], None], [{"tag": "5"}, None])
+    (packed,) = cut.pack(length=3).iterator(spark=spark)
+    assert [pair for item in packed["offset_mapping"] for pair in item] == [[n, n + 1] for n in packed["a"]]
