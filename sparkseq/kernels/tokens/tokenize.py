@@ -27,8 +27,8 @@ _LEADING_SPACE = Finding(
 )
 _SPACED_DIGIT = Finding(
     "tokenizer_differs",
-    "a digit follows a run of white space. The ids are those of tokenizer.json, which cuts at digits. "
-    "transformers 5 leaves that step out, so its ids can differ there.",
+    "a digit follows a run of white space, or a numeral such as ½ follows a space. The ids are those of "
+    "tokenizer.json, which cuts at digits. transformers 5 leaves that step out, so its ids can differ there.",
 )
 _GLUED = Finding(
     "words_joined",
@@ -101,7 +101,7 @@ class TokenizeKernel(Kernel):
                 _warn(tally, _LEADING_SPACE, pc.starts_with(filled[name], " "))
         for name, text in filled.items():
             if self.columns[name].vocab.settings.get("ignores_digits"):
-                _warn(tally, _SPACED_DIGIT, pc.match_substring_regex(text, r"\s\s\pN"))
+                _warn(tally, _SPACED_DIGIT, pc.match_substring_regex(text, r"\s\s\pN| [^\PN0-9]"))
         if self.joined:
             first, (prompts, completions) = next(iter(texts)), filled.values()
             is_word = [

@@ -22,6 +22,12 @@ _T5 = ("t5", "mt5", "umt5")
 _LLAMA = ("llama", "codellama", "mistral")
 # Other classes shift the ids of their SentencePiece file, or change the text first.
 _PLAIN_SPM = (None, GENERIC, *_T5, *_LLAMA, "gemma", "gemma2")
+# The normalizers and pre-tokenizers that these classes build, whatever tokenizer.json holds.
+_STEPS_OF_CLASS = {
+    "bert": ["BertNormalizer", "BertPreTokenizer"],
+    "gpt2": ["ByteLevel"],
+    "roberta": ["ByteLevel"],
+}
 _BERT_OPTIONS = {
     "do_lower_case": "lowercase",
     "strip_accents": "strip_accents",
@@ -59,6 +65,9 @@ class _Adapter:
         for name, token in tokens.items():
             if vocab.codec.find(token) is None:
                 self._warn(f"its {name} {token!r} has no id in any of its files, so it is left out")
+        unnamed = (text for text in self.config.unnamed_special_tokens() if not text.startswith("<extra_id_"))
+        if missing := [text for text in unnamed if vocab.codec.find(text) is None]:
+            self._warn(f"its special token {missing[0]!r} has no id in any of its files, so it is left out")
         settings = {
             "special_tokens": tokens,
             "chat_template": self.config.chat_template(),
@@ -88,6 +97,13 @@ class _Adapter:
                 f"transformers' {self.family} tokenizer may shift the ids of a SentencePiece file. "
                 f"Give the {TOKENIZER} that its save_pretrained writes"
             )
+        elif self.spec and not self.is_spm and self.family in _STEPS_OF_CLASS and not self._ignores_digits():
+            own = [step["type"] for step in (*specs.normalizers(self.spec), *specs.pre_tokenizers(self.spec))]
+            if own != (built := _STEPS_OF_CLASS[self.family]):
+                self._warn(
+                    f"transformers' {self.family} tokenizer cuts text with {', '.join(built)}, but "
+                    f"{TOKENIZER} has {', '.join(own) or 'no such step'}, and is followed"
+                )
 
     def _with_options(self, model: bytes) -> bytes:
         wants_prefix = self.options.get("add_prefix_space")

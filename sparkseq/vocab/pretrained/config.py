@@ -38,13 +38,24 @@ class ModelConfig:
     def special_tokens(self) -> dict[str, str]:
         """Such as `{"bos_token": "<s>"}`."""
         named = self.options.get("extra_special_tokens")
-        sources = [self._tokens_map, self.options, named if isinstance(named, dict) else {}]
+        sources = [self.options, named if isinstance(named, dict) else {}]
+        # The map overrules a config of the older form only, as in transformers.
+        sources.insert(0 if "added_tokens_decoder" in self.options else 1, self._tokens_map)
         return {
             key: text
             for source in sources
             for key, token in source.items()
             if key.endswith("_token") and (text := _text_of(token))
         }
+
+    def unnamed_special_tokens(self) -> list[str]:
+        lists = (
+            source.get(key)
+            for source in (self._tokens_map, self.options)
+            for key in ("additional_special_tokens", "extra_special_tokens")
+        )
+        texts = (_text_of(token) for each in lists if isinstance(each, list) for token in each)
+        return list(dict.fromkeys(filter(None, texts)))
 
     def family(self) -> str | None:
         """The tokenizer's class or else the model's type, as in `t5`. None if no file names either."""
@@ -65,10 +76,7 @@ class ModelConfig:
                 | {flag: token[flag] for flag in TOKEN_FLAGS if flag in token}
                 for number, token in self.options["added_tokens_decoder"].items()
             ]
-        special = set(self.special_tokens().values())
-        for source in (self._tokens_map, self.options):
-            for key in ("additional_special_tokens", "extra_special_tokens"):
-                special.update(_text_of(token) or "" for token in source.get(key) or [])
+        special = {*self.special_tokens().values(), *self.unnamed_special_tokens()}
         tokens = []
         for text, number in (read_json(self.folder / ADDED_TOKENS) or {}).items():
             is_special = text in special or text.startswith("<extra_id_")

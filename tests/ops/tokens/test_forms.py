@@ -172,6 +172,6 @@ def test_conversations_are_sampled_by_message_from_train_and_a_loss_is_said(spar
 
 def test_rows_that_a_cut_at_digits_changes_are_counted():
     vocab, tally = as_tokenizer(trained()).with_settings(ignores_digits=True), Tally()
-    batch = pa.RecordBatch.from_pydict({"a": ["x  1", "x 1", None, "x\n 2"]})
+    batch = pa.RecordBatch.from_pydict({"a": ["x  1", "x 1", None, "x\n 2", "x ½", "x½"]})
     list(TokenizeKernel({"a": Encoding(vocab)}).run(iter([batch]), tally))
-    assert list(tally.warned.values()) == [2]
+    assert list(tally.warned.values()) == [3]

@@ -120,6 +120,7 @@ def test_added_tokens_get_their_ids_and_special_ones_are_not_matched(tmp_path):
         ({CONFIG: {"tokenizer_class": "PegasusTokenizer"}}, "pegasus tokenizer may shift"),
         ({CONFIG: {"auto_map": {}}}, "its own tokenizer code"),
         ({CONFIG: {"pad_token": "[PAD]"}}, "pad_token '[PAD]' has no id"),
+        ({CONFIG: {"additional_special_tokens": ["<tool>"]}}, "token '<tool>' has no id"),
         ({"added_tokens.json": {"<sep>": 900}}, "'<sep>', with id 900"),
         ({"added_tokens.json": {"<sep>": 5}}, "'<sep>', with id 5"),
         ({CONFIG: {"add_bos_token": True}, "tokenizer.json": None}, "has add_bos_token: true"),
@@ -129,6 +130,27 @@ def test_what_is_not_followed_is_said(files, warning, tmp_path, caplog):
     files = {name: content or as_spec(as_tokenizer(trained()).model) for name, content in files.items()}
     assert Vocab.load(model_folder(tmp_path, {"spiece.model": trained(), **files})) == trained()
     assert warning in caplog.text
+
+
+def test_a_class_that_cuts_text_otherwise_than_its_file_is_named(tmp_path):
+    files = {
+        "tokenizer.json": as_spec(as_tokenizer(trained()).model),
+        CONFIG: {"tokenizer_class": "BertTokenizer"},
+    }
+    (warning,) = as_tokenizer(model_folder(tmp_path, files)).warnings
+    assert "bert tokenizer cuts text with BertNormalizer, BertPreTokenizer" in warning
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("more", [{}, {"added_tokens_decoder": {}}])
+def test_a_config_and_a_map_that_disagree(more, tmp_path):
+    files = {
+        "tokenizer.json": published(GPT2) / "tokenizer.json",
+        CONFIG: {"tokenizer_class": "GPT2Tokenizer", "eos_token": "<|endoftext|>", **more},
+        "special_tokens_map.json": {"eos_token": "!"},
+    }
+    folder = model_folder(tmp_path, files)
+    assert Vocab.load(folder).eos_id == auto_tokenizer(folder).eos_token_id == (50256 if more else 0)
 
 
 def test_a_malformed_config_is_named(tmp_path):
