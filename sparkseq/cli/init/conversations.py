@@ -36,6 +36,7 @@ def chat_reading(
     preferences = sum(map(is_preference, objects)) > len(objects) / 2
     keys = dict.fromkeys(key for record in objects for key in record)
     columns = renamed | {key: key for key in keys if key in FIELDS[format] and key not in renamed}
+    label = next((key for key in LABELS if any(record.get(key) is False for record in objects)), None)
     if vocab is None or not as_tokenizer(vocab).chat_template:
         wanted = f"pass a model that has a chat template, as in {_EXAMPLE}, or its folder."
         has_turns = any(
@@ -53,8 +54,12 @@ def chat_reading(
         notes.append(
             doubt(f"These records are read as plain pairs. To fine-tune a chat model on them, {wanted}")
         )
+        if label:
+            note = (
+                f"Some records have {named([label])}: false, which usually marks a bad answer. They are kept."
+            )
+            notes.append(doubt(note))
         return None
-    label = next((key for key in LABELS if any(record.get(key) is False for record in objects)), None)
     if label:
         columns[label] = label
         note = (

@@ -24,6 +24,8 @@ _AFTER_REQUEST = (
 _SPLIT_FIELDS = {"split", "splits", "set", "subset", "partition", "fold"}
 _BAD_ANSWERS = {"wrong", "incorrect", "false", "bad", "rejected", "negative", "distractor", "plausible"}
 _ABOUT_A_RECORD = {"id", "title", "url", "source", "author", "category", "topic", "subject", "type", "date"}
+# Words in the names of fields that a question needs, even if they are nested or hold single words.
+_NEEDED = re.compile(r"(context|passage|paragraph|choice|option|ending)s?\d*|op[a-e]")
 _IS_A_GUESS = "so `columns` is a guess"
 _OTHERS_NAMED = 20
 
@@ -79,6 +81,13 @@ def _doubt_left_out(chosen: Sequence[Field], fields: Sequence[Field], notes: lis
         for field in others
         if re.fullmatch(r"[^.\[]+", field.name) and _ABOUT_A_RECORD.isdisjoint(words_of(field.name))
     ]
+    taken = {_outermost(field) for field in chosen}
+    needed = [
+        _outermost(field)
+        for field in fields
+        if field.name in set("ABCDE") or any(map(_NEEDED.fullmatch, words_of(field.name)))
+    ]
+    beside = list(dict.fromkeys([*beside, *(name for name in needed if name not in taken)]))
     if beside and not any(_IS_A_GUESS in note for note in notes):
         note = (
             f"The text in {named(beside)} is not read. If the model needs it, name each part of the input "
@@ -92,6 +101,10 @@ def _doubt_left_out(chosen: Sequence[Field], fields: Sequence[Field], notes: lis
         notes.append(
             doubt(f"The records in {named(lists)} are not read. Each list needs a source of its own.")
         )
+
+
+def _outermost(field: Field) -> str:
+    return re.sub(r"(?<=[^./])[.\[].*", "", field.name)
 
 
 def _guess(fields: Sequence[Field], file: str, notes: list[str]) -> list[Field]:

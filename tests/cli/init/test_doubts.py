@@ -30,6 +30,26 @@ def chosen(files):
             {"a.jsonl": records(lambda a, b, n: {"question": a, "A": b, "answer": "A"})},
             'text in "A" is not read',
         ),
+        (
+            {"a.jsonl": records(lambda a, b, n: {"question": a, "opa": "iron", "opb": "tin", "answer": b})},
+            'text in "opa"',
+        ),
+        (
+            {
+                "a.jsonl": records(
+                    lambda a, b, n: {"question": a, "options": {"A": "7", "B": "9"}, "answer": b}
+                )
+            },
+            'text in "options" is not read',
+        ),
+        (
+            {"a.jsonl": records(lambda a, b, n: {"question": a, "context": {"parts": [a, b]}, "answer": b})},
+            'text in "context" is not read',
+        ),
+        (
+            {"a.jsonl": records(lambda a, b, n: {"prompt": a, "completion": b, "label": n % 2 == 0})},
+            "usually marks a bad answer",
+        ),
         ({"a.jsonl": records(lambda a, b, n: {"text": a, "from": "test"})}, '"from" may hold a split'),
         (
             {"a.jsonl": records(lambda a, b, n: {"text": a, "usage": ["Training", "PublicTest"][n % 2]})},
