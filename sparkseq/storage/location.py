@@ -115,7 +115,7 @@ class Location:
     @contextlib.contextmanager
     def draft(self) -> Iterator[Location]:
         """A hidden neighbour to fill and then `move` here. Whatever happens, it is gone afterwards."""
-        draft = self.parent / f".{uuid.uuid4().hex[:12]}.partial.{self.name}"
+        draft = self.parent / f".{uuid.uuid4().hex[:12]}.partial.{self.name[-50:]}"  # names have a limit
         try:
             yield draft
         finally:

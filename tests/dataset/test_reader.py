@@ -52,6 +52,7 @@ def test_what_is_no_dataset_says_why(tmp_path):
     for content, message in [
         ("{", "not valid JSON"),
         ("[]", "not a manifest"),
+        ('{"format_version": 1, "columns": {}, "splits": {"train": {}}}', "not a manifest"),
         ('{"format_version": 3}', "Upgrade"),
     ]:
         (tmp_path / "manifest.json").write_text(content)

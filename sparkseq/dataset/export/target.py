@@ -12,6 +12,8 @@ from sparkseq.errors import ConfigError
 from sparkseq.storage.location import Location
 from sparkseq.storage.paths import Path, locate, without_secrets
 
+_NOT_WRITTEN = (".xz", ".lzma", ".zip", ".7z", ".zstd", ".tar", ".tgz")
+
 
 class Target(ExitStack):
     def __init__(self, to: Path) -> None:
@@ -26,6 +28,8 @@ class Target(ExitStack):
     def create(self, path: str) -> pa.NativeFile:
         """A file beside `self.path`, named so once all went well. A suffix such as .gz compresses it."""
         final = self._folder / posixpath.basename(path)
+        if final.name.lower().endswith(_NOT_WRITTEN):
+            raise ConfigError(f"{path} would not be compressed as its name says. Use .gz, .bz2 or .zst.")
         if final.exists():
             raise _taken(final)
         draft = self.enter_context(final.draft())

@@ -112,10 +112,17 @@ def read_manifest(folder: Location) -> dict[str, Any]:
             "Upgrade it: pip install --upgrade sparkseq"
         )
     is_known = version in range(1, FORMAT_VERSION + 1)
-    if not is_known or not all(isinstance(manifest.get(key), dict) for key in ("splits", "columns")):
+    if not is_known or not _has_outline(manifest):
         raise DataError(f"{path} is not a manifest that sparkseq wrote. Check the path.")
     manifest.setdefault("warning_codes", [UNCODED] * len(manifest.get("warnings", [])))
     return manifest
+
+
+def _has_outline(manifest: dict[str, Any]) -> bool:
+    return all(isinstance(manifest.get(key), dict) for key in ("splits", "columns")) and all(
+        isinstance(split, dict) and isinstance(split.get("files"), list)
+        for split in manifest["splits"].values()
+    )
 
 
 def listed_files(manifest: dict[str, Any]) -> list[dict[str, Any]]:

@@ -71,6 +71,14 @@ def test_the_two_files_appear_together_or_not_at_all(tmp_path):
     assert sorted(path.name for path in tmp_path.iterdir()) == ["a.decoder", "data"]
 
 
+def test_an_export_is_what_its_name_says_however_long(tmp_path):
+    data = ss.load(build(tmp_path / "data", table(text=["a"])))
+    with pytest.raises(ss.ConfigError, match="would not be compressed"):
+        data.export("jsonl", tmp_path / "a.jsonl.xz")
+    data.export("jsonl", long := tmp_path / ("a" * 250))
+    assert long.read_text().count('"a"') == 1
+
+
 def test_what_runs_store(spark, tmp_path, caplog):
     trained(**LOSSLESS_PARAMS).save(model := tmp_path / "a.model")
     library = sentencepiece.SentencePieceProcessor(model_file=str(model))
