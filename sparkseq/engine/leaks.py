@@ -16,6 +16,8 @@ from sparkseq.engine.step import Step
 from sparkseq.figures import count
 from sparkseq.plan.schema import SIDES, Kind, Schema
 
+_ASKING = ("prompt", "question", "problem", "query", "src")  # sources, in tables that keep their own names
+
 
 def is_last_chance(before: Schema, after: Schema, *, is_kernel: bool) -> bool:
     """Whether a step turns the examples into what can no longer be compared, or learns from them."""
@@ -27,7 +29,7 @@ def is_last_chance(before: Schema, after: Schema, *, is_kernel: bool) -> bool:
 def warn_of_leaks(run: Run, step: Step, frame: Frame, after: Schema | None = None) -> Frame:
     """`after` is the schema that the next step gives."""
     schema = frame.schema
-    name = schema.source_column or (_first_taken(schema, after) if after else None)
+    name = schema.source_column or (_first_taken(schema, after) if after else _asked(schema))
     has_both = TRAIN in (schema.splits or ()) and schema.may_hold_out
     if not has_both or name is None or run.settings.preview_rows:
         return frame
@@ -77,6 +79,10 @@ def _first_taken(before: Schema, after: Schema) -> str | None:
     is_new = after.vocabs.keys() - before.vocabs.keys() or after.tokens.keys() - before.tokens.keys()
     names = [*map(stem, after.tokens), *learned] if is_new and not before.tokens else []
     return next((name for name in names if before.columns.get(name) is Kind.TEXT), None)
+
+
+def _asked(schema: Schema) -> str | None:
+    return next((name for name in _ASKING if schema.columns.get(name) is Kind.TEXT), None)
 
 
 def _has_ids(schema: Schema) -> bool:

@@ -5,6 +5,8 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import Any
 
+import pyarrow as pa
+
 from sparkseq.columns import SPLIT, TRAIN
 from sparkseq.engine import inherited
 from sparkseq.engine.execute.frame import Frame, add_extents
@@ -18,7 +20,14 @@ from sparkseq.engine.spark.failures import explained
 from sparkseq.engine.spark.sql import F
 from sparkseq.engine.spark.types import with_real_types
 from sparkseq.engine.step import Step
-from sparkseq.plan.held_out import doubt_about, followed, newly_split, respelled_splits
+from sparkseq.plan.held_out import (
+    SPOILS_SPLIT,
+    before_writing,
+    doubt_about,
+    followed,
+    newly_split,
+    respelled_splits,
+)
 from sparkseq.plan.node import Node
 from sparkseq.plan.schema import Kind, Schema
 from sparkseq.plan.tree import Tree
@@ -119,6 +128,8 @@ class Walk:
         splits = frame.schema.splits or ()
         if set(splits).difference(*(each.splits or () for each in inputs)) and (doubt := doubt_about(splits)):
             step.warn("split_name", doubt)
+        for n in [0] if node.op.chooses_split else newly_split(node.op, inputs, frame.schema):
+            _warn_of_late_split(step, inputs[n])
         if node.parent and not node.op.chooses_split and newly_split(node.op, inputs, frame.schema):
             earlier = [each for each in Tree(node.parent).steps if not each.op.shares_rows_out]
             self._entries[node].too_early = [
@@ -137,6 +148,24 @@ def _warn_of_misspelled_split(step: Step, frame: Frame, inputs: list[Frame]) -> 
                 "split_not_read",
                 f"the column {name!r} does not set the split, so rows that it marks as held out go to train. "
                 f"Only {SPLIT!r} does: rename it with {{{SPLIT}: {name!r}}} in `columns` or in select.",
+            )
+    for field in frame.arrow if not inputs and SPLIT not in frame.schema.columns else ():
+        if pa.types.is_struct(field.type) and field.type.get_field_index(SPLIT) >= 0:
+            step.warn(
+                "split_not_read",
+                f"{field.name}.{SPLIT} does not set the split, so rows that it marks as held out go to "
+                f"train. Only a column {SPLIT!r} does: make one from it with compute.",
+            )
+
+
+def _warn_of_late_split(step: Step, before: Schema) -> None:
+    """Within one pipeline this is refused. A written dataset can no longer be split earlier."""
+    for op, harm in SPOILS_SPLIT.items():
+        if before_writing(op) in before.history:
+            step.warn(
+                "leak",
+                f"rows are held out of a dataset that was written with {op}, so {harm}. "
+                "Split in the pipeline that writes it.",
             )
 
 

@@ -11,6 +11,16 @@ from sparkseq.plan.op import BuiltinOp
 from sparkseq.plan.schema import SIDES, Lineage, Schema
 
 TRAINED_ON_HELD_OUT = "the vocabulary would be trained on held-out rows"
+SPOILS_SPLIT = {
+    "train_vocab": "its vocabulary may have been trained on them",
+    "mix": "they may come several times, or be missing",
+    "span_corrupt": "parts of one text may land in different splits",
+}
+
+
+def before_writing(op: str) -> str:
+    """How a schema's history records an op that made a dataset which is now read."""
+    return f"{op}, before writing"
 
 
 def newly_split(op: BuiltinOp, inputs: Sequence[Schema], output: Schema) -> list[int]:

@@ -75,7 +75,7 @@ class Schema:
     @property
     def source_column(self) -> str | None:
         """What a model is given of an example, while each row is one: text, a conversation, or their ids."""
-        names = [*self._usual_texts()[:1], *(f"{name}_ids" for name in (*_SOURCES, "prompt"))]
+        names = [*self._usual_texts()[:1], *(f"{name}_ids" for name in (*_SOURCES, "prompt", "input"))]
         found = next((name for name in names if name in self.columns), None)
         return None if any(column.packed for column in self.tokens.values()) else found
 

@@ -19,6 +19,7 @@ _NAMES_SHOWN = 3
 _INSIDE_DATASET = re.compile(rf"(.*)/((?:{DATA}|{SCRATCH})/{ATTEMPT.pattern}/.+)")
 _COMPRESSED = re.compile(r"\.(gz|bz2|xz|zstd?)$", re.IGNORECASE)
 _BACKUP = re.compile(r"(~|\.(bak|backup|orig|old|tmp|part|crdownload))$", re.IGNORECASE)
+_UNFINISHED = re.compile(r".*\.(tmp|part|partial|crdownload|download|incomplete|_COPYING_)", re.IGNORECASE)
 _COPY = re.compile(r"( \(\d+\)|( -)? copy( \(?\d+\)?)?)(?=(\.\w+)*$)", re.IGNORECASE)
 _DOWNLOADED_AGAIN = re.compile(r"\.[1-9]$")
 _SHARD = re.compile(r"(.*?)(?<!\d)(\d+)-of-(\d+)(?:-[0-9a-f]{16})?([^/]*)")
@@ -88,6 +89,11 @@ def doubts_about(files: Sequence[InputFile]) -> Iterator[Finding]:
         yield Finding(
             "stray_files",
             f"{_some(about)} read as data too. If that is not meant, narrow 'path', as with *.txt.",
+        )
+    if unfinished := [file.name for file in files if _UNFINISHED.fullmatch(file.location.name)]:
+        yield Finding(
+            "stray_files",
+            f"{_some(unfinished)} named as unfinished, but read. Finish the transfer, or narrow 'path'.",
         )
     if twins := [" and ".join(names) for names in _twins(files)]:
         more = f" (and {len(twins) - _NAMES_SHOWN:,} more)" if len(twins) > _NAMES_SHOWN else ""

@@ -43,7 +43,8 @@ class TableFolders:
                     "_started_ and _committed_ files beside it say. Run VACUUM on the folder, or use "
                     "read_table."
                 )
-            written = self._stream_above(file.parent, file.name.endswith(_TABLE_FILES), streams)
+            may_be_table = file.name.endswith(_TABLE_FILES) or "=" in file.parent.name  # a partition
+            written = self._stream_above(file.parent, may_be_table, streams)
             if written is not None and file.name not in written:
                 raise DataError(
                     f"{file.shown} is not in the {_STREAM_LOG} log of the stream that writes there, so its "

@@ -12,6 +12,8 @@ from sparkseq.plan.op import BuiltinOp
 from sparkseq.plan.options import option
 from sparkseq.plan.schema import SIDES, Kind, Schema
 
+_OTHER_SIDE_WORDS = {"src": "tgt", "source": "target"}
+
 
 @dataclass(frozen=True, kw_only=True)
 class Swap(BuiltinOp):
@@ -38,6 +40,7 @@ class Swap(BuiltinOp):
         )
 
     def compile(self, step: Step, frame: Frame) -> Frame:
+        _warn_of_other_pairs(step, frame.schema)
         if not self.both:
             return frame.with_columns(_mirror(frame))
         if GROUP not in frame.df.columns:
@@ -60,6 +63,17 @@ def _opposites(schema: Schema) -> dict[str, str]:
         if name.partition("_")[0] == "encoder" and other in schema.columns:
             opposite |= {name: other, other: name}
     return opposite
+
+
+def _warn_of_other_pairs(step: Step, schema: Schema) -> None:
+    for name in schema.columns:
+        other = "_".join(_OTHER_SIDE_WORDS.get(word, word) for word in name.split("_"))
+        if other != name and other in schema.columns:
+            step.warn(
+                "misaligned",
+                f"{name!r} and {other!r} are not exchanged. If they describe the two sides, rename them "
+                "first, as in encoder_lang and decoder_lang.",
+            )
 
 
 def _mirror(frame: Frame) -> dict[str, Column]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import math
 import operator
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -26,6 +27,7 @@ _TASK_BYTES = 48 << 20
 _OTHER = HIDDEN_PREFIX + "other_"
 # On a side whose records became several rows: which record a row is from, and `of` how many.
 RECORD = HIDDEN_PREFIX + "record"
+_IDENTIFIES = re.compile(r"(.*[_ ])?(?i:id|idx|index|uid|uuid|guid|key)|.*[a-z]I[dD]")
 _HELD_OUT_LOST = (
     "a held-out pair is lost, since its other side was dropped or quarantined. Filter after merge, or give "
     "both sides their split first."
@@ -40,11 +42,16 @@ def pair_by_position(step: Step, encoder: Frame, decoder: Frame) -> Frame:
         _check_lengths(step, encoder, decoder)
     left, right = encoder.feed, decoder.feed
     has_splits = SPLIT in (*encoder.df.columns, *decoder.df.columns)
-    if left and right and left.is_aligned and right.is_aligned and not has_splits:
+    ids = _shared_ids(encoder, decoder)
+    if left and right and left.is_aligned and right.is_aligned and not (has_splits or ids):
         paired = _side_by_side(step, encoder, decoder, left, right)
         return step.watch_for_shifts(paired, decoder.parts) if _are_text(encoder, decoder) else paired
     whole = partial or (encoder.gapless and decoder.gapless)
-    paired = _join(encoder, decoder, [POSITION], "inner" if whole else "full")
+    paired = _join(encoder, decoder, [POSITION], "inner" if whole else "full", ids)
+    for name in ids:
+        differ = column(name).cast("string") != column(_OTHER + name).cast("string")
+        doubt = f"the two sides differ in {name!r}. If it tells which rows are a pair, make it the 'key'."
+        paired = step.warn_of(paired, differ, F.col(ORIGIN), "misaligned", doubt)
     if not whole:
         alone = F.col(POSITION).isNull() | F.col(_OTHER + POSITION).isNull()
         paired = step.drop(paired, {"partner_dropped": alone})
@@ -77,6 +84,16 @@ def pair_by_key(step: Step, encoder: Frame, decoder: Frame, key: Sequence[str]) 
     return _tidied(step, _join(encoder, decoder, key, "inner"))
 
 
+def _shared_ids(encoder: Frame, decoder: Frame) -> list[str]:
+    """Columns of both sides that may name a record."""
+    theirs, plain = dict(decoder.df.dtypes), ("string", "bigint", "int")
+    return [
+        name
+        for name, kind in encoder.df.dtypes
+        if _IDENTIFIES.fullmatch(name) and not is_hidden(name) and kind in plain and theirs.get(name) in plain
+    ]
+
+
 def _side_by_side(step: Step, encoder: Frame, decoder: Frame, left: Feed, right: Feed) -> Frame:
     """Each task reads the same lines of both sides, so there is nothing to join."""
     own = {name: name for name in left.schema.names if name != PARTNER}
@@ -86,11 +103,13 @@ def _side_by_side(step: Step, encoder: Frame, decoder: Frame, left: Feed, right:
     return encoder.with_df(feed.to_df(step.spark), extents={TRAIN: extent}).with_feed(feed)
 
 
-def _join(encoder: Frame, decoder: Frame, on: Sequence[str], how: str) -> Frame:
+def _join(encoder: Frame, decoder: Frame, on: Sequence[str], how: str, compared: Sequence[str] = ()) -> Frame:
     """The encoder side's columns win a clash; some of the losers stay for now, under another name."""
     taken = encoder.df.columns
     kept = [name for name in decoder.df.columns if name not in taken and not is_hidden(name)]
-    consulted = dict.fromkeys([*on, POSITION, BRANCH, RECORD, *([SPLIT] if SPLIT in taken else [])])
+    consulted = dict.fromkeys(
+        [*on, *compared, POSITION, BRANCH, RECORD, *([SPLIT] if SPLIT in taken else [])]
+    )
     right = decoder.df.select(
         *map(column, kept),
         *(column(name).alias(_OTHER + name) for name in consulted if name in decoder.df.columns),

@@ -14,6 +14,7 @@ from sparkseq.engine.execute.frame import Frame
 from sparkseq.engine.read.stored import Stored, real_path
 from sparkseq.engine.step import Step
 from sparkseq.errors import ConfigError, DataError, suggest
+from sparkseq.plan.held_out import SPOILS_SPLIT, before_writing
 from sparkseq.plan.node import digest_of
 from sparkseq.plan.op import BuiltinOp
 from sparkseq.plan.options import option
@@ -94,7 +95,7 @@ class ReadDataset(BuiltinOp):
             blank=not filled,
             multiplied=any(each.form.packed for each in filled),
             ordered=not step.consulted and not any(each.store.manifest.get("shuffle") for each in filled),
-            history=step.schema.history | (_STILL_MATTER & {s["op"] for each in filled for s in each.steps}),
+            history=step.schema.history | _history(filled),
         )
         if not filled:
             step.schema = schema
@@ -157,6 +158,13 @@ class ReadDataset(BuiltinOp):
         for name in self.columns if self.columns and not filled else ():
             types[name] = pa.list_(pa.int32()) if name.endswith("_ids") else pa.string()
         return pa.schema(sorted(types.items(), key=lambda field: is_hidden(field[0])))
+
+
+def _history(datasets: Sequence[Stored]) -> frozenset[str]:
+    ops = {step["op"] for each in datasets for step in each.steps}
+    if not any(each.form.tokens for each in datasets):
+        ops.discard("train_vocab")
+    return (_STILL_MATTER & ops).union(map(before_writing, ops & SPOILS_SPLIT.keys()))
 
 
 def _check_alike(first: Stored, other: Stored) -> None:

@@ -103,3 +103,12 @@ def test_swap_keeps_both_directions_in_one_split_and_knows_their_lines(spark, tm
     for row, files in enumerate([("de", "en"), ("en", "de")]):
         (origin,) = dataset.trace("test", row)
         assert (origin["file"][-2:], origin["partner"]["file"][-2:], origin["line"]) == (*files, numbers[0])
+
+
+def test_swap_warns_of_columns_that_it_leaves_behind(spark, tmp_path, caplog):
+    (tmp_path / "a").write_text(
+        '{"encoder": "a", "decoder": "b", "src_lang": "en", "tgt_lang": "de", "source": "x"}'
+    )
+    (row,) = ss.read_jsonl(tmp_path / "a").swap().iterator()
+    assert (row["encoder"], row["src_lang"]) == ("b", "en")
+    assert caplog.text.count("not exchanged") == 1 and "'src_lang' and 'tgt_lang'" in caplog.text

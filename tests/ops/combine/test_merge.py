@@ -179,3 +179,18 @@ def test_three_lines_missing_from_kyoto_are_found(spark, corpora, tmp_path):
         plan.write(tmp_path / "out")
     print(error.value)
     assert abs(estimate(error) - 216_001) <= 200
+
+
+@pytest.mark.parametrize("name", ["id", "docId"])
+def test_sides_whose_ids_disagree_are_warned_of(name, spark, tmp_path, caplog):
+    def side(file, ids):
+        return ss.read_jsonl(
+            write_lines(tmp_path / file, [json.dumps({name: n, "text": f"t{n}"}) for n in ids])
+        )
+
+    asked = side("q", [1, 2, 3])
+    rows = list(ss.merge(encoder=[asked], decoder=[side("a", "123")]).iterator())
+    assert [(row[name], row["decoder"]) for row in rows] == [(1, "t1"), (2, "t2"), (3, "t3")]
+    assert "differ" not in caplog.text
+    assert len(list(ss.merge(encoder=[asked], decoder=[side("b", [1, 3, 2])]).iterator())) == 3
+    assert f"in 2 rows, first at {tmp_path / 'q'}:2, the two sides differ in {name!r}" in caplog.text

@@ -131,6 +131,35 @@ def test_leaks_are_found_under_any_column_names(tmp_path, warnings_of):
         assert warnings_of(plan)[1].count("the src of 1 held-out row is also in train") == 1
 
 
+@pytest.mark.parametrize(
+    ("name", "values"), [("prompt", ["aa", "b", "aa"]), ("input_ids", [[5, 6], [5], [5, 6]])]
+)
+def test_leaks_are_found_in_a_table_that_keeps_its_names(name, values, tmp_path, warnings_of):
+    rows = [
+        {name: value, "split": split} for value, split in zip(values, ["train", "test", "test"], strict=True)
+    ]
+    assert f"the {name} of 1 held-out row is also in train" in warnings_of(records(tmp_path / "a", rows))[1]
+    assert warnings_of(records(tmp_path / "b", rows[:2]))[1] == ""
+
+
+def test_a_split_inside_a_struct_is_warned_of(tmp_path, warnings_of):
+    given = records(tmp_path / "a", [{"text": "a", "meta": {"split": "test"}}])
+    assert "meta.split does not set the split" in warnings_of(given)[1]
+    rows, _ = warnings_of(given.compute("split", "meta.split"))
+    assert [row["split"] for row in rows] == ["test"]
+
+
+def test_a_split_of_a_written_dataset_comes_too_late_for_its_vocabulary(tmp_path, warnings_of):
+    given = source(tmp_path / "a", [f"row {n}" for n in range(40)])
+    trained = given.train_vocab(**VOCAB)
+    trained.tokenize().write(tmp_path / "learned")
+    given.tokenize(vocab=trained.vocab()).write(tmp_path / "applied")
+    learned, applied = (ss.read_dataset(tmp_path / name) for name in ("learned", "applied"))
+    assert "written with train_vocab" in warnings_of(learned.assign_split("test"))[1]
+    assert "written with" not in warnings_of(learned)[1]
+    assert "written with" not in warnings_of(applied.assign_split("test"))[1]
+
+
 def test_a_folder_of_splits_is_not_read_as_train_in_silence(tmp_path, warnings_of):
     for name in ("train", "test"):
         write_lines(tmp_path / f"{name}.txt", [name])
