@@ -26,7 +26,8 @@ _DID_NOT_START = re.compile(
 )
 _REMEDY = (
     "Install the same sparkseq on every worker (on Databricks: %pip install, or a cluster library), "
-    "or ship it: run `sparkseq pack-env` and pass the archive to spark-submit as it says."
+    "or ship it: run `sparkseq pack-env` and pass the archive to spark-submit as it says. "
+    "If it is installed already, set PYSPARK_PYTHON to that Python before Spark starts."
 )
 _SHARE = (
     "Put the inputs, the output and work_dir on storage that all machines share: "

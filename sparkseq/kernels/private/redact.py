@@ -148,7 +148,7 @@ class RedactKernel(Kernel):
                     continue
                 message = (
                     f"column {field.name!r} holds such data too, and keeps it. Name it in 'columns', or "
-                    "leave it out with select before this step."
+                    "leave it out with select before this step. The report's samples may show it."
                 )
                 # As text, since a NaN beside a string is not equal to itself.
                 pairs = zip(batch[field.name].to_pylist(), changed.to_pylist(), strict=True)
