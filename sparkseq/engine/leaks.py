@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import replace
 
 from sparkseq.columns import ORIGIN, TRAIN, stem
@@ -29,7 +30,7 @@ def is_last_chance(before: Schema, after: Schema, *, is_kernel: bool) -> bool:
 def warn_of_leaks(run: Run, step: Step, frame: Frame, after: Schema | None = None) -> Frame:
     """`after` is the schema that the next step gives."""
     schema = frame.schema
-    name = schema.source_column or (_first_taken(schema, after) if after else _asked(schema))
+    name = schema.source_column or (_first_taken(schema, after) if after else _first_text(schema, _ASKING))
     has_both = TRAIN in (schema.splits or ()) and schema.may_hold_out
     if not has_both or name is None or run.settings.preview_rows:
         return frame
@@ -78,11 +79,11 @@ def _first_taken(before: Schema, after: Schema) -> str | None:
     learned = [name for use in after.vocabs.values() for name in use.columns]
     is_new = after.vocabs.keys() - before.vocabs.keys() or after.tokens.keys() - before.tokens.keys()
     names = [*map(stem, after.tokens), *learned] if is_new and not before.tokens else []
-    return next((name for name in names if before.columns.get(name) is Kind.TEXT), None)
+    return _first_text(before, names)
 
 
-def _asked(schema: Schema) -> str | None:
-    return next((name for name in _ASKING if schema.columns.get(name) is Kind.TEXT), None)
+def _first_text(schema: Schema, names: Iterable[str]) -> str | None:
+    return next((name for name in names if schema.columns.get(name) is Kind.TEXT), None)
 
 
 def _has_ids(schema: Schema) -> bool:

@@ -128,9 +128,10 @@ class Walk:
         splits = frame.schema.splits or ()
         if set(splits).difference(*(each.splits or () for each in inputs)) and (doubt := doubt_about(splits)):
             step.warn("split_name", doubt)
-        for n in [0] if node.op.chooses_split else newly_split(node.op, inputs, frame.schema):
+        split_here = [0] if node.op.chooses_split else newly_split(node.op, inputs, frame.schema)
+        for n in split_here:
             _warn_of_late_split(step, inputs[n])
-        if node.parent and not node.op.chooses_split and newly_split(node.op, inputs, frame.schema):
+        if node.parent and not node.op.chooses_split and split_here:
             earlier = [each for each in Tree(node.parent).steps if not each.op.shares_rows_out]
             self._entries[node].too_early = [
                 (self._entries[each], each.op.stacks_rows)
@@ -149,7 +150,9 @@ def _warn_of_misspelled_split(step: Step, frame: Frame, inputs: list[Frame]) -> 
                 f"the column {name!r} does not set the split, so rows that it marks as held out go to train. "
                 f"Only {SPLIT!r} does: rename it with {{{SPLIT}: {name!r}}} in `columns` or in select.",
             )
-    for field in frame.arrow if not inputs and SPLIT not in frame.schema.columns else ():
+    if inputs or SPLIT in frame.schema.columns:
+        return
+    for field in frame.arrow:
         if pa.types.is_struct(field.type) and field.type.get_field_index(SPLIT) >= 0:
             step.warn(
                 "split_not_read",

@@ -15,16 +15,10 @@ from sparkseq.errors import ConfigError, DataError
 
 __all__ = ["LAYOUTS", "NO_LOSS", "Batch"]
 
-_LOSS_MASKS = (
-    "completion_mask",
-    "assistant_masks",
-    "loss_mask",
-)  # as TRL, transformers and Megatron call them
-_GIVEN = (
-    "labels",
-    "attention_mask",
-    *_LOSS_MASKS,
-)  # columns of the user's that are taken in place of those made here
+# As TRL, transformers and Megatron call them.
+_LOSS_MASKS = ("completion_mask", "assistant_masks", "loss_mask")
+# Columns of the user's that are taken in place of those made here.
+_GIVEN = ("labels", "attention_mask", *_LOSS_MASKS)
 
 
 class _ForModel(Layout):
