@@ -13,10 +13,11 @@ from sparkseq.dataset.batching.batch_options import BatchOptions, integer
 from sparkseq.dataset.batching.batches import Batches
 from sparkseq.dataset.batching.selection import stored_names
 from sparkseq.dataset.format.attempts import was_turned_down
-from sparkseq.dataset.format.manifest import MANIFEST_NAME
+from sparkseq.dataset.format.checked import DamagedFile
+from sparkseq.dataset.format.commit import is_committed
 from sparkseq.dataset.read.combine import combined_manifest
-from sparkseq.dataset.read.shard_reader import Shard, ShardReader, scan
-from sparkseq.dataset.read.store import DamagedFile, Store
+from sparkseq.dataset.read.shard_reader import ShardReader, Shards, scan
+from sparkseq.dataset.read.store import Store
 from sparkseq.dataset.read.verify import miscounted, verify
 from sparkseq.dataset.tracing.dropped import dropped, quarantined
 from sparkseq.dataset.tracing.find import find
@@ -25,7 +26,7 @@ from sparkseq.dataset.trainers.examples import trainer_layout
 from sparkseq.errors import ConfigError, DataError, require, suggest
 from sparkseq.storage.glob import Glob, split_pattern
 from sparkseq.storage.location import Location
-from sparkseq.storage.paths import Path, locate_to_read, without_secrets
+from sparkseq.storage.paths import Path, locate_to_read, where_it_looked, without_secrets
 
 if TYPE_CHECKING:
     import datasets
@@ -56,7 +57,7 @@ def load(path: Path | Sequence[Path], filesystem: Any = None) -> Dataset:
 def _folders(path: Path, filesystem: Any) -> list[Location]:
     base = locate_to_read(path, filesystem)
     _, levels = split_pattern(base.path)
-    if not levels or (base / MANIFEST_NAME).is_file():
+    if not levels or is_committed(base):
         return [base]
     for _ in levels:
         base = base.parent
@@ -70,7 +71,7 @@ def _folders(path: Path, filesystem: Any) -> list[Location]:
             folders.append(folder)
     if folders:
         return folders
-    raise DataError(f"no folder matches {without_secrets(path)}. Check the path.")
+    raise DataError(f"no folder matches {without_secrets(path)}. Check the path.{where_it_looked(base)}")
 
 
 def _refuse_repeats(stores: Sequence[Store]) -> None:
@@ -201,12 +202,12 @@ class Dataset:
 
         The other side of a merged pair is under `partner`, and a table row's key under `key`.
         """
-        offset = integer("row", row, 0)
-        for shard in self._shards(split):
-            if offset < shard.entry["rows"]:
-                return examples_of(shard.store, ShardReader(shard).origins(offset))
-            offset -= shard.entry["rows"]
-        raise ConfigError(f"there is no row {row:,}: {split} has {row - offset:,} rows, counted from 0.")
+        row, shards = integer("row", row, 0), self._shards(split)
+        if row >= (rows := int(shards.rows.sum())):
+            raise ConfigError(f"there is no row {row:,}: {split} has {rows:,} rows, counted from 0.")
+        number = int(shards.rows.cumsum().searchsorted(row, "right"))
+        shard, offset = shards[number], row - int(shards.rows[:number].sum())
+        return examples_of(shard.store, ShardReader(shard).origins(offset))
 
     def quarantined(self) -> Iterator[dict[str, Any]]:
         """The input that was set aside: `file`, `line`, `reason`, `detail` and `raw` of each."""
@@ -266,14 +267,10 @@ class Dataset:
         page = html.escape(report.decode(errors="replace"))
         return f'<iframe {frame} srcdoc="{page}"></iframe>'
 
-    def _shards(self, split: str) -> list[Shard]:
+    def _shards(self, split: str) -> Shards:
         if not isinstance(split, str) or split not in self._manifest["splits"]:
             raise ConfigError(f"{self._roots} has no split {split!r}. {suggest(split, self.splits)}")
         for store in self._stores:
             for finding in miscounted(store):
                 raise DamagedFile(finding)
-        return [
-            Shard(store, entry)
-            for store in self._stores
-            for entry in store.manifest["splits"].get(split, {}).get("files", [])
-        ]
+        return Shards(self._stores, split)

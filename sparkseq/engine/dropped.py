@@ -21,11 +21,12 @@ from sparkseq.engine.execute.row_tasks import drop_rules, placed_in, store_rows
 from sparkseq.engine.execute.run import Run
 from sparkseq.engine.execute.sharding import PlannedShard
 from sparkseq.engine.execute.tasks import Batches, TaskFiles, run_tasks
-from sparkseq.engine.spark.paths import literal, locate_for_spark
+from sparkseq.engine.spark.paths import locate_for_spark
 from sparkseq.engine.spark.sql import Column, DataFrame, column
 from sparkseq.errors import SparkseqError
 from sparkseq.kernels.base import Tally
 from sparkseq.storage.location import Location
+from sparkseq.storage.spark_bytes import literal
 
 # Up to these, copying files costs less than starting a Spark job for it.
 _FEW_FILES, _FEW_BYTES = 64, 4 << 20
@@ -44,7 +45,7 @@ def list_dropped(run: Run, entry: Entry, df: DataFrame, reason: Column) -> Tally
 
     def compute(folder: Location) -> list[Tally]:
         with run.record.working(f"listing {title}"):
-            return [tally for _, tally in store_rows(run, frame, None, lister, folder)]
+            return store_rows(run, frame, lister, folder)
 
     folder, tallies = run.stages.stage(title, compute, **rules.conditions(names))
     for tally in tallies:

@@ -95,3 +95,14 @@ def _is_exact(kind: pa.DataType, target: pa.DataType) -> bool:
         return types.is_integer(target) or types.is_floating(target) or types.is_decimal(target)
     both_decimal = types.is_decimal(kind) and types.is_decimal(target)
     return kind == target or both_decimal or (kind, target) == (pa.float32(), pa.float64())
+
+
+def is_plain(kind: pa.DataType) -> bool:
+    """Whether every Parquet reader takes it alike. Times, unsigned numbers and the like are not."""
+    if types.is_struct(kind):
+        names = {field.name.lower() for field in kind}
+        return 0 < len(names) == kind.num_fields and all(is_plain(field.type) for field in kind)
+    if types.is_list(kind) or types.is_large_list(kind) or types.is_dictionary(kind):
+        return is_plain(kind.value_type)
+    others = (pa.string(), pa.large_string(), pa.binary(), pa.bool_(), pa.float32(), pa.float64())
+    return types.is_signed_integer(kind) or kind in others

@@ -41,10 +41,11 @@ class UnreadableError(DataError):
 
 @dataclass
 class Block:
-    """A whole file, or a run of whole lines from one. `parse` fills in all after `is_first`."""
+    """A whole file, or a run of whole lines from one. `parse` fills in all after `span`."""
 
     name: str
     is_first: bool = True
+    span: range | None = None  # of a whole Parquet file, only the row groups that start at these bytes
     lines: int = 0  # all the lines it covers, blank and header lines too
     facts: Any = None  # small and picklable, for the source op to combine: field types, say
     warnings: list[str] = field(default_factory=list)  # without the file's name
@@ -81,6 +82,11 @@ class Parser(ABC):
     def can_split(self, name: str, head: bytes) -> bool:
         """Whether a file that starts with these stored bytes may be cut after any LF byte."""
         return False
+
+    @property
+    def parquet(self) -> Any:
+        """The ParquetParser that reads for it, if one does."""
+        return None
 
     @property
     def is_quick(self) -> bool:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import json
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -57,12 +58,20 @@ class ParquetParser(Parser):
     def schema(self) -> pa.Schema:
         return self.target
 
+    @property
+    def parquet(self) -> ParquetParser:
+        return self
+
+    def fields_needed(self, stored: pa.Schema) -> list[str]:
+        columns = self.columns or self._same_columns(stored)
+        return list(dict.fromkeys(str(_steps(stored, path)[0]) for _, path in columns))
+
     def parse(self, stream: BinaryIO, block: Block) -> Iterator[pa.RecordBatch]:
         block.lines = 0
         with _refusing_damage():
             file = pq.ParquetFile(stream, buffer_size=1 << 20, pre_buffer=False, **_OPTIONS)
             columns = self.columns or self._same_columns(file.schema_arrow)
-            needed = list(dict.fromkeys(str(_steps(file.schema_arrow, path)[0]) for _, path in columns))
+            needed = self.fields_needed(file.schema_arrow)
             block.warnings += [
                 f"field {name!r} holds pandas periods, which are read as their numbers, counted from 1970. "
                 "To get dates, store it with to_timestamp()."
@@ -71,7 +80,7 @@ class ParquetParser(Parser):
             ]
             old_times = _int96_fields(file, needed)
             exact = pq.ParquetFile(stream, metadata=file.metadata) if old_times else None
-            for index in range(file.num_row_groups):
+            for index in _groups_in(file.metadata, block.span):
                 group = file.metadata.row_group(index)
                 rows = min(_MAX_BATCH_ROWS, 1 + BATCH_BYTES * group.num_rows // (1 + group.total_byte_size))
                 finer = exact and exact.iter_batches(rows, [index], old_times, use_threads=False)
@@ -135,6 +144,14 @@ class ParquetParser(Parser):
             good = pa.array(rows, mask=np.isin(rows, list(faults)))
             arrays = [array.take(good) for array in arrays]
         return to_batch(self.target, arrays, rows + first, faults)
+
+
+def _groups_in(footer: pq.FileMetaData, span: range | None) -> list[int]:
+    """Goes by the groups' sizes, since some writers get their offsets wrong."""
+    groups = map(footer.row_group, range(footer.num_row_groups))
+    sizes = (sum(each.column(n).total_compressed_size for n in range(each.num_columns)) for each in groups)
+    starts = itertools.islice(itertools.accumulate(sizes, initial=0), footer.num_row_groups)
+    return [index for index, start in enumerate(starts) if span is None or start in span]
 
 
 def _int96_fields(file: pq.ParquetFile, names: Sequence[str]) -> list[str]:

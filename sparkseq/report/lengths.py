@@ -8,7 +8,7 @@ from typing import Any
 
 from sparkseq.arrays.sequence_column import SequenceColumn
 from sparkseq.columns import TRAIN
-from sparkseq.dataset.format.manifest import EXACT_LENGTHS
+from sparkseq.dataset.format.totals import EXACT_LENGTHS
 from sparkseq.figures import count, percent
 from sparkseq.report.markup import Content, Html, at, bar, table, tag
 from sparkseq.report.steps import StepRecord

@@ -9,6 +9,7 @@ from itertools import islice
 from typing import Any
 
 from sparkseq.arrays.sequence_column import sequence_columns
+from sparkseq.dataset.format.file_lists import bytes_of
 from sparkseq.figures import count, duration, file_size, percent
 from sparkseq.report.examples import example_html, shared_folder
 from sparkseq.report.funnel import funnel
@@ -89,7 +90,7 @@ def _totals(manifest: dict[str, Any], splits: dict[str, Any]) -> Html:
     for name, split in splits.items():
         facts = [count(split["rows"], "row")] if split["rows"] != split["examples"] else []
         facts += [count(sum(split["tokens"].values()), "token")] if split["tokens"] else []
-        size = file_size(sum(file["bytes"] for file in split["files"]))
+        size = file_size(bytes_of(split["files"]))
         stored = f"{size} in {count(len(split['files']), 'shard')}"
         tiles.append(_tile(tag("bdi", name), split["examples"], "example", " · ".join(facts), stored))
     if rest := list(manifest["splits"].values())[len(splits) :]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import io
-import sys
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -12,36 +12,23 @@ import pyarrow as pa
 from pyarrow import fs
 
 from sparkseq.errors import short_reason
+from sparkseq.storage.handlers import SparkHandler, ranged_file
+from sparkseq.storage.jvm import Jvm
 
-_READ_BYTES = 8 << 20
-
-
-def active_session() -> Any:
-    """Found without importing pyspark, which a training machine lacks."""
-    if "pyspark.sql" not in sys.modules:
-        return None
-    try:
-        session = sys.modules["pyspark.sql"].SparkSession.active()
-    except Exception:  # pyspark's way to say that there is none differs between its versions
-        return None
-    return None if getattr(session, "is_stopped", False) else session
+_CALL_BYTES = 8 << 20
+_STATUS = re.compile(
+    r"\w*\{path=(?P<path>.*); isDirectory=(?P<is_folder>true|false)(; length=(?P<size>\d+))?"
+    r".*?; modification_time=(?P<modified>\d+);",
+    re.DOTALL,
+)
 
 
-def jvm_of(spark: Any) -> Any:
-    """The gateway to a classic session's JVM, or None on Spark Connect."""
-    return None if "connect" in type(spark).__module__ else getattr(spark, "_jvm", None)
-
-
-class HadoopHandler(fs.FileSystemHandler):
-    """Paths are whole URIs as Hadoop prints them, without percent-encoding."""
-
+class HadoopHandler(SparkHandler):
     def __init__(self, spark: Any) -> None:
-        self._hadoop = jvm_of(spark).org.apache.hadoop
-        self._gateway = spark.sparkContext._gateway
-        self._conf = spark._jsparkSession.sessionState().newHadoopConf()
+        self._jvm = Jvm(spark)
 
     def default_scheme(self) -> str:
-        return str(self._conf.get("fs.defaultFS")).partition(":")[0]
+        return str(self._jvm.connection.conf.get("fs.defaultFS")).partition(":")[0]
 
     def get_type_name(self) -> str:
         return "hadoop"
@@ -50,22 +37,29 @@ class HadoopHandler(fs.FileSystemHandler):
         with self._at(path) as (system, where):
             return str(system.makeQualified(where).toString())
 
-    def get_file_info(self, paths: list[str]) -> list[fs.FileInfo]:
-        return [self._info(path) for path in paths]
+    def info(self, path: str) -> fs.FileInfo:
+        try:
+            with self._at(path) as (system, where):
+                status = system.getFileStatus(where)
+                return _described(path, status.isDirectory(), status.getLen(), status.getModificationTime())
+        except FileNotFoundError:
+            return fs.FileInfo(path, fs.FileType.NotFound)
 
     def get_file_info_selector(self, selector: fs.FileSelector) -> list[fs.FileInfo]:
-        folder = selector.base_dir.rstrip("/")
+        """A recursive one gives only files, which an object store lists without a request for each folder."""
+        base, is_deep = selector.base_dir.rstrip("/"), selector.recursive
         try:
             with self._at(selector.base_dir) as (system, where):
-                found = [_describe(f"{folder}/{s.getPath().getName()}", s) for s in system.listStatus(where)]
+                found = system.listFiles(where, True) if is_deep else system.listStatusIterator(where)
+                start = len(where.toString().rstrip("/")) + 1
+                return [
+                    _described(f"{base}/{path[start:] if is_deep else path.rpartition('/')[2]}", *facts)
+                    for path, facts in self._statuses(found)
+                ]
         except FileNotFoundError:
             if selector.allow_not_found:
                 return []
             raise
-        below = [info.path for info in found if selector.recursive and info.type == fs.FileType.Directory]
-        for path in below:
-            found += self.get_file_info_selector(fs.FileSelector(path, allow_not_found=True, recursive=True))
-        return found
 
     def create_dir(self, path: str, recursive: bool) -> None:
         with self._at(path) as (system, where):
@@ -81,51 +75,69 @@ class HadoopHandler(fs.FileSystemHandler):
 
     def move(self, src: str, dest: str) -> None:
         with self._at(src) as (system, where):
-            target = self._hadoop.fs.Path(dest)
+            target = self._java("org.apache.hadoop.fs.Path")(dest)
             if system.rename(where, target):
                 return
-            # FileSystem.rename never replaces a file; FileContext's does, and atomically on HDFS.
-            context = self._hadoop.fs.FileContext.getFileContext(system.getUri(), self._conf)
-            rename = getattr(self._hadoop.fs, "Options$Rename")
-            options = self._gateway.new_array(rename, 1)
-            options[0] = rename.OVERWRITE
-            context.rename(where, target, options)
+            # FileSystem.rename never replaces a file; FileContext's does, and on HDFS in one step.
+            gateway, conf = self._jvm.connection
+            if conf.get(f"fs.AbstractFileSystem.{where.toUri().getScheme()}.impl"):
+                rename = self._java("org.apache.hadoop.fs.Options$Rename")
+                options = gateway.new_array(rename, 1)
+                options[0] = rename.OVERWRITE
+                context = self._java("org.apache.hadoop.fs.FileContext").getFileContext(system.getUri(), conf)
+                context.rename(where, target, options)
+            elif not (system.exists(where) and system.delete(target, False) and system.rename(where, target)):
+                raise OSError(f"cannot rename {src} to {dest}")
+
+    def put(self, path: str, content: bytes) -> None:
+        """An object store takes what a stream holds once that is closed, so after a failure it stays open."""
+        with self._at(path) as (system, where):
+            stream = system.create(where, True)
+            _send(stream, content)
+            stream.close()
 
     def open_input_file(self, path: str) -> pa.NativeFile:
         with self._at(path) as (system, where):
-            reader = _Reader(system.open(where), system.getFileStatus(where).getLen(), path)
-        return pa.PythonFile(io.BufferedReader(reader), mode="r")
+            size, stream = system.getFileStatus(where).getLen(), system.open(where)
+        read = self._java("org.apache.commons.io.IOUtils").toByteArray  # Java 8 has no readNBytes
 
-    open_input_stream = open_input_file
+        def fetch(offset: int, wanted: int) -> bytes:
+            with _as_os_error(path):
+                stream.seek(offset)
+                return read(stream, min(wanted, _CALL_BYTES))
+
+        return ranged_file(size, fetch, stream.close)
 
     def open_output_stream(self, path: str, metadata: Any) -> pa.NativeFile:
         with self._at(path) as (system, where):
             return pa.PythonFile(_Writer(system.create(where, True), path), mode="w")
 
-    def _unsupported(self, *args: Any, **kwargs: Any) -> Any:
-        raise NotImplementedError("sparkseq never does this to a file system")
+    def _statuses(self, found: Any) -> Iterator[tuple[str, tuple[bool, int, int]]]:
+        """All are fetched as one text, as asking for each fact takes a millisecond a file."""
+        statuses = self._java("org.apache.hadoop.util.functional.RemoteIterators").toList(found)
+        texts = self._java("org.apache.commons.lang3.StringUtils").join(statuses, "\0")
+        for number, text in enumerate(texts.split("\0") if texts else ()):
+            if told := _STATUS.match(text):
+                facts = told["is_folder"] == "true", int(told["size"] or 0), int(told["modified"])
+                yield told["path"], facts
+            else:  # a store's own class may print itself otherwise
+                its = statuses.get(number)
+                yield its.getPath().toString(), (its.isDirectory(), its.getLen(), its.getModificationTime())
 
-    copy_file = delete_dir_contents = delete_root_dir_contents = open_append_stream = _unsupported
-
-    def _info(self, path: str) -> fs.FileInfo:
-        try:
-            with self._at(path) as (system, where):
-                return _describe(path, system.getFileStatus(where))
-        except FileNotFoundError:
-            return fs.FileInfo(path, fs.FileType.NotFound)
+    def _java(self, name: str) -> Any:
+        return getattr(self._jvm.connection.gateway.jvm, name)
 
     @contextlib.contextmanager
     def _at(self, path: str) -> Iterator[tuple[Any, Any]]:
         with _as_os_error(path):
-            where = self._hadoop.fs.Path(path)
-            yield where.getFileSystem(self._conf), where
+            where = self._java("org.apache.hadoop.fs.Path")(path)
+            yield where.getFileSystem(self._jvm.connection.conf), where
 
 
-def _describe(path: str, status: Any) -> fs.FileInfo:
-    if status.isDirectory():
+def _described(path: str, is_folder: bool, size: int, modified_ms: int) -> fs.FileInfo:
+    if is_folder:
         return fs.FileInfo(path, fs.FileType.Directory)
-    modified = status.getModificationTime() * 1_000_000
-    return fs.FileInfo(path, fs.FileType.File, size=status.getLen(), mtime_ns=modified)
+    return fs.FileInfo(path, fs.FileType.File, size=size, mtime_ns=modified_ms * 1_000_000)
 
 
 @contextlib.contextmanager
@@ -139,35 +151,9 @@ def _as_os_error(path: str) -> Iterator[None]:
         raise (FileNotFoundError if missing else OSError)(f"{path}: {short_reason(error)}") from error
 
 
-class _Reader(io.RawIOBase):
-    def __init__(self, stream: Any, size: int, path: str) -> None:
-        self._stream, self._size, self._path, self._offset = stream, size, path, 0
-
-    def readable(self) -> bool:
-        return True
-
-    def seekable(self) -> bool:
-        return True
-
-    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
-        self._offset = offset + (0, self._offset, self._size)[whence]
-        return self._offset
-
-    def readinto(self, buffer: Any) -> int:
-        wanted = min(len(buffer), self._size - self._offset, _READ_BYTES)
-        if wanted <= 0:
-            return 0
-        with _as_os_error(self._path):
-            self._stream.seek(self._offset)
-            data = self._stream.readNBytes(wanted)
-        buffer[: len(data)] = data
-        self._offset += len(data)
-        return len(data)
-
-    def close(self) -> None:
-        if not self.closed:
-            super().close()
-            self._stream.close()
+def _send(stream: Any, data: Any) -> None:
+    for start in range(0, len(data), _CALL_BYTES):
+        stream.write(bytearray(data[start : start + _CALL_BYTES]))
 
 
 class _Writer(io.RawIOBase):
@@ -179,7 +165,7 @@ class _Writer(io.RawIOBase):
 
     def write(self, data: Any) -> int:
         with _as_os_error(self._path):
-            self._stream.write(bytearray(data))
+            _send(self._stream, data)
         return len(data)
 
     def close(self) -> None:

@@ -15,11 +15,11 @@ from typing import BinaryIO
 import pyarrow as pa
 from pyarrow import fs
 
-# Object stores replace an object in one step, but rename by copying and deleting.
+# These replace an object in one step, but Hadoop's rename first deletes the old one.
 _ATOMIC_PUT = ("s3:", "s3a:", "s3n:", "gs:")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Location:
     filesystem: fs.FileSystem
     path: str  # within the file system
@@ -72,6 +72,16 @@ class Location:
         start = len(self.path.rstrip("/")) + 1
         return {entry.path[start:]: entry.size for entry in found if entry.is_file}
 
+    def walk(self, skipping: str = "") -> Iterator[tuple[str, int]]:
+        """As `sizes`, but it holds only one folder's entries at a time."""
+        for entry in self.filesystem.get_file_info(fs.FileSelector(self.path, allow_not_found=True)):
+            if entry.is_file:
+                yield entry.base_name, entry.size
+            elif entry.type == fs.FileType.Directory and entry.base_name != skipping:
+                yield from (
+                    (f"{entry.base_name}/{name}", size) for name, size in (self / entry.base_name).walk()
+                )
+
     def open(self) -> BinaryIO:
         if self.is_local:
             return open(self.path, "rb")
@@ -97,16 +107,21 @@ class Location:
                 return open(self.path, "wb")
         return self.filesystem.open_output_stream(self.path, "detect" if compress_by_name else None)
 
-    def write(self, content: bytes) -> None:
+    @contextlib.contextmanager
+    def create_durable_file(self) -> Iterator[BinaryIO]:
         with self.create_file() as file:
-            file.write(content)
+            yield file
             if self.is_local:
                 sync(file)
 
+    def write(self, content: bytes) -> None:
+        with self.create_durable_file() as file:
+            file.write(content)
+
     def publish(self, content: bytes) -> None:
-        """Writes or replaces the file in one step: readers see the old one or the new one, whole."""
-        if self.path.startswith(_ATOMIC_PUT) or self.filesystem.type_name in ("s3", "gcs"):
-            self.write(content)
+        """Writes or replaces the file by one rename or upload, so that readers do not see a part of it."""
+        if self.path.startswith(_ATOMIC_PUT) and self.filesystem.type_name == "py::hadoop":
+            self.filesystem.handler.put(self.path, content)
             return
         with self.draft() as draft:
             draft.write(content)

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from sparkseq.errors import ConfigError, DataError, SparkseqError, suggest
 from sparkseq.storage.hub import HUB_PREFIX, download
 from sparkseq.storage.location import Location
-from sparkseq.storage.paths import locate_to_read
+from sparkseq.storage.paths import locate_to_read, where_it_looked
 from sparkseq.vocab.codec import SPECIAL_IDS
 from sparkseq.vocab.pretrained.adapt import adapted
 from sparkseq.vocab.pretrained.config import (
@@ -111,7 +111,7 @@ def _in_file(file: Location) -> Found:
     if (model := file.read()) is None:
         raise ConfigError(
             f"there is no vocabulary at {file.shown}. Give a SentencePiece .model file, "
-            "a tokenizer.json, a written dataset or hf:ORG/NAME."
+            f"a tokenizer.json, a written dataset or hf:ORG/NAME.{where_it_looked(file)}"
         )
     if (note := read_json(_note_of(file))) is not None:
         return Found(model, entry=note)

@@ -8,7 +8,7 @@ import os
 from collections.abc import Mapping
 from typing import Any
 
-from sparkseq.storage.paths import locate
+from sparkseq.storage.paths import locate_to_write
 from sparkseq.vocab import files
 from sparkseq.vocab.pretrained import write
 from sparkseq.vocab.tokenizer import Tokenizer
@@ -35,7 +35,7 @@ class Vocab:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes the plain model file. What it cannot hold goes beside it, in `PATH.ids.json`."""
-        files.save(self._tokenizer, locate(path))
+        files.save(self._tokenizer, locate_to_write(path))
 
     def save_pretrained(
         self, folder: str | os.PathLike[str], *, add_bos: bool | None = None, add_eos: bool | None = None
@@ -45,7 +45,7 @@ class Vocab:
         `add_bos` and `add_eos` say what it puts around each text. By default that is what the model's own
         tokenizer puts there, and nothing for a trained vocabulary.
         """
-        write.save_pretrained(self._tokenizer, locate(folder), add_bos, add_eos)
+        write.save_pretrained(self._tokenizer, locate_to_write(folder), add_bos, add_eos)
 
     pad_id = property(lambda self: self._tokenizer.pad_id)
     eos_id = property(lambda self: self._tokenizer.eos_id)

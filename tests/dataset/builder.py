@@ -12,8 +12,10 @@ import pyarrow.parquet as pq
 from sparkseq.columns import ORIGIN, is_hidden
 from sparkseq.dataset.format import shard_writer as shards
 from sparkseq.dataset.format.card import data_card
-from sparkseq.dataset.format.manifest import MANIFEST_NAME, assemble_manifest
+from sparkseq.dataset.format.commit import MANIFEST_NAME
+from sparkseq.dataset.format.manifest import assemble_manifest, manifest_bytes
 from sparkseq.dataset.format.sources import Sources
+from sparkseq.dataset.format.totals import SplitTotals
 from sparkseq.storage.paths import locate
 from sparkseq.vocab.tokenizer import Tokenizer
 
@@ -92,18 +94,17 @@ def build(
             first = table_of_files.add(f"{split}.txt", len(rows))
             rows = rows.append_column(ORIGIN, pa.array(range(first, first + len(rows)), pa.int64()))
         with mock.patch.object(shards, "GROUP_BYTES", group_bytes):
-            summaries[split] = [
-                write_shard(root, f"{split}/part-{index:05}", rows.slice(start, shard_rows), columns)
-                for index, start in enumerate(range(0, len(rows), shard_rows))
-            ]
+            summaries[split] = SplitTotals(columns)
+            for index, start in enumerate(range(0, len(rows), shard_rows)):
+                name = f"{split}/part-{index:05}"
+                summaries[split].add(index, write_shard(root, name, rows.slice(start, shard_rows), columns))
 
     facts = {"size": 32_000, "pad_id": PAD, "eos_id": EOS, "unk_id": UNK, "bos_id": BOS, "extra_ids": 0}
     vocabs = {"shared": Tokenizer(model, facts | (vocab or {}))} if vocabs is None else vocabs
-    folder = locate(root) / ATTEMPT
     aside = [] if quarantine is None else [_set_aside(root, quarantine)]
-    manifest = assemble_manifest(folder, ATTEMPT, columns, summaries, vocabs, table_of_files, aside)
+    manifest = assemble_manifest(locate(root), ATTEMPT, columns, summaries, vocabs, table_of_files, aside)
     manifest |= {"fingerprint": "0" * 64, **more}
-    Path(root, MANIFEST_NAME).write_text(json.dumps(manifest))
+    Path(root, MANIFEST_NAME).write_bytes(manifest_bytes(manifest))
     Path(root, "README.md").write_text(data_card(manifest))
     return Path(root)
 

@@ -13,7 +13,7 @@ import pytest
 
 import sparkseq as ss
 from sparkseq.cli import main
-from sparkseq.storage.hadoop import jvm_of
+from sparkseq.storage.jvm import jvm_of
 from tests.conftest import ROOT
 from tests.support.processes import SPARK_HOME
 

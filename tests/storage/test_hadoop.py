@@ -7,7 +7,7 @@ import pytest
 
 import sparkseq as ss
 from sparkseq.engine.outputs.cleanup import gc
-from sparkseq.storage.hadoop import jvm_of
+from sparkseq.storage.jvm import jvm_of
 from tests.support.archives import pack
 from tests.support.pipelines import contents, made_up_pairs, write_lines
 from tests.support.sessions import settings

@@ -39,13 +39,11 @@ def opened_dataset(args: argparse.Namespace) -> Iterator[Dataset]:
 def opened_datasets(args: argparse.Namespace, *paths: str) -> Iterator[list[Dataset]]:
     from sparkseq.dataset import load
     from sparkseq.engine.spark.failures import explained
-    from sparkseq.engine.spark.paths import locate_for_spark
-    from sparkseq.storage.hadoop import active_session
+    from sparkseq.engine.spark.paths import locate_written
 
     def opened(path: str) -> Dataset:
-        needs_no_spark = path.startswith(("s3:/", "gs:/")) and active_session() is None
-        folder = None if needs_no_spark else locate_for_spark(path)
-        return load(folder.path, folder.filesystem) if folder else load(path)
+        folder = locate_written(path)
+        return load(folder.path, folder.filesystem)
 
     with progress(verbose=args.verbose), spark_if_needed(args):
         with explained():

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import logging
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
@@ -13,7 +13,7 @@ from sparkseq.dataset.batching.layouts import LAYOUTS, Batch
 from sparkseq.dataset.batching.order import FixedSizeOrder, Order, TokenBudget, TokenBudgetOrder
 from sparkseq.dataset.batching.selection import Selection
 from sparkseq.dataset.batching.shares import Deal
-from sparkseq.dataset.read.shard_reader import Shard, ShardReader
+from sparkseq.dataset.read.shard_reader import ShardReader, Shards
 from sparkseq.errors import ConfigError, ExhaustedError
 
 log = logging.getLogger("sparkseq")
@@ -37,7 +37,7 @@ class Batches:
     def __init__(
         self,
         manifest: dict[str, Any],
-        shards: Sequence[Shard],
+        shards: Shards,
         options: BatchOptions,
         num_epochs: int,
         rank: int,
@@ -183,7 +183,7 @@ class Batches:
         taken = [*position.earlier, *([(self._world_size, position.step)] if position.step else [])]
         return {
             "version": STATE_VERSION,
-            "dataset": hashlib.sha256(" ".join(s.entry["sha256"] for s in self._shards).encode()).hexdigest(),
+            "dataset": hashlib.sha256(" ".join(self._shards.checksums).encode()).hexdigest(),
             "options": asdict(self._options),
             "epoch": position.epoch,
             "taken": [list(part) for part in taken],

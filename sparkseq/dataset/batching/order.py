@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from bisect import bisect_right
-from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import accumulate
 
@@ -12,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 
 from sparkseq.dataset.batching.pools import Pool, Pools, concatenate, permutation
-from sparkseq.dataset.read.shard_reader import Shard
+from sparkseq.dataset.read.shard_reader import Shards
 from sparkseq.errors import ConfigError
 
 # Saved states depend on these: a change needs a new STATE_VERSION.
@@ -65,7 +64,7 @@ class FixedSizeOrder(Order):
     """Every batch but the last is full, so a batch may lie across two pools."""
 
     def __init__(
-        self, shards: Sequence[Shard], columns: list[str], seed: tuple[int, int] | None, batch_size: int
+        self, shards: Shards, columns: list[str], seed: tuple[int, int] | None, batch_size: int
     ) -> None:
         super().__init__(Pools(shards, seed), columns, seed)
         self._batch_size = batch_size
@@ -97,7 +96,7 @@ class FixedSizeOrder(Order):
 class TokenBudget:
     """Cuts pools into batches of like rows. Counts them once: a pool keeps its rows in every epoch."""
 
-    def __init__(self, shards: Sequence[Shard], seed: int | None, sides: list[Side], max_tokens: int) -> None:
+    def __init__(self, shards: Shards, seed: int | None, sides: list[Side], max_tokens: int) -> None:
         self._shards = shards
         self._seed = None if seed is None else (seed,)
         self._sides = sides

@@ -15,8 +15,9 @@ from typing import Any, TypeVar
 import numpy as np
 import pyarrow as pa
 
+from sparkseq.arrays.ragged import offsets_of
 from sparkseq.dataset.format.shard_writer import GROUP_BYTES
-from sparkseq.dataset.read.shard_reader import Shard, ShardReader
+from sparkseq.dataset.read.shard_reader import ShardReader, Shards
 from sparkseq.dataset.read.store import Store
 
 # Saved states depend on these: a change needs a new STATE_VERSION.
@@ -47,13 +48,14 @@ class Pool:
 class Pools:
     """With no `seed`, pools hold neighbouring row groups and come in stored order."""
 
-    def __init__(self, shards: Sequence[Shard], seed: tuple[int, ...] | None, least_groups: int = 0) -> None:
+    def __init__(self, shards: Shards, seed: tuple[int, ...] | None, least_groups: int = 0) -> None:
         self._seed = seed
         self._least_groups = least_groups
-        order = permutation(len(shards), seed, "shards")
-        bundles = np.array_split(order, -(-len(shards) // BUNDLE_SHARDS)) if shards else []
-        self._bundles = [[shards[index] for index in bundle] for bundle in bundles]
-        self.bundle_rows = [sum(shard.entry["rows"] for shard in bundle) for bundle in self._bundles]
+        self._shards, self._order = shards, permutation(len(shards), seed, "shards")
+        bundles = np.arange(-(-len(shards) // BUNDLE_SHARDS) + 1)
+        each, spare = divmod(len(shards), max(len(bundles) - 1, 1))
+        self._edges = bundles * each + np.minimum(bundles, spare)
+        self.bundle_rows: list[int] = np.diff(offsets_of(shards.rows[self._order])[self._edges]).tolist()
         self._open: tuple[int, list[Pool]] | None = None
 
     def of_bundle(self, bundle: int) -> list[Pool]:
@@ -62,7 +64,7 @@ class Pools:
         return self._open[1]
 
     def _cut(self, bundle: int) -> list[Pool]:
-        shards = self._bundles[bundle]
+        shards = [self._shards[index] for index in self._order[self._edges[bundle] : self._edges[bundle + 1]]]
         readers = _each(ShardReader, shards, shards[0].store)
         owners = np.repeat(np.arange(len(readers)), [len(reader.group_rows) for reader in readers])
         groups = np.concatenate([np.arange(len(reader.group_rows)) for reader in readers])

@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from sparkseq.errors import ConfigError
 from sparkseq.storage.location import Location
-from sparkseq.storage.paths import Path, locate, without_secrets
+from sparkseq.storage.paths import Path, locate_to_write, without_secrets
 
 _NOT_WRITTEN = (".xz", ".lzma", ".zip", ".7z", ".zstd", ".tar", ".tgz")
 
@@ -18,7 +18,7 @@ _NOT_WRITTEN = (".xz", ".lzma", ".zip", ".7z", ".zstd", ".tar", ".tgz")
 class Target(ExitStack):
     def __init__(self, to: Path) -> None:
         super().__init__()
-        location = locate(to)
+        location = locate_to_write(to)
         if os.fspath(to).endswith("/") or location.is_folder():
             raise ConfigError(f"{without_secrets(to)} is a folder. Give the name of a file within it.")
         self.path, self._folder = location.path, location.parent

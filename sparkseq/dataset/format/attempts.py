@@ -5,24 +5,22 @@ from __future__ import annotations
 import contextlib
 import json
 import os
-import re
-import socket
 import threading
 import time
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any
 
-from sparkseq.dataset.format.manifest import MANIFEST_NAME, listed_files, read_manifest
+from sparkseq.dataset.format.checked import DamagedFile
+from sparkseq.dataset.format.commit import ATTEMPT, DATA, MANIFEST_NAME, is_committed
+from sparkseq.dataset.format.manifest import listed_files, read_manifest
 from sparkseq.errors import ConfigError
 from sparkseq.storage.location import Location
+from sparkseq.storage.processes import is_running, machine
 
 # Marks a folder that sparkseq made. It writes to no other, and reads none as input by accident.
 OWNER_MARK = ".sparkseq"
-DATA = "data"
 SCRATCH = "_scratch"
 REUSABLE = "remembered"
-ATTEMPT = re.compile(r"\d{8}T\d{6}-[0-9a-f]{8}")
 LEASE_SUFFIX = ".lease"
 FAILED_REPORT = "failed_report.html"  # of the last run, if it missed its expectations
 
@@ -53,18 +51,21 @@ def check_writable(root: Location) -> None:
 
 
 def current_manifest(root: Location) -> dict[str, Any] | None:
-    return read_manifest(root) if (root / MANIFEST_NAME).is_file() else None
+    return read_manifest(root) if is_committed(root) else None
 
 
 def was_turned_down(root: Location) -> bool:
     """Whether the folder has no dataset because its run missed the expectations."""
-    return (root / FAILED_REPORT).is_file() and not (root / MANIFEST_NAME).is_file()
+    return (root / FAILED_REPORT).is_file() and not is_committed(root)
 
 
 def is_whole(root: Location, manifest: dict[str, Any]) -> bool:
     attempt = manifest["attempt"]
-    sizes = {f"{attempt}/{name}": size for name, size in (root / attempt).sizes().items()}
-    return all(sizes.get(file["path"]) == file["bytes"] for file in listed_files(manifest))
+    found = {hash((f"{attempt}/{name}", size)) for name, size in (root / attempt).walk()}  # may be millions
+    try:
+        return all(hash((file["path"], file["bytes"])) in found for file in listed_files(manifest))
+    except DamagedFile:  # a list of files
+        return False
 
 
 def claim(root: Location) -> None:
@@ -76,7 +77,7 @@ def claim(root: Location) -> None:
 def lease(root: Location, attempt: str, work: str | None) -> Iterator[None]:
     """Tells `gc` that the attempt is alive. Hold it from the first file until after the manifest."""
     file = root / SCRATCH / (attempt + LEASE_SUFFIX)
-    content = json.dumps({"machine": _machine(), "pid": os.getpid(), "work": work}).encode()
+    content = json.dumps({"machine": machine(), "pid": os.getpid(), "work": work}).encode()
     file.write(content)
     ended = threading.Event()
 
@@ -106,8 +107,8 @@ def read_lease(root: Location, attempt: str, silence_seconds: float) -> tuple[bo
         holder = json.loads(content)
     except ValueError:  # caught in mid-write
         holder = {}
-    if holder.get("machine") == _machine():
-        return _is_running(holder["pid"]), holder["work"]
+    if holder.get("machine") == machine():
+        return is_running(holder["pid"]), holder["work"]
     return time.time() - info.mtime_ns / 1e9 < silence_seconds, holder.get("work")
 
 
@@ -115,22 +116,3 @@ def running(root: Location, silence_seconds: float) -> set[str]:
     leases = (entry.base_name for entry in (root / SCRATCH).entries())
     found = (name.removesuffix(LEASE_SUFFIX) for name in leases if name.endswith(LEASE_SUFFIX))
     return {attempt for attempt in found if read_lease(root, attempt, silence_seconds)[0]}
-
-
-def _machine() -> str:
-    """Equal only where process ids mean the same: containers can share a host name."""
-    with contextlib.suppress(OSError):
-        return Path("/proc/sys/kernel/random/boot_id").read_text().strip() + os.readlink("/proc/self/ns/pid")
-    return socket.gethostname()
-
-
-def _is_running(pid: int) -> bool:
-    if os.name != "posix":
-        return True
-    try:
-        os.kill(pid, 0)
-    except ProcessLookupError:
-        return False
-    except PermissionError:
-        pass
-    return True

@@ -5,9 +5,12 @@ from __future__ import annotations
 import glob
 import posixpath
 import re
+from collections.abc import Sequence
 from typing import Any
 
 import yaml
+
+from sparkseq.dataset.format.file_lists import FileList
 
 
 def data_card(manifest: dict[str, Any]) -> str:
@@ -65,7 +68,9 @@ def _accepted_names(splits: list[str]) -> dict[str, str]:
     return names
 
 
-def _patterns(files: list[dict[str, Any]]) -> list[str]:
+def _patterns(files: Sequence[dict[str, Any]]) -> list[str]:
+    if isinstance(files, FileList):  # so many shards lie in numbered folders
+        return [f"{glob.escape(files[0]['path'].rsplit('/', 2)[0])}/*/*.parquet"]
     folders = dict.fromkeys(posixpath.dirname(file["path"]) for file in files)
     return [f"{glob.escape(folder)}/*.parquet" for folder in folders]
 

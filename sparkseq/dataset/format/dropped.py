@@ -16,7 +16,8 @@ import pyarrow.compute as pc
 from sparkseq.arrays.ragged import is_list, lengths_of, offsets_of, spans
 from sparkseq.arrays.sizes import row_bytes
 from sparkseq.columns import BRANCH, MATCH, ORIGIN, PARTNER, is_hidden
-from sparkseq.dataset.format.shard_writer import INDEX_KEY, CheckedFile, parquet_writer
+from sparkseq.dataset.format.checked import CheckedFile
+from sparkseq.dataset.format.shard_writer import INDEX_KEY, parquet_writer
 
 # No split's name starts so, and Spark passes over such a folder when it reads the one around it.
 DROPPED_FOLDER = "_dropped"

@@ -3,101 +3,78 @@
 from __future__ import annotations
 
 import json
-from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from hashlib import sha256
 from typing import Any
 
-import numpy as np
-
 from sparkseq.arrays.sequence_column import sequence_columns
 from sparkseq.columns import TRAIN
+from sparkseq.dataset.format.commit import MANIFEST_NAME, committed
+from sparkseq.dataset.format.file_lists import FileList, for_manifest
 from sparkseq.dataset.format.sources import Sources
+from sparkseq.dataset.format.totals import SplitTotals
 from sparkseq.errors import DataError
 from sparkseq.findings import UNCODED
 from sparkseq.storage.location import Location
+from sparkseq.storage.paths import where_it_looked
 from sparkseq.vocab.tokenizer import Tokenizer
 
-FORMAT_VERSION = 2  # the newest
-MANIFEST_NAME = "manifest.json"
-
-COUNTS = ("tokens", "unknown", "byte_fallback")
-LOSS_TOKENS = "loss_tokens"  # a count that only columns with a loss mask have
-EXACT_LENGTHS = 1024
-_BINS_PER_DOUBLING = 16
+FORMAT_VERSION = 3  # the newest
 
 
-def _format_version(columns: dict[str, dict]) -> int:
-    """The oldest whose readers would read these columns rightly. Those of 1 know no loss mask."""
-    return 2 if any(column.loss for column in sequence_columns(columns)) else 1
-
-
-def bin_lengths(lengths: np.ndarray) -> np.ndarray:
-    """Each length itself up to EXACT_LENGTHS, and above that the upper edge of its bin."""
-    if lengths.max(initial=0) <= EXACT_LENGTHS:
-        return lengths
-    _, bits = np.frexp(np.maximum(lengths - 1, EXACT_LENGTHS))
-    width = (1 << (bits.astype(np.int64) - 1)) // _BINS_PER_DOUBLING
-    return np.where(lengths <= EXACT_LENGTHS, lengths, -(-lengths // width) * width)
+def _format_version(manifest: dict[str, Any]) -> int:
+    """The oldest whose readers would read it rightly: 1 knows no loss mask, and 2 no second level."""
+    if any(isinstance(holder["files"], FileList) for holder in _holders_of_files(manifest)):
+        return 3
+    return 2 if any(column.loss for column in sequence_columns(manifest["columns"])) else 1
 
 
 def assemble_manifest(
-    data: Location,
+    root: Location,
     attempt: str,
     columns: dict[str, dict],
-    shards: Mapping[str, Sequence[dict[str, Any]]],
+    splits: Mapping[str, SplitTotals],
     vocabs: Mapping[str, Tokenizer],
     sources: Sources,
     quarantined: list[dict[str, Any]],
+    dropped: dict[str, Any] | None = None,
 ) -> dict[str, Any]:
-    """Stores an attempt's small files and describes it. `shards` has each split's summaries, in row order."""
+    """Stores an attempt's small files and describes it."""
 
     def keep(name: str, content: bytes) -> dict[str, Any]:
-        (data / name).write(content)
+        (root / attempt / name).write(content)
         return {"path": f"{attempt}/{name}", "bytes": len(content), "sha256": sha256(content).hexdigest()}
 
     entries = {}
     for number, (name, vocab) in enumerate(vocabs.items()):
         stem = name if name.isascii() and name.isidentifier() and name.islower() else f"vocab-{number}"
         entries[name] = {**vocab.entry(), **keep(f"vocabs/{stem}{vocab.suffix}", vocab.model)}
-    order = sorted(shards, key=lambda name: (name != TRAIN, name != "validation", name))
-    return {
-        "format_version": _format_version(columns),
+    order = sorted(splits, key=lambda name: (name != TRAIN, name != "validation", name))
+    manifest: dict[str, Any] = {
         "attempt": attempt,
         "columns": columns,
-        "splits": {name: _summarize_split(shards[name], columns) for name in order},
+        "splits": {name: {**splits[name].entry(), "files": splits[name].files} for name in order},
         "vocabs": entries,
         "sources": keep("sources.parquet", sources.to_parquet()),
         "quarantine": {"rows": sum(file["rows"] for file in quarantined), "files": quarantined},
+        **({} if dropped is None else {"dropped": dropped}),
     }
+    for number, holder in enumerate(_holders_of_files(manifest)):
+        holder["files"] = for_manifest(holder["files"], root, f"{attempt}/_lists/{number}.jsonl.gz")
+    return {"format_version": _format_version(manifest), **manifest}
 
 
-def _summarize_split(shards: Sequence[dict[str, Any]], columns: dict[str, dict]) -> dict[str, Any]:
-    names = [column.name for column in sequence_columns(columns)]
-    lengths: dict[str, Counter[int]] = {name: Counter() for name in names}
-    for shard in shards:
-        for name in names:
-            pairs = np.frombuffer(shard["lengths"][name], np.int64).tolist()
-            lengths[name].update(dict(zip(pairs[::2], pairs[1::2], strict=True)))
-    masked = [column.name for column in sequence_columns(columns) if column.loss]
-    loss = {name: sum(shard[LOSS_TOKENS].get(name, 0) for shard in shards) for name in masked}
-    return {
-        "rows": sum(shard["file"]["rows"] for shard in shards),
-        "examples": sum(shard["examples"] for shard in shards),
-        **{count: {name: sum(s[count].get(name, 0) for s in shards) for name in names} for count in COUNTS},
-        **({LOSS_TOKENS: loss} if loss else {}),
-        "longest": {name: max((shard["longest"][name] for shard in shards), default=0) for name in names},
-        "lengths": {name: [list(pair) for pair in sorted(lengths[name].items())] for name in names},
-        "files": [shard["file"] for shard in shards],
-    }
+def manifest_bytes(manifest: dict[str, Any]) -> bytes:
+    return json.dumps(manifest, indent=1, default=lambda files: files.entry).encode()
 
 
 def read_manifest(folder: Location) -> dict[str, Any]:
     root, path = folder.path, (folder / MANIFEST_NAME).path
-    if (content := (folder / MANIFEST_NAME).read()) is None:
+    if (content := committed(folder)) is None:
         raise DataError(
             f"{root} is not a sparkseq dataset: it has no {MANIFEST_NAME}. "
             "Check the path; a run writes that file last, so the run may not have finished."
+            f"{where_it_looked(folder)}"
         )
     try:
         manifest = json.loads(content)
@@ -114,27 +91,32 @@ def read_manifest(folder: Location) -> dict[str, Any]:
     is_known = version in range(1, FORMAT_VERSION + 1)
     if not is_known or not _has_outline(manifest):
         raise DataError(f"{path} is not a manifest that sparkseq wrote. Check the path.")
+    for holder in _holders_of_files(manifest):
+        if isinstance(holder["files"], dict):
+            holder["files"] = FileList(folder, holder["files"])
     manifest.setdefault("warning_codes", [UNCODED] * len(manifest.get("warnings", [])))
     return manifest
 
 
 def _has_outline(manifest: dict[str, Any]) -> bool:
+    lists = (list, dict) if manifest["format_version"] >= 3 else list
     return all(isinstance(manifest.get(key), dict) for key in ("splits", "columns")) and all(
-        isinstance(split, dict) and isinstance(split.get("files"), list)
+        isinstance(split, dict) and isinstance(split.get("files"), lists)
         for split in manifest["splits"].values()
     )
 
 
-def listed_files(manifest: dict[str, Any]) -> list[dict[str, Any]]:
+def _holders_of_files(manifest: dict[str, Any]) -> list[dict[str, Any]]:
+    holders = [*manifest["splits"].values(), manifest.get("quarantine", {}), manifest.get("dropped", {})]
+    return [holder for holder in holders if "files" in holder]
+
+
+def listed_files(manifest: dict[str, Any]) -> Iterator[dict[str, Any]]:
     """The entry of every file that the manifest names, each with `path`, `bytes` and `sha256`."""
-    shards = [file for split in manifest["splits"].values() for file in split["files"]]
-    dropped = manifest.get("dropped", {}).get("files", [])
-    return [
-        *shards,
-        *(shard["index"] for shard in shards),
-        *manifest.get("vocabs", {}).values(),
-        *([manifest["sources"]] if manifest.get("sources") else []),
-        *manifest.get("quarantine", {}).get("files", []),
-        *dropped,
-        *(file["values"] for file in dropped if "values" in file),
-    ]
+    yield from manifest.get("vocabs", {}).values()
+    yield from [manifest["sources"]] if manifest.get("sources") else []
+    for files in (holder["files"] for holder in _holders_of_files(manifest)):
+        yield from [files.entry] if isinstance(files, FileList) else []
+        for file in files:
+            yield file
+            yield from (file[companion] for companion in ("index", "values") if companion in file)

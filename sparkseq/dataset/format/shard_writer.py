@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import hashlib
 import json
-import zlib
 from collections import Counter
 from collections.abc import Callable
 from itertools import pairwise
@@ -20,7 +18,8 @@ from sparkseq.arrays.sequence_column import SequenceColumn, sequence_columns
 from sparkseq.arrays.sizes import value_bytes
 from sparkseq.arrays.token_rows import count_loss
 from sparkseq.columns import CHUNKS, ORIGINS, is_hidden
-from sparkseq.dataset.format.manifest import COUNTS, LOSS_TOKENS, bin_lengths
+from sparkseq.dataset.format.checked import CheckedFile
+from sparkseq.dataset.format.totals import COUNTS, LOSS_TOKENS, bin_lengths
 
 # A row group is what the reader fetches, checks and shuffles by, so it is small.
 GROUP_BYTES = 256 << 10
@@ -68,7 +67,7 @@ class ShardWriter:
         self._pending_bytes = int(filled[-1]) - written
 
     def close(self) -> dict[str, Any]:
-        """Finishes both files, and returns the summary that `assemble_manifest` takes."""
+        """Finishes both files, and returns the summary that `SplitTotals` takes."""
         if self._pending:
             self._write_group()
         self._writer.close()
@@ -78,7 +77,6 @@ class ShardWriter:
             "file": file,
             "examples": self._examples,
             **{name: dict(counts) for name, counts in self._counts.items()},
-            # As bytes, since the driver holds those of all shards at once.
             "lengths": {n: np.array(sorted(c.items()), np.int64).tobytes() for n, c in self._lengths.items()},
             "longest": self._longest,
         }
@@ -149,34 +147,6 @@ class ShardWriter:
             sink.write(content[start:end].to_pybytes())
             sink.end_block()
         return {**sink.finish(), "blocks": sink.blocks}
-
-
-class CheckedFile:
-    """Passes bytes on to a file, and keeps the checksums of the whole and of each block."""
-
-    closed = False
-
-    def __init__(self, file: BinaryIO) -> None:
-        self._file = file
-        self._digest = hashlib.sha256()
-        self._size = 0
-        self._crc = 0
-        self.blocks: list[list[int]] = []
-
-    def write(self, data: bytes) -> int:
-        self._file.write(data)
-        self._digest.update(data)
-        self._crc = zlib.crc32(data, self._crc)
-        self._size += len(data)
-        return len(data)
-
-    def end_block(self) -> None:
-        self.blocks.append([self._size, self._crc])
-        self._crc = 0
-
-    def finish(self) -> dict[str, Any]:
-        self._file.close()
-        return {"path": self._file.name, "bytes": self._size, "sha256": self._digest.hexdigest()}
 
 
 def _per_segment(lists: pa.Array, segments: np.ndarray) -> pa.Array:

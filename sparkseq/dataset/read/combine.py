@@ -9,7 +9,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from sparkseq.arrays.sequence_column import OPTIONAL_FACTS
-from sparkseq.dataset.format.manifest import COUNTS, LOSS_TOKENS
+from sparkseq.dataset.format.file_lists import joined
+from sparkseq.dataset.format.totals import COUNTS, LOSS_TOKENS
 from sparkseq.dataset.read.store import Store
 from sparkseq.errors import DataError
 
@@ -48,7 +49,7 @@ def _sum(splits: list[dict[str, Any]]) -> dict[str, Any]:
         **{key: {c: sum(split[key][c] for split in splits) for c in splits[0][key]} for key in counts},
         "longest": {c: max(split["longest"][c] for split in splits) for c in columns},
         "lengths": {c: [list(pair) for pair in sorted(lengths[c].items())] for c in columns},
-        "files": [file for split in splits for file in split["files"]],
+        "files": joined([split["files"] for split in splits]),
     }
 
 

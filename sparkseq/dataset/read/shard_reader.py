@@ -14,8 +14,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from sparkseq.columns import CHUNKS, ORIGIN, ORIGINS, PARTNER
+from sparkseq.dataset.format.checked import DamagedFile
+from sparkseq.dataset.format.file_lists import Chain, checksums_of, rows_of
 from sparkseq.dataset.format.shard_writer import INDEX_KEY
-from sparkseq.dataset.read.store import DamagedFile, Store
+from sparkseq.dataset.read.store import Store
 
 _GROUPS_PER_SCAN = 8
 
@@ -23,6 +25,30 @@ _GROUPS_PER_SCAN = 8
 class Shard(NamedTuple):
     store: Store
     entry: dict[str, Any]
+
+
+class Shards(Sequence[Shard]):
+    """Those of one split, in one dataset or several. A long list is read only as far as it is used."""
+
+    def __init__(self, stores: Sequence[Store], split: str) -> None:
+        self._stores = stores
+        self._files = Chain([store.manifest["splits"].get(split, {}).get("files", []) for store in stores])
+        self.rows = np.concatenate([rows_of(files) for files in self._files.lists])
+
+    def __len__(self) -> int:
+        return len(self._files)
+
+    def __getitem__(self, index: Any) -> Any:
+        entry = self._files[index]
+        return Shard(self._stores[self._files.list_of(index)], entry)
+
+    def __iter__(self) -> Iterator[Shard]:
+        for store, files in zip(self._stores, self._files.lists, strict=True):
+            yield from (Shard(store, entry) for entry in files)
+
+    @property
+    def checksums(self) -> list[str]:
+        return [checksum for files in self._files.lists for checksum in checksums_of(files)]
 
 
 class ShardReader:

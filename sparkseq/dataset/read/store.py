@@ -1,109 +1,29 @@
-"""One dataset's folder. Every byte that comes out of it has been checked against the manifest."""
+"""One dataset: its manifest, and the files that this lists."""
 
 from __future__ import annotations
 
-import hashlib
-import os
-import pickle
-import zlib
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from functools import cached_property
-from itertools import groupby
 from typing import Any
 
 import pyarrow as pa
 
+from sparkseq.dataset.format.checked import CheckedFolder
 from sparkseq.dataset.format.manifest import read_manifest
 from sparkseq.dataset.format.sources import Sources
-from sparkseq.errors import DataError
 from sparkseq.storage.location import Location
 
-_CHUNK_BYTES = 8 << 20
-REMEDY = "Restore the dataset from a copy, or write it again."
 
-
-class DamagedFile(DataError):
-    """A file that is not what the manifest says."""
-
-    def __init__(self, finding: str) -> None:
-        super().__init__(finding)
-        self.finding = finding
-
-    def __str__(self) -> str:
-        return f"{self.finding}. {REMEDY}"
-
-
-class Store:
+class Store(CheckedFolder):
     def __init__(self, folder: Location, manifest: dict[str, Any] | None = None) -> None:
         """`manifest` is one that is not published yet."""
-        self._folder = folder
-        self._process = os.getpid()
-        self.root = folder.path
+        super().__init__(folder)
         self.manifest = manifest or read_manifest(folder)
-
-    @property
-    def folder(self) -> Location:
-        # A forked loader must not share its parent's connections.
-        if self._process != os.getpid() and self._folder.filesystem.type_name in ("s3", "gcs", "abfs"):
-            self._folder, self._process = pickle.loads(pickle.dumps(self._folder)), os.getpid()
-        return self._folder
 
     @cached_property
     def sources(self) -> Sources:
         return Sources.from_parquet(self.read(self.manifest["sources"]))
-
-    def path(self, entry: dict[str, Any]) -> str:
-        return (self._folder / entry["path"]).path
-
-    def read(self, entry: dict[str, Any]) -> bytes:
-        return b"".join(self.chunks(entry))
-
-    def chunks(self, entry: dict[str, Any]) -> Iterator[bytes]:
-        """A whole file. Its checksum is compared after the last chunk."""
-        digest = hashlib.sha256()
-        with self._open(entry) as file:
-            while chunk := file.read(min(_CHUNK_BYTES, entry["bytes"] + 1)):
-                digest.update(chunk)
-                yield chunk
-        if digest.hexdigest() != entry["sha256"]:
-            raise self._altered(entry)
-
-    def blocks(
-        self, entry: dict[str, Any], table: list[list[int]], wanted: Iterable[int]
-    ) -> dict[int, bytes]:
-        """Some blocks of a file, by their offset. `table` holds each block's end and CRC-32."""
-        found = {}
-        with self._open(entry) as file:
-            for _, pairs in groupby(enumerate(sorted(wanted)), lambda pair: pair[1] - pair[0]):
-                neighbours = [block for _, block in pairs]
-                first = start = table[neighbours[0] - 1][0] if neighbours[0] else 0
-                file.seek(first)
-                content = file.read(table[neighbours[-1]][0] - first)
-                for end, crc in (table[block] for block in neighbours):
-                    found[start] = content[start - first : end - first]
-                    if zlib.crc32(found[start]) != crc:
-                        raise self._altered(entry)
-                    start = end
-        return found
-
-    @contextmanager
-    def _open(self, entry: dict[str, Any]) -> Iterator[pa.NativeFile]:
-        path = self.path(entry)
-        try:
-            file = self.folder.filesystem.open_input_file(path)
-        except OSError:
-            if (self.folder / entry["path"]).is_file():
-                raise
-            raise DamagedFile(f"{path} is missing, although the manifest lists it") from None
-        with file:
-            if (size := file.size()) != entry["bytes"]:
-                what = "cut short" if size < entry["bytes"] else "altered"
-                raise DamagedFile(f"{path} was {what}: it has {size:,} bytes, not {entry['bytes']:,}")
-            yield file
-
-    def _altered(self, entry: dict[str, Any]) -> DamagedFile:
-        return DamagedFile(f"{self.path(entry)} was altered: its checksum is not the recorded one")
 
 
 class HeldStore(Store):

@@ -4,9 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from sparkseq.dataset.format.manifest import MANIFEST_NAME, listed_files
+from sparkseq.dataset.format.checked import REMEDY, DamagedFile
+from sparkseq.dataset.format.commit import MANIFEST_NAME
+from sparkseq.dataset.format.file_lists import rows_of
+from sparkseq.dataset.format.manifest import listed_files
 from sparkseq.dataset.read.shard_reader import Shard, ShardReader
-from sparkseq.dataset.read.store import REMEDY, DamagedFile, Store
+from sparkseq.dataset.read.store import Store
 from sparkseq.errors import DataError
 
 _FINDINGS_SHOWN = 20
@@ -36,5 +39,5 @@ def miscounted(store: Store) -> list[str]:
     return [
         f"{(store.folder / MANIFEST_NAME).path} gives {name} {split['rows']:,} rows, but lists {listed:,}"
         for name, split in store.manifest["splits"].items()
-        if (listed := sum(file["rows"] for file in split["files"])) != split["rows"]
+        if (listed := rows_of(split["files"]).sum()) != split["rows"]
     ]

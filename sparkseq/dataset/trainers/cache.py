@@ -5,14 +5,14 @@ from __future__ import annotations
 import hashlib
 import json
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from typing import Any
 
 import datasets
 import pyarrow as pa
 from filelock import FileLock
 
-from sparkseq.dataset.read.shard_reader import Shard
+from sparkseq.dataset.read.shard_reader import Shards
 from sparkseq.dataset.trainers.examples import trainer_examples
 from sparkseq.errors import ConfigError, on_full_disk
 from sparkseq.storage.location import Location, sync
@@ -25,7 +25,7 @@ _CACHE_VERSION = 1
 def cached_examples(
     manifest: dict[str, Any],
     split: str,
-    shards: Sequence[Shard],
+    shards: Shards,
     layout: str,
     columns: list[str] | None,
     cache_dir: Path | None,
@@ -37,7 +37,7 @@ def cached_examples(
         raise ConfigError(f"cache_dir is {root.shown}, but only a local folder can be mapped into memory.")
     # Without their paths, which differ between two writes of the same data.
     vocabs = {name: {**entry, "path": None} for name, entry in manifest.get("vocabs", {}).items()}
-    content = [[shard.entry["sha256"] for shard in shards], manifest["columns"], vocabs, layout, columns]
+    content = [shards.checksums, manifest["columns"], vocabs, layout, columns]
     version = sys.modules["sparkseq"].__version__
     key = hashlib.sha256(json.dumps([_CACHE_VERSION, version, content]).encode()).hexdigest()
     # A folder of its own, since `map` and `filter` put their results beside the file.

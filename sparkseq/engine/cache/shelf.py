@@ -14,7 +14,7 @@ from collections.abc import Collection, Iterator
 from dataclasses import asdict, dataclass
 from typing import Any
 
-from sparkseq.dataset.format.attempts import ATTEMPT
+from sparkseq.dataset.format.commit import ATTEMPT
 from sparkseq.storage.location import Location
 
 ROWS = "rows"

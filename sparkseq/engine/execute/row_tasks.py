@@ -6,7 +6,7 @@ import contextlib
 import functools
 import itertools
 import pickle
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any, Protocol
 
@@ -44,16 +44,10 @@ Kernels = tuple[tuple[int, Kernel], ...]  # with their steps
 
 
 def store_rows(
-    run: Run,
-    frame: Frame,
-    plan: ShardPlan | None,
-    open_writer: OpenWriter,
-    folder: Location,
-    *,
-    prefix: str | None = None,
-) -> list[tuple[PlannedShard, Any]]:
-    """Returns what each writer's `close` gave, by split and then in row order."""
-    return absorb(run, run_rows(run, frame, plan, open_writer, folder, prefix=prefix))
+    run: Run, frame: Frame, open_writer: OpenWriter, folder: Location, *, prefix: str | None = None
+) -> list[Any]:
+    """Returns what the `close` of each task's writer gave, in order."""
+    return [each for _, each in absorb(run, run_rows(run, frame, None, open_writer, folder, prefix=prefix))]
 
 
 def run_rows(
@@ -64,8 +58,8 @@ def run_rows(
     folder: Location,
     *,
     prefix: str | None = None,
-) -> list[TaskResult]:
-    """The Spark job of `store_rows`. It leaves no trace in the run's record."""
+) -> Iterator[TaskResult]:
+    """The Spark job. It leaves no trace in the run's record. Bad data raises after the last result."""
     df, fed = frame.feed.tasks(run.cluster.spark) if frame.feed else (frame.df, iter)
     counts = run.record.ledger.blank_counts(drop_rules(run))
     # Rows are shuffled when they are smallest: as ids, say, but not yet padded.
@@ -76,18 +70,34 @@ def run_rows(
         shuffle = Shuffle(plan, replace(frame, kernels=early).arrow)
         df = shuffle.blocks(df, functools.partial(_rows_to_shuffle, rows, counts, shuffle.schema))
         work = _ShardWork(shuffle, frame.kernels[len(early) :], counts, open_writer)
-    results = list(itertools.chain.from_iterable(run_tasks(run.cluster, df, work, folder, prefix=prefix)))
-    failures = [result.failure for result in results if result.failure]
+    failures: list[_Failure] = []
+    for result in itertools.chain.from_iterable(run_tasks(run.cluster, df, work, folder, prefix=prefix)):
+        if result.failure:
+            failures = [min([*failures, result.failure], key=lambda failure: failure.order)]
+        elif not failures:
+            yield result
     if failures:
-        raise min(failures, key=lambda failure: failure.order).explain(run.record)
-    return results
+        raise failures[0].explain(run.record)
 
 
-def absorb(run: Run, results: list[TaskResult]) -> list[tuple[PlannedShard, Any]]:
-    for warning in run.record.ledger.absorb(result.counts for result in results):
-        run.record.warn(*warning)
-    written = [pair for result in results for pair in result.written]
+def absorb(run: Run, results: Iterable[TaskResult]) -> list[tuple[PlannedShard, Any]]:
+    """Returns what each writer's `close` gave, by split and then in row order."""
+    written: list[tuple[PlannedShard, Any]] = []
+    absorb_each(run, results, lambda *pair: written.append(pair))
     return sorted(written, key=lambda pair: (pair[0].split or "", pair[0].index))
+
+
+def absorb_each(run: Run, results: Iterable[TaskResult], take: Callable[[PlannedShard, Any], None]) -> None:
+    """Keeps none of the results."""
+
+    def counts() -> Iterator[Counts]:
+        for result in results:
+            for shard, summary in result.written:
+                take(shard, summary)
+            yield result.counts
+
+    for warning in run.record.ledger.absorb(counts()):
+        run.record.warn(*warning)
 
 
 def drop_rules(run: Run) -> DropRules | None:

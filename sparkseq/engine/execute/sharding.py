@@ -46,6 +46,10 @@ class ShardPlan:
             self._groups.append((split, extent, range(self.count, self.count + count)))
             self.count += count
 
+    @property
+    def counts(self) -> dict[str | None, int]:
+        return {split: len(numbers) for split, _, numbers in self._groups}
+
     def shard(self, number: int) -> PlannedShard:
         split, _, numbers = next(group for group in self._groups if number in group[2])
         return PlannedShard(split, number - numbers.start, self._shuffles(split))

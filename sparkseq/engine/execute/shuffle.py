@@ -41,16 +41,17 @@ class Shuffle:
     pool_bytes: int = 16 << 20  # what is sorted at a time
     block_bytes: int = 128 << 10  # Spark 3.5 hands Python 10,000 blocks at once, which must stay below 2 GiB
     most_parts: int = 512  # that a pool is dealt into, lest they get small; more shards take another round
+    most_tasks: int = 1 << 16  # Spark's driver keeps some KB for each
 
     def blocks(self, df: DataFrame, source: Source) -> DataFrame:
-        """A partition for each shard, which `by_shard` reads."""
-        widths, routes = [1], _one_key_per_partition(self.plan.count)
+        """A partition for each shard, or for a few if they are very many, which `by_shard` reads."""
+        widths, routes = [1], _one_key_per_partition(min(self.plan.count, self.most_tasks))
         while widths[0] * self.most_parts < self.plan.count:
             widths.insert(0, widths[0] * self.most_parts)
         for width in widths:
             deal = functools.partial(self._deal, source, width, routes)
             dealt = map_batches(df, deal, "route bigint, shard bigint, rank bigint, content binary")
-            df, source = dealt.repartition(self.plan.count, "route"), self._rows
+            df, source = dealt.repartition(len(routes), "route"), self._rows
         return df.sortWithinPartitions("shard", "rank")
 
     def by_shard(self, batches: Batches, notes: list[bytes]) -> Iterator[tuple[PlannedShard, Batches]]:
@@ -71,9 +72,16 @@ class Shuffle:
                 _Block(shards[start], ranks[start], pool[start:stop].serialize())
                 for start, stop in _cuts(shards, row_bytes(pool), self.block_bytes)
             ]
-            yield _as_batch(blocks, routes)
+            yield self._as_batch(blocks, routes)
         if notes:
-            yield _as_batch([_Block(task % self.plan.count, _NOTE, note) for note in notes], routes)
+            yield self._as_batch([_Block(task % self.plan.count, _NOTE, note) for note in notes], routes)
+
+    def _as_batch(self, blocks: list[_Block], routes: np.ndarray) -> pa.RecordBatch:
+        shards, ranks, contents = zip(*blocks, strict=True)
+        numbers = np.array(shards, np.int64)
+        columns = [routes[numbers * len(routes) // self.plan.count], numbers, np.array(ranks, np.int64)]
+        content = pa.array(list(map(bytes, contents)), pa.binary())  # pyarrow never lets go of a memoryview
+        return pa.RecordBatch.from_arrays([*map(pa.array, columns), content], ["route", *_Block._fields])
 
     def _rows(self, batches: Batches, notes: list[bytes]) -> Batches:
         return map(self._opened, _blocks_of(batches, notes))
@@ -111,14 +119,6 @@ def _cuts(shards: np.ndarray, sizes: np.ndarray, most: int) -> Iterator[tuple[in
     for first, last in itertools.pairwise(edges):
         for start, stop in spans(filled[first : last + 1], most):
             yield first + start, first + stop
-
-
-def _as_batch(blocks: list[_Block], routes: np.ndarray) -> pa.RecordBatch:
-    shards, ranks, contents = zip(*blocks, strict=True)
-    numbers = np.array(shards, np.int64)
-    columns = [routes[numbers], numbers, np.array(ranks, np.int64)]
-    content = pa.array(list(map(bytes, contents)), pa.binary())  # pyarrow never lets go of a memoryview
-    return pa.RecordBatch.from_arrays([*map(pa.array, columns), content], ["route", *_Block._fields])
 
 
 def _blocks_of(batches: Batches, notes: list[bytes]) -> Iterator[_Block]:

@@ -22,11 +22,11 @@ from sparkseq.engine.execute.run import Run
 from sparkseq.engine.execute.scratch import FILE_BYTES, TASK, ScratchFile, ScratchWriter
 from sparkseq.engine.execute.sharding import PlannedShard, ShardPlan
 from sparkseq.engine.execute.tasks import TaskFiles
-from sparkseq.engine.spark.paths import literal
 from sparkseq.engine.spark.sql import Column, DataFrame, F, lookup
 from sparkseq.engine.spark.types import spark_schema
 from sparkseq.kernels.base import Kernel, Tally
 from sparkseq.storage.location import Location
+from sparkseq.storage.spark_bytes import literal
 
 _MOST_SPLITS = 100
 
@@ -116,7 +116,7 @@ def store(
 ) -> tuple[Location, list[tuple[PlannedShard, Stored]]]:
     def compute(folder: Location) -> list[TaskResult]:
         with run.record.working(f"staging {name}"):
-            return run_rows(run, frame, plan, functools.partial(_Writer, frame.arrow, numbered), folder)
+            return list(run_rows(run, frame, plan, functools.partial(_Writer, frame.arrow, numbered), folder))
 
     shards = plan and [run.settings.shuffle_seed, run.settings.shard_bytes]
     conditions: dict[str, Any] = {"shards": shards} if shards else {}

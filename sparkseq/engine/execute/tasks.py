@@ -10,30 +10,24 @@ import gc
 import io
 import os
 import pickle
-import posixpath
 import sys
 import uuid
 import zipimport
-from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import pyarrow as pa
 
+from sparkseq.engine.execute import handover
 from sparkseq.engine.spark.cluster import Cluster
-from sparkseq.engine.spark.sql import DataFrame, F
+from sparkseq.engine.spark.sql import DataFrame
 from sparkseq.errors import SparkseqError
 from sparkseq.storage.location import Location, sync
 
 Batches = Iterator[pa.RecordBatch]
 Work = Callable[[Batches, "TaskFiles"], Any]
 
-# Where Python cannot reach the storage, Spark's text writer relays each file as one "line". It must
-# end a line with something, so that is the last byte of every Parquet file ("PAR1").
-_LAST_BYTE = "1"
-_RELAY_FOLDER = "_relay"
-_THREADS = 16
+_NOTES_SENT = 256  # later tasks leave theirs in storage, since Spark's driver holds all results at once
 _SPARKS_ARCHIVES = ("pyspark.zip", "py4j-", "spark-core_")
 
 
@@ -53,6 +47,15 @@ class TaskFiles:
         name = f"{name.removesuffix('.parquet')}-{self._token}.parquet"
         sink = io.BytesIO() if self._folder is None else (self._folder / name).create_file()
         return _File(self._prefix + name, sink, lambda file: self._finish(name, file))
+
+    def send_note(self, result: Any) -> None:
+        content = pickle.dumps((self.sizes, result)) + handover.LAST_BYTE.encode()
+        name = handover.note_name(self.task, self._token, content)
+        if self._folder is not None and self.task >= _NOTES_SENT:
+            with (self._folder / handover.FOLDER / name).create_file() as file:
+                file.write(content)
+            content = b""
+        self.unsent.append((name, content))
 
     def _finish(self, name: str, file: Any) -> None:
         self.sizes[name] = file.tell()
@@ -76,32 +79,43 @@ class _File:
             self._finish(self._file)
 
 
-@dataclass
-class _Note:
-    task: int
-    sizes: dict[str, int]
-    result: Any
-
-
 def run_tasks(
     cluster: Cluster, df: DataFrame, work: Work, folder: Location, *, prefix: str | None = None
-) -> list[Any]:
-    """Runs `work` on each partition, and returns what each returned, in order.
+) -> Iterator[Any]:
+    """Runs `work` on each partition, and yields what each returned, in order. Read it to its end.
 
     `work` is a generator that yields whenever it has closed a file, and returns its result.
     `prefix` goes before the files' names, and says that they are to last.
     """
-    direct, earlier = cluster.reaches(folder.create_folder()), folder.sizes()
+    direct, earlier = cluster.reaches(folder.create_folder()), set(map(hash, folder.walk()))
     reached, durable = folder if direct else None, prefix is not None
 
     def serve(batches: Batches) -> Batches:
         return _serve(work, batches, TaskFiles(reached, prefix or "", durable))
 
     sent = map_batches(df, serve, "name string, content binary")
-    contents = [row.content for row in sent.collect()] if direct else _relay(sent, folder)
-    notes = sorted((pickle.loads(content) for content in contents), key=lambda note: note.task)
-    _keep_only(folder, earlier | {name: size for note in notes for name, size in note.sizes.items()})
-    return [note.result for note in notes]
+    return _results((handover.collected if direct else handover.relayed)(sent, folder), folder, earlier)
+
+
+def _results(notes: Iterable[bytes], folder: Location, earlier: set[int]) -> Iterator[Any]:
+    """Checks the files that the notes name, and removes all others."""
+    # Hashes, as there may be millions.
+    unnamed = set(map(hash, folder.walk(skipping=handover.FOLDER))) - earlier
+    for note in notes:
+        sizes, result = pickle.loads(note)
+        for name, size in sizes.items():
+            if hash((name, size)) not in unnamed:
+                raise SparkseqError(
+                    f"an executor wrote {size:,} bytes to {(folder / name).shown}, but the driver finds "
+                    f"{(folder / name).info().size or 0:,}. Use storage that all machines share, and that "
+                    "nothing else cleans."
+                )
+            unnamed.remove(hash((name, size)))
+        yield result
+    (folder / handover.FOLDER).remove()
+    for file in folder.walk() if unnamed else ():
+        if hash(file) in unnamed:
+            (folder / file[0]).remove()
 
 
 def map_batches(df: DataFrame, function: Callable[[Batches], Batches], schema: Any) -> DataFrame:
@@ -134,8 +148,7 @@ def _serve(work: Work, batches: Batches, files: TaskFiles) -> Batches:
         try:
             next(steps)
         except StopIteration as stop:
-            note = pickle.dumps(_Note(files.task, files.sizes, stop.value))
-            files.unsent.append((f"note-{files.task}", note + _LAST_BYTE.encode()))
+            files.send_note(stop.value)
             done = True
         while files.unsent:
             name, content = files.unsent.pop(0)
@@ -151,39 +164,3 @@ def _forget_sparks_archives() -> None:
         archive = importer.archive if isinstance(importer, zipimport.zipimporter) else ""
         if os.path.basename(archive).startswith(_SPARKS_ARCHIVES):
             sys.path_importer_cache.pop(path, None)
-
-
-def _relay(sent: DataFrame, folder: Location) -> list[bytes]:
-    """Has Spark store the files, moves them to their names, and returns the notes."""
-    relay = folder / _RELAY_FOLDER
-    lines = sent.select(F.hex("name").alias("name"), F.col("content").cast("string"))
-    lines.write.partitionBy("name").text(relay.uri, compression="none", lineSep=_LAST_BYTE)
-    stored = {
-        bytes.fromhex(path.partition("/")[0].removeprefix("name=")).decode(): path
-        for path in relay.sizes()
-        if path.startswith("name=") and posixpath.basename(path).startswith("part-")
-    }
-    files = [name for name in stored if name.endswith(".parquet")]
-    for parent in {posixpath.dirname(name) for name in files} - {""}:
-        (folder / parent).create_folder()
-
-    def move(name: str) -> None:
-        (relay / stored[name]).move(folder / name)
-
-    with ThreadPoolExecutor(_THREADS) as pool:
-        list(pool.map(move, files))
-        notes = list(pool.map(Location.read, (relay / stored[name] for name in stored.keys() - files)))
-    relay.remove()
-    return [note for note in notes if note is not None]
-
-
-def _keep_only(folder: Location, expected: dict[str, int]) -> None:
-    found = folder.sizes()
-    for name, size in expected.items():
-        if found.get(name) != size:
-            raise SparkseqError(
-                f"an executor wrote {size:,} bytes to {(folder / name).shown}, but the driver finds "
-                f"{found.get(name, 0):,}. Use storage that all machines share, and that nothing else cleans."
-            )
-    for name in found.keys() - expected:
-        (folder / name).remove()

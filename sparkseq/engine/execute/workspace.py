@@ -12,7 +12,8 @@ import uuid
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from sparkseq.dataset.format.attempts import DATA, OWNER_MARK, REUSABLE, SCRATCH
+from sparkseq.dataset.format.attempts import OWNER_MARK, REUSABLE, SCRATCH
+from sparkseq.dataset.format.commit import DATA
 from sparkseq.engine.spark.paths import locate_for_spark
 from sparkseq.engine.spark.sql import SparkSession
 from sparkseq.plan.output import DroppedDetail

@@ -7,7 +7,6 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
 import pyarrow as pa
 
 from sparkseq.dataset.format.shard_writer import ShardWriter
@@ -33,15 +32,11 @@ class _Counting:
         self._writer.write(batch)
 
     def close(self) -> dict[str, Any]:
-        # As an array, since the driver holds those of all shards at once.
-        return {**self._writer.close(), "by_source": np.array(list(self._counts.items()), np.int64)}
+        return {**self._writer.close(), "by_source": dict(self._counts)}
 
 
-def by_source(ledger: Ledger, shards: dict[str, list[dict[str, Any]]]) -> list[dict[str, Any]]:
-    stored: dict[str, Counter[int | None]] = {split: Counter() for split in shards}
-    for split, summaries in shards.items():
-        for summary in summaries:
-            stored[split].update(dict(summary["by_source"].tolist()))
+def by_source(ledger: Ledger, stored: dict[str, Counter[int | None]]) -> list[dict[str, Any]]:
+    """`stored` has, for each split, the sum of its shards' `by_source`."""
     dropped: defaultdict[int | None, Counter[tuple[int, str]]] = defaultdict(Counter)
     for entry in ledger.entries:
         for (reason, key), rows in entry.tally.by_source.items():

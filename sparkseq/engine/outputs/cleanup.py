@@ -5,16 +5,18 @@ from __future__ import annotations
 from typing import Any
 
 from sparkseq.dataset.format import attempts
-from sparkseq.dataset.format.attempts import ATTEMPT, DATA, REUSABLE, SCRATCH
+from sparkseq.dataset.format.attempts import REUSABLE, SCRATCH
+from sparkseq.dataset.format.commit import ATTEMPT, DATA, finish_commit
 from sparkseq.engine.cache.shelf import Shelf
 from sparkseq.engine.execute.workspace import WORK_PREFIX
 from sparkseq.engine.outputs.caching import STAGES, left_by_failed_runs
 from sparkseq.engine.outputs.card_and_report import refresh_card_and_report
 from sparkseq.engine.spark.failures import explained
-from sparkseq.engine.spark.paths import locate_for_spark
+from sparkseq.engine.spark.paths import locate_for_spark, locate_written
 from sparkseq.engine.spark.sql import SparkSession
 from sparkseq.errors import DataError
 from sparkseq.storage.location import Location
+from sparkseq.storage.paths import where_it_looked
 
 _IDLE_SECONDS = 7 * 24 * 3600  # after which a cached stage goes
 
@@ -22,9 +24,12 @@ _IDLE_SECONDS = 7 * 24 * 3600  # after which a cached stage goes
 def gc(path: str, min_age_seconds: float | None = None, spark: SparkSession | None = None) -> dict[str, Any]:
     """An attempt on another machine is taken for dead after `min_age_seconds` without a heartbeat."""
     with explained():
-        root = locate_for_spark(path, spark)
+        root = locate_written(path, spark)
         if not attempts.is_owned(root):
-            raise DataError(f"{root.shown} is not a folder that sparkseq wrote, so nothing was removed.")
+            raise DataError(
+                f"{root.shown} is not a folder that sparkseq wrote, so nothing was removed."
+                f"{where_it_looked(root)}"
+            )
         silence = attempts.SILENCE_SECONDS if min_age_seconds is None else min_age_seconds
         leftovers, running = _leftovers(root, silence, spark)
         idle = _IDLE_SECONDS if min_age_seconds is None else min_age_seconds
@@ -67,5 +72,6 @@ def _leftovers(
     if not running:
         leftovers += drafts + [root / SCRATCH / REUSABLE] * bool((root / SCRATCH / REUSABLE).entries())
         leftovers += left_by_failed_runs(root, spark)
+        finish_commit(root)
         refresh_card_and_report(root)
     return leftovers, running

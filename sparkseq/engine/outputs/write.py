@@ -7,6 +7,7 @@ import functools
 import json
 import time
 import uuid
+from collections import Counter
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from dataclasses import replace
@@ -15,12 +16,14 @@ from typing import Any
 import pyarrow as pa
 
 from sparkseq.columns import SPLIT, TRAIN, is_hidden
-from sparkseq.dataset.format import attempts
-from sparkseq.dataset.format.manifest import MANIFEST_NAME, assemble_manifest
+from sparkseq.dataset.format import attempts, file_lists
+from sparkseq.dataset.format.commit import commit, finish_commit
+from sparkseq.dataset.format.manifest import assemble_manifest, manifest_bytes
 from sparkseq.dataset.format.shard_writer import ShardWriter
+from sparkseq.dataset.format.totals import SplitTotals
 from sparkseq.engine.dropped import keep_dropped
 from sparkseq.engine.execute.frame import Frame
-from sparkseq.engine.execute.row_tasks import store_rows
+from sparkseq.engine.execute.row_tasks import absorb_each, run_rows
 from sparkseq.engine.execute.run import Run
 from sparkseq.engine.execute.sharding import PlannedShard
 from sparkseq.engine.execute.staging import shard_plan
@@ -43,6 +46,8 @@ from sparkseq.plan.schema import Kind
 from sparkseq.plan.tree import Tree
 from sparkseq.report import review
 from sparkseq.storage.location import Location
+
+_SHARDS_IN_A_FOLDER = 1000
 
 
 def write_dataset(run: Run, tree: Tree, output: Output, root: Location) -> tuple[dict[str, Any], bool]:
@@ -76,8 +81,8 @@ def write_dataset(run: Run, tree: Tree, output: Output, root: Location) -> tuple
             "To replace it, set overwrite: true (or pass --overwrite); otherwise name another path."
         )
 
-    def store(data: Location) -> dict[str, Any]:
-        manifest = _store(run, walk.compile(), tree, output, data, fingerprint)
+    def store() -> dict[str, Any]:
+        manifest = _store(run, walk.compile(), tree, output, root, fingerprint)
         if missed := gates.misses(
             output.expect, tree, manifest, gates.rows_of(existing) if existing else None
         ):
@@ -93,6 +98,7 @@ def write_dataset(run: Run, tree: Tree, output: Output, root: Location) -> tuple
 def _up_to_date(
     run: Run, tree: Tree, output: Output, root: Location, existing: dict[str, Any]
 ) -> dict[str, Any]:
+    finish_commit(root)
     refresh_card_and_report(root)
     if changes := versions.differences(existing):
         run.record.warn("versions_differ", changes)
@@ -115,7 +121,7 @@ def _difference(existing: dict[str, Any], pipeline: dict[str, Any], unknown: lis
 
 
 def _attempt(
-    run: Run, root: Location, cache: AbstractContextManager[None], store: Callable[[Location], dict[str, Any]]
+    run: Run, root: Location, cache: AbstractContextManager[None], store: Callable[[], dict[str, Any]]
 ) -> dict[str, Any]:
     run.cluster.spark  # noqa: B018 - without Java or pyspark, fail before the folder is touched
     attempts.claim(root)
@@ -124,17 +130,19 @@ def _attempt(
         data = (root / run.settings.data_path).create_folder()
         committing = False
         try:
-            manifest = store(data)
+            manifest = store()
             with run.record.working("committing"):
-                content = json.dumps(manifest, indent=1).encode()
+                content = manifest_bytes(manifest)
                 committing = True
                 write_card_and_report(root, manifest)
-                (root / MANIFEST_NAME).publish(content)
+                commit(root, data, content)
                 (root / attempts.FAILED_REPORT).remove()
                 refresh_card_and_report(root)
             return json.loads(content)
         except BaseException:
             with contextlib.suppress(Exception):
+                if committing:
+                    finish_commit(root)
                 current = attempts.current_manifest(root) if committing else None
                 if current is None or current["attempt"] != run.settings.data_path:
                     data.remove()
@@ -146,23 +154,31 @@ def _attempt(
 
 
 def _store(
-    run: Run, frame: Frame, tree: Tree, output: Output, data: Location, fingerprint: str
+    run: Run, frame: Frame, tree: Tree, output: Output, root: Location, fingerprint: str
 ) -> dict[str, Any]:
     record, attempt, columns = run.record, run.settings.data_path, _describe_columns(frame)
     schema = pa.schema([field for field in frame.arrow if field.name != SPLIT])
     plan = shard_plan(run, frame)
     kernels = dict.fromkeys(record.ledger.entries[step].op for step, _ in frame.kernels)
+    splits = {name: SplitTotals(columns) for name in frame.schema.splits or [TRAIN]}
+    stored: dict[str, Counter[int | None]] = {name: Counter() for name in splits}
+
+    def take(shard: PlannedShard, summary: dict[str, Any]) -> None:
+        if (name := shard.split or TRAIN) not in splits:
+            splits[name], stored[name] = SplitTotals(columns), Counter()
+        splits[name].add(shard.index, summary)
+        stored[name].update(summary["by_source"])
+
     with record.working(", ".join(["shuffle" if output.shuffle else "sort", *kernels, "write"])):
-        opener = counting_sources(record.ledger, functools.partial(_open_shard, schema, columns))
-        written = store_rows(run, frame, plan, opener, data, prefix=f"{attempt}/")
-    shards: dict[str, list[dict[str, Any]]] = {name: [] for name in frame.schema.splits or [TRAIN]}
-    for shard, summary in written:
-        shards.setdefault(shard.split or TRAIN, []).append(summary)
-    record.close_ledger(sum(summary["file"]["rows"] for _, summary in written))
+        crowded = [split for split, count in plan.counts.items() if count > file_lists.MOST_IN_MANIFEST]
+        opener = counting_sources(record.ledger, functools.partial(_open_shard, schema, columns, crowded))
+        absorb_each(run, run_rows(run, frame, plan, opener, root / attempt, prefix=f"{attempt}/"), take)
+    record.close_ledger(sum(split.rows for split in splits.values()))
     if output.keep_dropped and not output.report_examples:
         record.notes.append("keep_dropped stored no values, as report_examples is false.")
+    aside = record.quarantined, keep_dropped(run, root / attempt)
     manifest = {
-        **assemble_manifest(data, attempt, columns, shards, frame.vocabs, record.sources, record.quarantined),
+        **assemble_manifest(root, attempt, columns, splits, frame.vocabs, record.sources, *aside),
         "fingerprint": fingerprint,
         "created": time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime()),
         "versions": versions.in_use(),
@@ -172,8 +188,7 @@ def _store(
         "batch_size": frame.schema.batch_size,
         "report_examples": output.report_examples,
         "ledger": record.ledger_json(with_text=output.report_examples),
-        "by_source": by_source(record.ledger, shards),
-        "dropped": keep_dropped(run, data),
+        "by_source": by_source(record.ledger, stored),
         **record.warned,
         "notes": record.notes,
         "reused": run.stages.reused,
@@ -185,9 +200,15 @@ def _store(
 
 
 def _open_shard(
-    schema: pa.Schema, columns: dict[str, Any], files: TaskFiles, shard: PlannedShard
+    schema: pa.Schema,
+    columns: dict[str, Any],
+    crowded: list[str | None],
+    files: TaskFiles,
+    shard: PlannedShard,
 ) -> ShardWriter:
-    return ShardWriter(schema, columns, files.create, f"{shard.split}/part-{shard.index:05d}")
+    # HDFS allows a folder about a million entries, and lists it all at once.
+    folder = f"{shard.index // _SHARDS_IN_A_FOLDER:04d}/" if shard.split in crowded else ""
+    return ShardWriter(schema, columns, files.create, f"{shard.split}/{folder}part-{shard.index:05d}")
 
 
 def _describe_columns(frame: Frame) -> dict[str, dict[str, Any]]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import os
+import sys
 import zlib
 from collections import Counter, deque
 from collections.abc import Callable, Generator, Iterable, Iterator
@@ -33,7 +34,7 @@ SKIPPED_FOLDER = "_skipped/lines"  # which Spark passes over when it reads the r
 Opener = Callable[[], contextlib.AbstractContextManager[BinaryIO]]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Piece:
     """The lines of a file that start at a byte in [start, stop)."""
 
@@ -44,6 +45,13 @@ class Piece:
     start: int = 0
     stop: int | None = None  # None: the whole file
     member: Member | None = None  # if the file is inside an archive
+    by_groups: bool = False  # of Parquet, in the place of lines
+
+    @property
+    def span(self) -> range | None:
+        if not self.by_groups or self.stop is None:
+            return None
+        return range(self.start, self.stop if self.stop < self.size else sys.maxsize)
 
 
 @dataclass
@@ -88,7 +96,7 @@ class BlockParser:
 
         def rows() -> Iterator[pa.RecordBatch]:
             for slot, (piece, opener) in enumerate(blocks):
-                block = Block(piece.path, is_first=piece.start == 0)
+                block = Block(piece.path, piece.start == 0, piece.span)
                 reports.append(BlockReport(piece.file, piece.start, task, slot, block, stop=piece.stop))
                 for batch in self._parse(piece, opener, reports[-1]):
                     yield batch
@@ -175,7 +183,11 @@ def open_piece(piece: Piece) -> Iterator[BinaryIO]:
         if piece.member:
             yield piece.member.open(local(stored.path).open)
         else:
-            yield file if piece.stop is None else as_stream(_whole_lines(file, piece.start, piece.stop))
+            yield (
+                file
+                if piece.stop is None or piece.by_groups
+                else as_stream(_whole_lines(file, piece.start, piece.stop))
+            )
         # The driver looks again too, but a shared mount may show it the file as it was for a while.
         after = os.fstat(file.fileno())
         if (after.st_size, after.st_mtime_ns) != (before.st_size, before.st_mtime_ns):

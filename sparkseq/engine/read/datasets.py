@@ -22,11 +22,11 @@ from sparkseq.engine.execute.scratch import conform
 from sparkseq.engine.execute.source_groups import SourceGroup, grouped
 from sparkseq.engine.execute.tasks import map_batches
 from sparkseq.engine.read.stored import Stored
-from sparkseq.engine.spark.paths import literal
 from sparkseq.engine.spark.sql import DataFrame, F
 from sparkseq.engine.spark.types import spark_schema
 from sparkseq.errors import DataError
 from sparkseq.storage.location import Location
+from sparkseq.storage.spark_bytes import literal
 
 _TASK_BYTES = 4 << 20
 _MOST_INDEX_BYTES_BROADCAST = 256 << 20

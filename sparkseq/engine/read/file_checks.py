@@ -8,7 +8,8 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from sparkseq.columns import SPLIT, SPLIT_WORDS, TRAIN
-from sparkseq.dataset.format.attempts import ATTEMPT, DATA, SCRATCH, current_manifest, is_owned
+from sparkseq.dataset.format.attempts import SCRATCH, current_manifest, is_owned
+from sparkseq.dataset.format.commit import ATTEMPT, DATA
 from sparkseq.dataset.format.manifest import listed_files
 from sparkseq.engine.read.listing import InputFile
 from sparkseq.errors import DataError

@@ -15,7 +15,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from sparkseq.columns import BRANCH, ORIGIN, POSITION, TRAIN
-from sparkseq.dataset.format.shard_writer import CheckedFile
+from sparkseq.dataset.format.checked import CheckedFile
 from sparkseq.engine.dropped import list_dropped
 from sparkseq.engine.execute import staging
 from sparkseq.engine.execute.feed import Feed
@@ -203,8 +203,8 @@ def _quarantine(run: Run, entry: Entry, df: DataFrame, problems: Counter[str]) -
     folder, prefix = run.workspace.quarantine_folder(str(entry.number))
     with run.record.working("setting bad records aside"):
         in_order = Frame(bad.repartitionByRange(POSITION).sortWithinPartitions(POSITION))
-        written = store_rows(run, in_order, None, _QuarantineWriter, folder, prefix=prefix)
-    for _, (file, tally) in written:
+        written = store_rows(run, in_order, _QuarantineWriter, folder, prefix=prefix)
+    for file, tally in written:
         run.record.quarantined.append(file)
         entry.tally.absorb(tally)
     reasons = ", ".join(f"{reason} {rows:,}" for reason, rows in sorted(problems.items()))

@@ -19,7 +19,7 @@ from sparkseq.formats.archives import list_archive
 from sparkseq.storage.archive import InArchive, Member, cut_after_archives
 from sparkseq.storage.glob import Glob, Match, split_pattern
 from sparkseq.storage.location import Location
-from sparkseq.storage.paths import local
+from sparkseq.storage.paths import where_it_looked, without_secrets
 
 # What Spark, Hadoop and Databricks leave beside the files that they write.
 _BOOKKEEPING = re.compile(r"_(SUCCESS|temporary|(common_|spark_)?metadata|(started|committed)_\w+)")
@@ -51,6 +51,10 @@ class InputFile:
     def stored(self) -> Location:
         """What the file system has: the file itself, or the archive that holds it."""
         return self.location.archive.location if isinstance(self.location, InArchive) else self.location
+
+    @property
+    def stored_size(self) -> int:
+        return self.member.archive.size if self.member else self.size
 
 
 def list_files(pattern: str, spark: SparkSession | None) -> list[InputFile]:
@@ -99,15 +103,20 @@ def explain_no_match(pattern: str) -> str:
             more = f" and {len(names) - _MEMBERS_SHOWN:,} more" if len(names) > _MEMBERS_SHOWN else ""
             held = hint if hint.endswith("?") else f"It holds {', '.join(names[:_MEMBERS_SHOWN])}{more}."
             return f"no member of the archive matches {pattern}. {held}"
-    location = local(pattern)
-    if split_pattern(pattern)[1] or location.exists():
-        return f"no file matches {pattern}. Check the path; if that is expected, set allow_empty: true."
+    fixed, levels = split_pattern(pattern)
+    location = locate_for_spark(fixed or ".")
+    if not location.is_local:
+        pattern = "/".join([without_secrets(location.uri), *levels])
+    looked = "" if location.is_local else where_it_looked(location)
+    if levels or location.exists():
+        return (
+            f"no file matches {pattern}. Check the path; if that is expected, set allow_empty: true.{looked}"
+        )
     neighbours = location.parent.entries() if location.parent.is_folder() else []
     hint = suggest(location.name, [entry.base_name for entry in neighbours])
     relative = "" if os.path.isabs(pattern) or ":/" in pattern else f" (relative to {os.getcwd()})"
-    return (
-        f"there is no file or folder {pattern}{relative}. {hint if hint.endswith('?') else 'Check the path.'}"
-    )
+    remedy = hint if hint.endswith("?") else "Check the path."
+    return f"there is no file or folder {pattern}{relative}. {remedy}{looked}"
 
 
 def _entered(match: Match) -> Match:

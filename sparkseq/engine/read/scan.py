@@ -45,7 +45,9 @@ class Scan:
     def piece(self, number: int, start: int = 0, stop: int | None = None) -> Piece:
         file = self.files[number]
         captures = tuple(file.captures[name] for name in self.captures)
-        return Piece(number, file.path, file.size, captures, start, stop, file.member)
+        return Piece(
+            number, file.path, file.size, captures, start, stop, file.member, bool(self.parser.parquet)
+        )
 
 
 def is_direct(run: Run, scan: Scan) -> bool:
@@ -82,11 +84,8 @@ def scan_directly(run: Run, scans: list[Scan]) -> None:
             reports.append((number, (yield from parsers[number].stage(blocks, files, task))))
         return reports
 
-    results = (
-        run_tasks(run.cluster, run.cluster.spark.range(0, len(tasks), 1, len(tasks)), work, folder)
-        if tasks
-        else []
-    )
+    numbers = run.cluster.spark.range(0, len(tasks), 1, max(len(tasks), 1))
+    results = run_tasks(run.cluster, numbers, work, folder) if tasks else ()
     for number, reports in itertools.chain.from_iterable(results):
         scans[number].reports += reports
     for number, scan in enumerate(scans):
@@ -119,7 +118,7 @@ def _inseparable_pieces(run: Run, scan: Scan) -> Iterator[list[Piece]]:
 
 
 def _can_split(scan: Scan, file: InputFile) -> bool:
-    return not file.member and scan.parser.can_split(file.path, head_of(file))
+    return not file.member and bool(scan.parser.parquet or scan.parser.can_split(file.path, head_of(file)))
 
 
 def head_of(file: InputFile, *, decompressed: bool = False) -> bytes:

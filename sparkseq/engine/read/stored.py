@@ -12,7 +12,8 @@ import pyarrow as pa
 
 from sparkseq.columns import DOCUMENT, ORIGINS
 from sparkseq.dataset.format import attempts
-from sparkseq.dataset.format.manifest import MANIFEST_NAME
+from sparkseq.dataset.format.commit import MANIFEST_NAME, is_committed
+from sparkseq.dataset.format.file_lists import bytes_of
 from sparkseq.dataset.read.examples import Form
 from sparkseq.dataset.read.shard_reader import Shard, ShardReader
 from sparkseq.dataset.read.store import Store
@@ -41,7 +42,7 @@ class Stored:
     def form(self) -> Form:
         return Form.of(self.store.manifest["columns"], self.wanted_columns)
 
-    @property
+    @functools.cached_property
     def files(self) -> list[dict[str, Any]]:
         return [file for split in self.splits.values() for file in split["files"]]
 
@@ -79,7 +80,7 @@ def find_datasets(run: Run, entry: Entry, pattern: str) -> Iterator[tuple[Store,
     for folder, info, captures in Glob(capturing=True).find(base, [x.replace("**", "*") for x in levels]):
         if levels and (info.is_file or (own and real_path(folder) == real_path(own))):
             continue
-        is_published = (folder / MANIFEST_NAME).is_file()
+        is_published = is_committed(folder)
         if is_published or info.is_file or (folder.entries() and not attempts.is_owned(folder)):
             store = Store(folder)  # which says what is wrong with a folder that is no dataset
             run.cluster.expect_input(folder / MANIFEST_NAME, sum(_sizes(store)))
@@ -102,4 +103,4 @@ def real_path(folder: Location) -> str:
 
 
 def _sizes(store: Store) -> Iterator[int]:
-    return (file["bytes"] for split in store.manifest["splits"].values() for file in split["files"])
+    return (bytes_of(split["files"]) for split in store.manifest["splits"].values())

@@ -62,8 +62,11 @@ class TableFolders:
             if folder.uri not in self._listed and may_be_table:
                 # A reader may be allowed into a folder and not into those above it.
                 with contextlib.suppress(OSError):
-                    marks = (*_MARKS, _ICEBERG_LOG, _ICEBERG_DATA, _STREAM_LOG)
-                    self.note(folder, [name for name in marks if (folder / name).is_folder()])
+                    marks = [
+                        name for name in (*_MARKS, _ICEBERG_LOG, _STREAM_LOG) if (folder / name).is_folder()
+                    ]
+                    has_data = _ICEBERG_LOG in marks and (folder / _ICEBERG_DATA).is_folder()
+                    self.note(folder, marks + [_ICEBERG_DATA] * has_data)
             if self._listed.get(folder.uri):
                 known[key] = _written_by_stream(folder / _STREAM_LOG)
             elif folder.parent.name:

@@ -15,7 +15,7 @@ from typing import Any
 from sparkseq.engine.spark.session import setting
 from sparkseq.engine.spark.sql import SparkSession
 from sparkseq.errors import ConfigError, SparkseqError, short_reason
-from sparkseq.storage.hadoop import jvm_of
+from sparkseq.storage.jvm import jvm_of
 from sparkseq.storage.paths import VOLUMES
 
 _PROBES = 4

@@ -18,7 +18,7 @@ from sparkseq.engine.spark.java import find_java
 from sparkseq.engine.spark.local import local_settings
 from sparkseq.engine.spark.sql import SparkSession
 from sparkseq.errors import SparkseqError, require
-from sparkseq.storage.hadoop import active_session
+from sparkseq.storage.jvm import active_session
 
 log = logging.getLogger("sparkseq")
 

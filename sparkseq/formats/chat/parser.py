@@ -190,6 +190,10 @@ class ParquetChatParser(ChatParser):
         others = [(name, self.stored.schema.field(path).type) for name, path in self._others.items()]
         return pa.schema([*self.own_fields, *others])
 
+    @property
+    def parquet(self) -> ParquetParser:
+        return self.stored
+
     def parse(self, stream: BinaryIO, block: Block) -> Iterator[pa.RecordBatch]:
         wanted = CHAT_FIELDS.union(LABELS, (path for _, path in self.columns or ()))
         names = [name for name in self.stored.schema.names if name in wanted] or self.stored.schema.names

@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from sparkseq.arrays.conversations import CONVERSATION_COLUMNS
 from sparkseq.columns import SPLIT, is_hidden
-from sparkseq.dataset.read.store import DamagedFile
+from sparkseq.dataset.format.checked import DamagedFile
 from sparkseq.dataset.read.verify import miscounted
 from sparkseq.engine.execute.frame import Frame
 from sparkseq.engine.read.stored import Stored, real_path

@@ -13,8 +13,9 @@ import yaml
 import sparkseq as ss
 from sparkseq.dataset.format import shard_writer as shards
 from sparkseq.dataset.format.card import data_card
-from sparkseq.dataset.format.manifest import bin_lengths, listed_files
+from sparkseq.dataset.format.manifest import listed_files
 from sparkseq.dataset.format.sources import Sources
+from sparkseq.dataset.format.totals import bin_lengths
 from tests.dataset.builder import build, pairs, table, write_shard
 
 

@@ -102,7 +102,7 @@ def test_a_file_that_changes_during_the_reading_fails_the_run(spark, tmp_path, m
     path, run_tasks = write_lines(tmp_path / "a.txt", ["a", "b"]), scan.run_tasks
 
     def and_then_change(*arguments, **options):
-        results = run_tasks(*arguments, **options)
+        results = list(run_tasks(*arguments, **options))
         path.write_text(content)
         return results
 
