@@ -4,14 +4,13 @@ from __future__ import annotations
 
 import functools
 import operator
-import uuid
 from collections.abc import Mapping
 from typing import Any
 
 from sparkseq.columns import BRANCH, POSITION, TRAIN
 from sparkseq.engine.execute.frame import Extent, Frame
 from sparkseq.engine.execute.run import Run
-from sparkseq.engine.outputs import gates
+from sparkseq.engine.outputs import existing_table, gates
 from sparkseq.engine.outputs.caching import keeping_stages
 from sparkseq.engine.outputs.results import finished
 from sparkseq.engine.outputs.summary import outcome
@@ -59,6 +58,10 @@ def _write(run: Run, tree: Tree, output: Output, frame: Frame, old: DataFrame | 
     with run.record.working(f"writing {target}"):
         if partition:
             _replace_partition(spark, name, partition, _without_keys(rows, partition), is_new=old is None)
+        elif old is not None and mode == "overwrite":
+            existing_table.overwrite(spark, name, rows)
+        elif old is not None:
+            existing_table.append(spark, name, rows)
         else:
             rows.write.saveAsTable(name, mode=mode)
     return {"table": name, **outcome({**counts, "reused": run.stages.reused}, True)}
@@ -106,20 +109,12 @@ def _replace_partition(
         shape.write.partitionBy(*partition).saveAsTable(name, mode="ignore")
     keys = set(map(str.lower, partition))
     stored = [each for each in spark.table(name).columns if each.lower() not in keys]
-    if set(map(str.lower, stored)) != set(map(str.lower, rows.columns)):
-        raise ConfigError(
-            f"table {name} has the columns {', '.join(stored)}, but the rows have {', '.join(rows.columns)}. "
-            "Bring them to the same columns with select, or name another table."
-        )
+    existing_table.check_columns(name, stored, rows)
     # Only SQL says this for every table format without a setting of the session. `Output` has checked
     # that no value holds a quote.
     which = ", ".join(f"{quoted(key)} = '{value}'" for key, value in partition.items())
-    view = f"sparkseq_{uuid.uuid4().hex}"
-    rows.select(*map(column, stored)).createTempView(view)
-    try:
+    with existing_table.as_view(spark, rows.select(*map(column, stored))) as view:
         spark.sql(f"INSERT OVERWRITE TABLE {quoted_table(name)} PARTITION ({which}) SELECT * FROM {view}")
-    finally:
-        spark.catalog.dropTempView(view)
 
 
 def _count_splits(frame: Frame) -> dict[str, dict[str, Any]]:
