@@ -17,6 +17,7 @@ Code = Literal[
     "mixed_types",
     "unfinished_dataset",
     "chunks_not_joined",
+    "table_version_unknown",
     "misaligned",
     "alignment_unchecked",
     "leak",

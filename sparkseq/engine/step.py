@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import replace
 from functools import partial
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import pyarrow as pa
 
@@ -46,9 +46,16 @@ class Step:
     """
 
     def __init__(
-        self, run: Run, scans: Scans, entry: Entry, schema: Schema, *, consulted: bool = False
+        self,
+        run: Run,
+        scans: Scans,
+        found: dict[str, Any],
+        entry: Entry,
+        schema: Schema,
+        *,
+        consulted: bool = False,
     ) -> None:
-        self._run, self._scans, self._entry = run, scans, entry
+        self._run, self._scans, self._found, self._entry = run, scans, found, entry
         self.schema = schema
         self.shifts_get_mended = False  # by a later step
         self.consulted = consulted  # other steps only compare with its rows, which never reach the output
@@ -173,6 +180,12 @@ class Step:
     def working(self, name: str) -> AbstractContextManager[None]:
         """Shows and times a piece of work, such as a collect."""
         return self._run.record.working(name)
+
+    def once(self, key: str, find: Callable[[], _Values]) -> _Values:
+        """One answer for all steps of this run, so that the fingerprint describes what they read."""
+        if key not in self._found:
+            self._found[key] = find()
+        return self._found[key]
 
     def remember(self, name: str, compute: Callable[[], _Values]) -> _Values:
         """Plain values from a query of staged rows, which the stage cache keeps."""

@@ -38,12 +38,13 @@ class Walk:
         self._run, self._tree, scans = run, tree, Scans(run)
         self._steps: dict[Node, Step] = {}
         self._entries: dict[Node, Entry] = {}
+        found: dict[str, Any] = {}  # by `Step.once`
         for node in tree.steps:
             label, sources = tree.labels[node], [self._entries[source] for source in node.inputs]
             entry = run.record.ledger.open_entry(
                 label.node, label.step, node.op.op_name(), tree.where(node), sources
             )
-            step = Step(run, scans, entry, node.schema, consulted=node not in tree.flowing)
+            step = Step(run, scans, found, entry, node.schema, consulted=node not in tree.flowing)
             step.shifts_get_mended = node in tree.before_mending
             self._entries[node], self._steps[node] = entry, step
 
