@@ -10,6 +10,7 @@ import venv
 import pytest
 
 from tests.conftest import FULL, ROOT
+from tests.support.connect import connect_server
 from tests.support.processes import user_environment
 
 pytestmark = pytest.mark.slow
@@ -62,3 +63,18 @@ def test_the_installed_command_does_the_job(tmp_path, source):
     lines = (tmp_path / "examples/data/corpus.en").read_text().count("\n")
     assert sum(split["examples"] for split in summary["splits"].values()) == lines
     assert "sparkseq" in (tmp_path / "out/translate/report.html").read_text()
+
+
+def test_the_connect_extra_runs_with_pyspark_3_5(tmp_path):
+    """Nothing else is pinned. The server is this venv's, as pyspark 3.5 comes without one."""
+    uv = pytest.importorskip("uv").find_uv_bin()
+    venv.create(tmp_path / "venv", symlinks=True)
+    programs = tmp_path / "venv/bin"
+    call(uv, "pip", "install", "--python", programs / "python", f"{ROOT}[connect]", "pyspark==3.5.*")
+    shutil.copytree(ROOT / "examples/data", tmp_path / "examples/data")
+    shutil.copy(ROOT / "conf/translate.yaml", tmp_path)
+    with connect_server(tmp_path / "server") as url:
+        command = [programs / "sparkseq", "run", "translate.yaml", "--json", "--remote", url]
+        summary = json.loads(call(*command, cwd=tmp_path, env=user_environment()))
+    lines = (tmp_path / "examples/data/corpus.en").read_text().count("\n")
+    assert sum(split["examples"] for split in summary["splits"].values()) == lines
