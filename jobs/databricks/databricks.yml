@@ -36,7 +36,7 @@ resources:
               - ./dist/*.whl
       tasks:
         - task_key: prepare
-          environment_key: sparkseq
+          environment_key: sparkseq  # in place of the notebook's own environment, which lacks the wheel
           notebook_task:
             notebook_path: ./notebook.py
             base_parameters:
