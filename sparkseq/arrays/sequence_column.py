@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from typing import Any
@@ -14,6 +15,9 @@ from sparkseq.columns import stem
 
 PREFERENCE_ROLES = ("prompt", "chosen", "rejected")
 NO_LOSS = -100  # the label that torch's losses leave out
+# Names of the user's lists: those that say what to learn, and those that only ever describe other ids.
+TEACHING_NAME = re.compile(r"(^|_)(labels?|masks?|loss|weights?)$|_tags$")
+MASK_NAME = re.compile(r"(^|_)(masks?|type_ids|position_ids)$")
 OPTIONAL_FACTS = ("packed_length", "padded", "packed_total", "loss", "role", "joined")
 
 

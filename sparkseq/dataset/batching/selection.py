@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from sparkseq.arrays.ragged import is_list, lengths_of
-from sparkseq.arrays.sequence_column import SequenceColumn, sequence_columns
+from sparkseq.arrays.sequence_column import TEACHING_NAME, SequenceColumn, sequence_columns
 from sparkseq.arrays.token_rows import TokenRows
 from sparkseq.columns import TRAIN
 from sparkseq.dataset.batching.grids import each_window, items_beside
@@ -27,8 +27,15 @@ class Selection:
         self.pad_value = pad_value
         self.named = columns is not None
         stored = {column.name: column for column in sequence_columns(manifest["columns"])}
+        companions = {name for column in stored.values() for name in column.companions}
+        # The user's own labels and masks, whether they are read or not.
+        self.teaching = [
+            name
+            for name, entry in manifest["columns"].items()
+            if TEACHING_NAME.search(name) and name not in companions
+            if name in ("label", "labels") or "list<" in entry["type"]
+        ]
         if columns is None:
-            companions = {name for column in stored.values() for name in column.companions}
             columns = [name for name in manifest["columns"] if name not in companions]
         self.sequences = [stored[name] for name in columns if name in stored]
         windows = [column.windows_column for column in self.sequences if column.windows_column in columns]

@@ -19,7 +19,7 @@ from sparkseq.storage.location import Location, sync
 from sparkseq.storage.paths import Path, locate
 
 # Raised whenever the same shards come to give other examples.
-_CACHE_VERSION = 1
+_CACHE_VERSION = 2
 
 
 def cached_examples(

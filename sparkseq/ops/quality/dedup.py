@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from typing import ClassVar
 
 from sparkseq.arrays.conversations import MESSAGES, TOOLS
+from sparkseq.arrays.sequence_column import TEACHING_NAME
 from sparkseq.columns import BRANCH, HIDDEN_PREFIX, ORIGIN, POSITION, TRAIN, stem
 from sparkseq.engine.execute.frame import DROPPED_BY, Frame
 from sparkseq.engine.spark.sql import Column, DataFrame, F, as_json, column, identity_hash
@@ -71,7 +72,7 @@ class Dedup(BuiltinOp):
     def compile(self, step: Step, frame: Frame, *others: Frame) -> Frame:
         step.count_inputs([0])
         names = self._columns(frame.schema)
-        hashed = self._hashed(frame, names)
+        hashed = self._hashed(frame, self._with_labels(names, frame))
         # Stored with the rows, the hashes are computed once, and are grouped without reading any text.
         if not frame.staged:
             frame = hashed = step.stage(hashed)
@@ -103,8 +104,9 @@ class Dedup(BuiltinOp):
         droppable = frame.with_df(frame.df.where(frame.split.isin(*self.splits)))
         for ref, other in zip(self.against, others, strict=True):
             if other.total.rows:
-                both = alike(step, droppable, other, names, ref.column, as_text=self.loose)
-                ours, theirs = (self._hashed(each, names).df for each in both)
+                shared_names = names if ref.column else self._with_labels(names, frame, other)
+                both = alike(step, droppable, other, shared_names, ref.column, as_text=self.loose)
+                ours, theirs = (self._hashed(each, shared_names).df for each in both)
                 ours, rows = step.save(ours.select(*PLACE, *key), "the rows' hashes")
                 # A day's hashes go to the earlier rows, if they are few, so that those need no shuffle.
                 shared = theirs.select(*key).join(step.broadcast_if_small(ours, rows), key, "left_semi")
@@ -142,6 +144,14 @@ class Dedup(BuiltinOp):
             raise ConfigError("'loose' compares text, but some is tokens now. Move this before tokenize.")
         masks = (schema.tokens[name].loss_column for name in ids if schema.tokens[name].loss)
         return (*(name for name in ("text", *SIDES) if name in schema.columns), *ids, *masks)
+
+    def _with_labels(self, names: Sequence[str], *frames: Frame) -> Sequence[str]:
+        """By default, the same ids under other labels or another mask of the user's are another example."""
+        schema = frames[0].schema
+        if self.columns or schema.tokens.keys().isdisjoint(names):
+            return names
+        own = [name for name in schema.columns if TEACHING_NAME.search(name) and name not in names]
+        return [*names, *(n for n in own if all(f.schema.columns.get(n) is Kind.INTEGERS for f in frames))]
 
     def _rank(self, frame: Frame) -> Column:
         """The lowest wins: rows that must stay, then held-out rows, then source order."""

@@ -10,7 +10,7 @@ from sparkseq.engine.step import Step
 from sparkseq.errors import ConfigError
 from sparkseq.kernels.sequences.pad import Padding, PadKernel
 from sparkseq.ops.shared import sequences
-from sparkseq.ops.shared.followers import with_followers
+from sparkseq.ops.shared.followers import warn_of_parted_masks, with_followers
 from sparkseq.ops.shared.sequences import COLUMNS_DOC, Lengths, Sides
 from sparkseq.plan.op import BuiltinOp
 from sparkseq.plan.options import option
@@ -50,6 +50,7 @@ class Pad(BuiltinOp):
 
     def compile(self, step: Step, frame: Frame) -> Frame:
         settings, paddings = self._settings(frame.schema), {}
+        warn_of_parted_masks(step, {name: (length, side) for name, (length, side, _) in settings.items()})
         frame, columns = with_followers(step, frame, list(settings))
         for column in columns:
             length, side, value = settings[column.name]

@@ -11,7 +11,7 @@ from sparkseq.engine.step import Step
 from sparkseq.errors import ConfigError
 from sparkseq.kernels.sequences.truncate import TruncateKernel
 from sparkseq.ops.shared import sequences
-from sparkseq.ops.shared.followers import with_followers
+from sparkseq.ops.shared.followers import warn_of_parted_masks, with_followers
 from sparkseq.ops.shared.sequences import COLUMNS_DOC, Lengths, Sides
 from sparkseq.plan.op import BuiltinOp
 from sparkseq.plan.options import option
@@ -82,6 +82,10 @@ class Truncate(BuiltinOp):
     def compile(self, step: Step, frame: Frame) -> Frame:
         schema = frame.schema
         lengths, sides, total = self._limits(schema), self._sides(schema), self._total(schema)
+        # A total gives each column a share of its own.
+        warn_of_parted_masks(
+            step, {name: name if total else (lengths[name], sides[name]) for name in lengths}
+        )
         # Labels that are cut just as the ids are may follow them, and so keep the label of the eos.
         framed = {(lengths[n], sides[n]) for n in lengths if schema.sequence(n).eos or schema.sequence(n).bos}
         loose = [

@@ -137,7 +137,7 @@ def _both_values(frame: Frame, name: str, other: Frame, found: str | None) -> tu
 
 
 def _unless_padded(schema: Schema, name: str) -> Column:
-    masked = (tokens for tokens in schema.tokens.values() if name in tokens.per_token)
+    masked = (tokens for tokens in schema.tokens.values() if name in (tokens.name, *tokens.per_token))
     return next((_unpadded(tokens, name) for tokens in masked), column(name))
 
 

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
 import pyarrow as pa
 
 from sparkseq.arrays.conversations import CONVERSATION_COLUMNS
-from sparkseq.arrays.sequence_column import SequenceColumn
+from sparkseq.arrays.sequence_column import MASK_NAME, SequenceColumn
 from sparkseq.columns import is_hidden, stem
 from sparkseq.engine.execute.frame import Frame
 from sparkseq.engine.spark.sql import F, column
@@ -60,6 +60,17 @@ def with_followers(
         replace(each, followers=tuple(other for other, ids in leaders.items() if ids == each.name))
         for each in columns
     ]
+
+
+def warn_of_parted_masks(step: Step, shapes: Mapping[str, object]) -> None:
+    """`shapes` says how the step changes each column that it names. A named mask follows no ids."""
+    of_ids = [shape for name, shape in shapes.items() if not MASK_NAME.search(name)]
+    for name in (name for name, shape in shapes.items() if shape not in of_ids):
+        step.warn(
+            "column_not_cut",
+            f"column {name!r} gets a length or a side that no column of ids gets, so it may no longer fit "
+            "its tokens. Name only the ids, and it follows them.",
+        )
 
 
 def _compare(

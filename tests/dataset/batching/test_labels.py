@@ -131,3 +131,69 @@ def test_a_stored_mask_of_a_usual_name_keeps_the_loss_off_the_prompt(tmp_path, l
     for n, columns in enumerate([None, ["input_ids", name]]):
         batch = first(tmp_path / str(n), rows, entries, layout=layout, columns=columns)
         assert batch["labels"] == [[NO, 6, 7], [NO, 9, NO]]
+
+
+@pytest.mark.parametrize("own", [{"labels": [[NO, NO, 9, 1]]}, {"loss_mask": [[0, 0, 1, 1]]}])
+@pytest.mark.parametrize("named", [False, True])
+def test_the_users_labels_and_masks_go_with_the_decoder_of_a_pair(tmp_path, caplog, own, named):
+    rows = table(encoder_ids=[[5, 6, 1]], decoder_ids=[[3, 8, 9, 1]], **own)
+    entries = {"decoder_ids": {"bos": True}, **dict.fromkeys(own, PLAIN)}
+    columns = ["encoder", "decoder", *own] if named else None
+    hf, causal, t5x = (
+        first(tmp_path / layout, rows, entries, layout=layout, columns=columns)
+        for layout in ("hf", "causal", "t5x")
+    )
+    assert (hf["input_ids"], hf["labels"]) == ([[5, 6, 1]], [[NO, NO, 9, 1]])
+    assert (causal["input_ids"], causal["labels"]) == ([[5, 6, 8, 9, 1]], [[NO, NO, NO, 9, 1]])
+    assert (t5x["decoder_target_tokens"], t5x["decoder_loss_weights"]) == ([[3, 8, 9, 1]], [[0, 0, 1, 1]])
+    assert not caplog.text
+
+
+@pytest.mark.parametrize(
+    ("own", "columns"),
+    [
+        ({"labels": [[NO, 6, 7]]}, None),
+        ({"completion_mask": [[0, 1, 1]]}, None),
+        ({"completion_mask": [[0, 1, 1]]}, ["text", "completion_mask"]),
+    ],
+)
+def test_t5x_weighs_a_text_by_the_users_labels_or_mask(tmp_path, own, columns):
+    rows = table(text_ids=[[5, 6, 7]], **own)
+    batch = first(tmp_path, rows, dict.fromkeys(own, PLAIN), layout="t5x", columns=columns)
+    assert "encoder_input_tokens" not in batch
+    assert (batch["decoder_target_tokens"], batch["decoder_loss_weights"]) == ([[5, 6, 7]], [[0, 1, 1]])
+
+
+def test_t5x_has_no_loss_where_a_target_of_labels_has_none(tmp_path):
+    rows = table(input_ids=[[5, 6, 7]], labels=[[8, NO, 9]])
+    batch = first(tmp_path, rows, OWN, layout="t5x", columns=["input_ids", "labels"])
+    assert (batch["encoder_input_tokens"], batch["decoder_input_tokens"]) == ([[5, 6, 7]], [[0, 8, 0]])
+    assert (batch["decoder_target_tokens"], batch["decoder_loss_weights"]) == ([[8, 0, 9]], [[1, 0, 1]])
+
+
+@pytest.mark.parametrize("layout", ["hf", "causal", "t5x"])
+@pytest.mark.parametrize(
+    ("name", "value", "columns"),
+    [
+        ("labels", [NO, 6, 7], ["text"]),
+        ("labels", 1, None),
+        ("label", "spam", None),
+        ("loss_mask", [0, 1], None),
+        ("loss_mask", [False, True, True], None),
+        ("ner_tags", [0, 2, 0], None),
+    ],
+)
+def test_labels_that_are_not_used_get_a_warning(tmp_path, caplog, layout, name, value, columns):
+    batch = first(
+        tmp_path, table(text_ids=[[5, 6, 7]], **{name: [value]}), {}, layout=layout, columns=columns
+    )
+    assert batch.get("labels", batch.get("decoder_target_tokens")) == [[5, 6, 7]]
+    assert f"from text_ids, and does not use the stored {name!r}" in caplog.text
+
+
+@pytest.mark.parametrize("layout", ["hf", "causal", "t5x"])
+@pytest.mark.parametrize("name", ["token_type_ids", "loss_mask"])
+def test_a_mask_is_no_decoder(tmp_path, layout, name):
+    rows = table(input_ids=[[5, 6, 7]], **{name: [[0, 1]]})
+    with pytest.raises(ss.ConfigError, match=f"{name!r} holds no tokens"):
+        first(tmp_path, rows, {name: PLAIN}, layout=layout, columns=["input_ids", name])

@@ -148,3 +148,28 @@ def test_nested_items_follow_the_ids(spark):
     assert (short["offset_mapping"], short["tags"]) == ([[5, 6], None], [{"tag": "5"}, None])
     (packed,) = cut.pack(length=3).iterator(spark=spark)
     assert [pair for item in packed["offset_mapping"] for pair in item] == [[n, n + 1] for n in packed["a"]]
+
+
+def test_a_named_mask_that_parts_from_its_ids_gets_a_warning(spark, caplog):
+    rows = table(spark, "input_ids array<int>, loss_mask array<int>", [([5, 6, 7], [0, 1, 1])])
+    both = ["input_ids", "loss_mask"]
+    for plan, mask, is_parted in [
+        (rows.truncate(length=2, columns=both), [0, 1], False),
+        (rows.truncate(length={"input_ids": 2, "loss_mask": 1}), [0], True),
+        (rows.truncate(total=3, columns=both), [0], True),
+        (rows.pad(length=4, columns=both, side={"loss_mask": "left"}), [0, 0, 1, 1], True),
+    ]:
+        caplog.clear()
+        assert [row["loss_mask"] for row in plan.iterator(spark=spark)] == [mask]
+        assert ("'loss_mask' gets a length or a side" in caplog.text) == is_parted
+
+
+def test_the_same_ids_under_other_labels_are_no_copy(spark):
+    def rows(*labels):
+        found = table(spark, "input_ids array<int>, labels array<int>", [([5, 6], each) for each in labels])
+        return found.truncate(length=9, columns="input_ids")
+
+    ours = rows([-100, 6], [5, 6], [-100, 6])
+    assert [row["labels"] for row in ours.dedup().iterator(spark=spark)] == [[-100, 6], [5, 6]]
+    new = ours.dedup(against=[rows([5, 6]).pad(length=4)])
+    assert [row["labels"] for row in new.iterator(spark=spark)] == [[-100, 6]]

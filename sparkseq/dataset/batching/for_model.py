@@ -1,0 +1,129 @@
+"""Which stored columns are a model's input and target, and which say where its loss lies."""
+
+from __future__ import annotations
+
+import logging
+
+import numpy as np
+import pyarrow as pa
+
+from sparkseq.arrays.sequence_column import MASK_NAME, NO_LOSS, SequenceColumn, preference, tokenized
+from sparkseq.arrays.token_rows import TokenRows
+from sparkseq.dataset.batching.column_layouts import Layout
+from sparkseq.dataset.batching.grids import items_beside
+from sparkseq.errors import ConfigError, DataError
+
+log = logging.getLogger("sparkseq")
+
+LABELS, ATTENTION = "labels", "attention_mask"
+# As TRL, transformers and Megatron call them.
+_LOSS_MASKS = ("completion_mask", "assistant_masks", "loss_mask")
+# Columns of the user's that are taken in place of those made here.
+_GIVEN = (LABELS, ATTENTION, *_LOSS_MASKS)
+
+
+class ForModel(Layout):
+    """Takes one sequence column or an encoder and a decoder, and other columns only when named."""
+
+    # Whether columns=[X, "labels"] is a pair even if the two are equally long.
+    _named_labels_are_a_target = True
+
+    def __post_init__(self) -> None:
+        self._given: dict[str, SequenceColumn] = {}
+        super().__post_init__()
+        given = [name for column in self._given.values() for name in (column.name, *column.companions)]
+        self.others = [name for name in self.others if name not in given]
+        self.columns = list(dict.fromkeys([*self.columns, *given]))
+        if unused := [name for name in self.selection.teaching if name not in self.columns]:
+            log.warning(
+                "this layout makes its labels from %s, and does not use the stored %s. It takes lists called "
+                "%s, if they have an integer for each token and columns= does not leave them out. For "
+                "others, such as classes, use layout='plain'.",
+                self._sequences[-1].name,
+                ", ".join(map(repr, unused)),
+                ", ".join((LABELS, *_LOSS_MASKS)),
+            )
+
+    def _choose(self) -> list[SequenceColumn]:
+        columns = self._with_given() or self._ids()
+        if len(columns) == 2:
+            for name in (column.name for column in columns if MASK_NAME.search(column.name)):
+                raise ConfigError(
+                    f"this layout takes two columns for a source and a target, but {name!r} holds no tokens. "
+                    "Leave it out of columns=, or use layout='plain'."
+                )
+            names = {LABELS, *_LOSS_MASKS} - {column.name for column in columns}
+            attention = {name: column for name, column in self._given.items() if name == ATTENTION}
+            self._given = attention | self._beside(columns[1], names)
+        return columns
+
+    def _with_given(self) -> list[SequenceColumn] | None:
+        """The columns to use if there is only one of ids, and the user has stored labels or masks for it."""
+        by_name, named = {column.name: column for column in self.selection.sequences}, self.selection.named
+        ids = [column for column in by_name.values() if column.name not in _GIVEN]
+        ids = ids if named else tokenized(ids)
+        ids = [column for column in ids if column.name == "input_ids" and not named] or ids
+        if len(ids) != 1:
+            return None
+        self._given, labels = self._beside(ids[0], set(_GIVEN)), by_name.get(LABELS)
+        if labels and named and self._named_labels_are_a_target and ATTENTION not in by_name:
+            return [column for column in by_name.values() if column in (ids[0], labels)]
+        if labels and LABELS not in self._given and (named or ids[0].name == "input_ids"):
+            return [ids[0], labels]  # a decoder's
+        return ids if self._given else None
+
+    def _ids(self) -> list[SequenceColumn]:
+        columns = self.selection.sequences if self.selection.named else tokenized(self.selection.sequences)
+        if preference(columns):
+            raise ConfigError(
+                "these are preferences, and this layout has room for one answer. Use layout='plain', or "
+                "to_hf for TRL's DPOTrainer. To train on the chosen answers, pass "
+                "columns=['prompt', 'chosen']."
+            )
+        if len(columns) > 2:
+            columns = [column for column in columns if column.name not in _GIVEN]
+        by_stem = {column.stem: column for column in columns}
+        if {"encoder", "decoder"} <= by_stem.keys() and (len(columns) == 2 or not self.selection.named):
+            return [by_stem["encoder"], by_stem["decoder"]]
+        if len(columns) == 1 or (len(columns) == 2 and self.selection.named):
+            return columns
+        if not columns:
+            raise ConfigError(
+                "this layout needs a column of token ids, and there is none among those read. "
+                "Add tokenize to the pipeline, or use layout='plain'."
+            )
+        raise ConfigError(
+            f"this layout cannot tell which of {', '.join(column.name for column in columns)} to use. "
+            "Pass columns=[TEXT] or columns=[SOURCE, TARGET]."
+        )
+
+    def _beside(self, ids: SequenceColumn, names: set[str]) -> dict[str, SequenceColumn]:
+        return {name: found for name in sorted(names) if (found := self.selection.beside(ids, name))}
+
+    def _items(self, name: str, tokens: TokenRows, rows: pa.RecordBatch) -> np.ndarray | None:
+        """Of the user's column of this name, if it is taken."""
+        if name not in self._given:
+            return None
+        if (items := items_beside(tokens, rows, self._given[name])) is None:
+            raise DataError(
+                f"{name} has an item for each token of {tokens.column.name} in some rows and not in others. "
+                "Mend it in the pipeline, or leave it out with columns=."
+            )
+        return items
+
+    def _labels(
+        self, target: TokenRows, rows: pa.RecordBatch, attended: np.ndarray | None = None
+    ) -> np.ndarray:
+        """One for each token: the user's own or else the ids, and NO_LOSS wherever a mask is 0."""
+        labels, masks = self._items(LABELS, target, rows), [self._items(n, target, rows) for n in _LOSS_MASKS]
+        if labels is None:
+            labels, masks = target.ids.values, [*masks, target.loss, attended]
+        for mask in masks:
+            labels = labels if mask is None else np.where(mask, labels.astype(np.int64), NO_LOSS)
+        return labels
+
+    def _passes_on(self, name: str) -> bool:
+        return self.selection.named
+
+    def _has_windows(self, column: SequenceColumn) -> bool:
+        return False
