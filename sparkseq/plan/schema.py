@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import enum
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
@@ -67,6 +67,8 @@ class Schema:
     lineage: Lineage = Lineage()
     separated: bool = False  # it is certain that no held-out row has its `source_column` in train
     may_part_mirrors: bool = False  # so it is among sources, but a held-out pair's mirror may be in train
+    # The columns that a step has written anew, and whether two copies of a text may have come out unlike.
+    rewritten: Mapping[str, bool] = field(default_factory=dict)
 
     @property
     def may_hold_out(self) -> bool:
@@ -164,6 +166,14 @@ class Schema:
             self, columns={**self.columns, name: kind}, tokens=made, splits=splits, separated=separated
         )
 
+    def rewriting(self, name: str, reads: Collection[str]) -> Schema:
+        """Notes that a step makes this column from those."""
+        if name not in reads:
+            return replace(self, rewritten=_without(self.rewritten, [name]))
+        return replace(
+            self, rewritten={**self.rewritten, name: self.rewritten.get(name) or len({*reads}) > 1}
+        )
+
     def with_splits(self, names: Iterable[str]) -> Schema:
         return replace(self.with_column(SPLIT, Kind.TEXT), splits=tuple(dict.fromkeys(names)))
 
@@ -184,6 +194,7 @@ class Schema:
                 new: replace(self.tokens[old], name=new) for new, old in sources.items() if old in self.tokens
             },
             vocabs={name: replace(use, columns=renamed(use.columns)) for name, use in self.vocabs.items()},
+            rewritten={new: self.rewritten[old] for new, old in sources.items() if old in self.rewritten},
             splits=self.splits if sources.get(SPLIT) == SPLIT else None,
         )
         is_same = sources.get(selected.source_column or "") == self.source_column
@@ -235,6 +246,7 @@ def combine(schemas: Sequence[Schema]) -> Schema:
         multiplied=any(schema.multiplied for schema in schemas),
         separated=len(schemas) == 1 and schemas[0].separated,
         may_part_mirrors=any(schema.may_part_mirrors for schema in schemas),
+        rewritten={name: unlike for schema in schemas for name, unlike in schema.rewritten.items()},
         history=frozenset().union(*(schema.history for schema in schemas)),
     )
 
@@ -258,7 +270,8 @@ def stack(schemas: Sequence[Schema]) -> Schema:
                     f"column {name!r} was tokenized, masked, padded or packed in different ways in two "
                     "inputs. Do that after the nodes are combined."
                 )
-    return whole
+    # Each input may have rewritten its text in a way of its own.
+    return replace(whole, rewritten=dict.fromkeys(whole.rewritten, True)) if len(schemas) > 1 else whole
 
 
 def _combined_splits(schemas: Sequence[Schema]) -> tuple[str, ...] | None:

@@ -1,5 +1,6 @@
 from __future__ import annotations
 
+import re
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -14,6 +15,8 @@ from sparkseq.ops.shared.user_sql import row_expression, sql_identity
 from sparkseq.plan.op import BuiltinOp
 from sparkseq.plan.options import option
 from sparkseq.plan.schema import Kind, Schema
+
+_LITERAL = re.compile(r"""'[^']*'|"[^"]*\"""")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -39,7 +42,9 @@ class Compute(BuiltinOp):
             refuse_packed(schema, [self.column])
             refuse_padded(schema, [self.column])
             return replace(schema.with_column(self.column, Kind.UNKNOWN), tokens=schema.tokens)
-        return schema.with_column(self.column, Kind.UNKNOWN)
+        words = re.findall(r"\w+", _LITERAL.sub(" ", self.expression).lower())
+        reads = [name for name in schema.columns if name.lower() in words]
+        return schema.rewriting(self.column, reads).with_column(self.column, Kind.UNKNOWN)
 
     def code_identity(self) -> Any:
         return sql_identity(self.expression)

@@ -35,7 +35,7 @@ class Format(BuiltinOp):
     def check(self, schema: Schema) -> Schema:
         schema.require(dict.fromkeys(self._kernel().fields))
         refuse_new_split(schema, self.column)
-        result = schema.with_column(self.column, Kind.TEXT)
+        result = schema.rewriting(self.column, self._kernel().fields).with_column(self.column, Kind.TEXT)
         # A tag or a prompt around a text leaves it different from all other texts.
         return replace(result, separated=schema.separated) if self.column in self._kernel().fields else result
 

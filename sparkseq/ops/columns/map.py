@@ -81,7 +81,9 @@ class Map(BuiltinOp):
             refuse_late_split(schema)
         if any(self.column in (name, *tokens.companions) for name, tokens in schema.tokens.items()):
             raise ConfigError(f"column {self.column!r} belongs to the tokens. Write another, or use compute.")
-        return schema.with_column(self.column, _KINDS.get(self.type, Kind.OTHER))
+        return schema.rewriting(self.column, self.inputs).with_column(
+            self.column, _KINDS.get(self.type, Kind.OTHER)
+        )
 
     def check_portable(self) -> None:
         if imported(self.function, "function", "package.module:name") is not self._function:

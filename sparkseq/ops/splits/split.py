@@ -96,6 +96,7 @@ class Split(BuiltinOp):
         return (*(counted if self.validation_rows or self.test_rows else ()), "column expressions")
 
     def compile(self, step: Step, frame: Frame) -> Frame:
+        self._warn_of_rewritten(step, frame)
         counted = bool(self.validation_rows or self.test_rows) and not step.previewing
         frame = step.stage(frame) if counted else frame
         if counted:
@@ -122,6 +123,18 @@ class Split(BuiltinOp):
         given = {name: extent for name, extent in frame.extents.items() if name != TRAIN}
         drawn = drawn.with_columns({SPLIT: split})
         return replace(drawn, df=drawn.df.drop(GROUP), extents=add_extents([given, carved]))
+
+    def _warn_of_rewritten(self, step: Step, frame: Frame) -> None:
+        """No later check can see through a tag, so the plan has to tell."""
+        schema = frame.schema
+        for name in self._by(schema) if self.by or GROUP not in frame.df.columns else ():
+            if name in schema.rewritten and (schema.rewritten[name] or schema.lineage.repeats):
+                step.warn(
+                    "leak",
+                    f"an earlier step has rewritten {name!r}, so one text may be held out under one tag or "
+                    "prompt, and be in train under another. Move that step after split and decontaminate, or "
+                    "keep the plain text in a column of its own and name that in 'by'.",
+                )
 
     def _sizes(self) -> dict[str, tuple[float | None, int | None]]:
         return {"validation": (self.validation, self.validation_rows), "test": (self.test, self.test_rows)}

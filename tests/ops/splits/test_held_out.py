@@ -302,3 +302,28 @@ def test_random_pipelines(seed, tmp_path, warnings_of, monkeypatch):
         is_whole = Counter(row["n"] for row in held_out) == expected
         assert is_whole or "held-out rows may be among them" in said or "the op dropped" in said, names
     assert max(Counter(row["n"] for row in held_out).values(), default=0) <= copies, names
+
+
+def test_a_text_that_is_tagged_before_split_gets_a_warning(warnings_of, tmp_path):
+    rows = [{"encoder": f"left {n}", "decoder": f"{to} {n}", "lang": to} for to in "xy" for n in range(20)]
+    pairs = records(tmp_path / "a.jsonl", rows)
+    tag = {"column": "encoder", "template": "<2{lang}> {encoder}"}
+    there, back = (
+        each.format("encoder", f"{n}: {{encoder}}") for n, each in enumerate([pairs, pairs.swap()])
+    )
+    for plan in (
+        pairs.format(**tag),
+        pairs.compute("encoder", "concat(lang, ' ', encoder)").select({"text": "encoder"}),
+        ss.concat([there, back]),
+    ):
+        assert "an earlier step has rewritten" in warnings_of(plan.split(test=0.3))[1]
+    for plan in (
+        pairs.split(test=0.3).format(**tag),
+        pairs.compute("plain", "encoder").format(**tag).split(test=0.3, by="plain"),
+        pairs.swap(both=True).format(**tag).split(test=0.3),
+        there.compute("encoder", "concat('lang ', encoder)").split(test=0.3),
+    ):
+        found, said = warnings_of(plan)
+        assert "rewritten" not in said
+        splits = {(row["encoder"].split()[-1], row["split"]) for row in found if "left" in row["encoder"]}
+        assert len(splits) == 20
