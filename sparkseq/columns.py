@@ -10,6 +10,8 @@ SPLIT_WORDS = {
     "validation": ("validation", "valid", "val", "dev", "development", "eval", "evaluation"),
     "test": ("test", "testing", "tst", "devtest", "heldout", "holdout"),
 }
+# Words in the names of fields that may hold it.
+SPLIT_FIELDS = frozenset(("split", "splits", "set", "subset", "partition", "fold"))
 # A split names a folder, beside the files and folders that the stored format has already.
 SPLIT_NAME = re.compile(r"(?!(?:index|vocabs|quarantine|sources\.parquet)$)[A-Za-z0-9][A-Za-z0-9_.-]{0,63}")
 SPLIT_NAME_RULE = (
@@ -42,6 +44,10 @@ CHUNKS = (DOCUMENT, CHUNK_START)
 
 def is_hidden(name: str) -> bool:
     return name.startswith(HIDDEN_PREFIX)
+
+
+def words_of(name: str) -> list[str]:
+    return [word.lower() for word in re.findall("[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name)]
 
 
 def stem(column: str) -> str:

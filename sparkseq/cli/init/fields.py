@@ -7,9 +7,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from sparkseq.cli.init.names import INPUTS, LANGUAGE, OUTPUTS, split_of, words_of
+from sparkseq.cli.init.names import INPUTS, LANGUAGE, OUTPUTS, split_of
 from sparkseq.cli.init.notes import doubt, named
-from sparkseq.columns import SPLIT_WORDS, TRAIN
+from sparkseq.columns import SPLIT_FIELDS, SPLIT_WORDS, TRAIN, words_of
 from sparkseq.errors import ConfigError, DataError, suggest
 from sparkseq.formats.csv.dialect import fold
 
@@ -21,7 +21,6 @@ _AFTER_REQUEST = (
     *("input", "context", "passage", "paragraph", "article", "document", "story", "background"),
     *("question", "choices", "options", "choices.text"),
 )
-_SPLIT_FIELDS = {"split", "splits", "set", "subset", "partition", "fold"}
 _BAD_ANSWERS = {"wrong", "incorrect", "false", "bad", "rejected", "negative", "distractor", "plausible"}
 _ABOUT_A_RECORD = {"id", "title", "url", "source", "author", "category", "topic", "subject", "type", "date"}
 # Words in the names of fields that a question needs, even if they are nested or hold single words.
@@ -199,7 +198,7 @@ def choose_split(fields: Sequence[Field], notes: list[str]) -> Field | None:
     for field in fields:
         values = [text.strip().lower() for text in field.texts if text.strip()]
         known = [value for value in values if value in spellings] if field.kind == "text" else []
-        is_named = bool(_SPLIT_FIELDS.intersection(words_of(field.own_name)))
+        is_named = bool(SPLIT_FIELDS.intersection(words_of(field.own_name)))
         # Under another name, "valid" or "test" may well be a label.
         has_train, is_all_known = bool(set(known) & set(SPLIT_WORDS[TRAIN])), len(known) > 0.9 * len(values)
         # The rows that were seen may all be of one split, as files are often sorted by it.

@@ -5,7 +5,8 @@ from __future__ import annotations
 import os
 import re
 
-from sparkseq.columns import SPLIT_WORDS
+from sparkseq.columns import words_of
+from sparkseq.engine.read.file_checks import splits_named_in
 
 FORMATS = {
     **dict.fromkeys(("jsonl", "ndjson", "json"), "json"),
@@ -52,10 +53,6 @@ _NOT_DATA = re.compile(
 )
 
 
-def words_of(name: str) -> list[str]:
-    return [word.lower() for word in re.findall("[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name)]
-
-
 def without_compression(file: str) -> str:
     return re.sub(r"\.(gz|bz2|xz|zst)$", "", file)
 
@@ -91,6 +88,5 @@ def input_first(side: str) -> tuple[bool, bool, str]:
 
 def split_of(name: str) -> str | None:
     """The one split that a name such as `newstest2019` or `TrainingSet` speaks of."""
-    words = {re.sub("^news|set$", "", word) for word in words_of(name)}
-    found = [split for split, spellings in SPLIT_WORDS.items() if words.intersection(spellings)]
-    return found[0] if len(found) == 1 else None
+    found = splits_named_in(name)
+    return found.pop() if len(found) == 1 else None

@@ -8,8 +8,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from sparkseq.cli.init.fields import Field
-from sparkseq.cli.init.names import OUTPUTS, split_of, words_of
-from sparkseq.columns import SPLIT_WORDS, TRAIN
+from sparkseq.cli.init.names import OUTPUTS, split_of
+from sparkseq.columns import SPLIT_WORDS, TRAIN, words_of
 from sparkseq.formats.json.nested import OUTWARD, wrapped_list
 from sparkseq.formats.json.paths import pick
 

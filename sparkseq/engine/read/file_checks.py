@@ -7,7 +7,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
-from sparkseq.columns import SPLIT, SPLIT_WORDS, TRAIN
+from sparkseq.columns import SPLIT, SPLIT_WORDS, TRAIN, words_of
 from sparkseq.dataset.format.attempts import SCRATCH, current_manifest, is_owned
 from sparkseq.dataset.format.commit import ATTEMPT, DATA
 from sparkseq.dataset.format.manifest import listed_files
@@ -37,7 +37,8 @@ def without_compression(path: str) -> str:
 
 
 def splits_named_in(name: str) -> set[str]:
-    words = set(re.findall(r"[a-z]+", name.lower()))
+    """Also in names such as `newstest2019`, `devset` and `TrainingSet`."""
+    words = {re.sub("^news|(sets?|data)$", "", word) for word in words_of(name) + words_of(name.lower())}
     return {split for split, spellings in SPLIT_WORDS.items() if words.intersection(spellings)}
 
 
@@ -115,13 +116,17 @@ def doubt_about_splits(files: Sequence[InputFile]) -> str | None:
     named = {file.name: splits_named_in(file.path[folder + 1 :]) for file in files}
     held_out = [name for name, splits in named.items() if splits and TRAIN not in splits]
     is_captured = any(splits_named_in(value) for file in files for value in file.captures.values())
-    # Among source code or articles, a few files may have such names by chance.
-    is_usual = 2 * sum(map(bool, named.values())) > len(files)
-    if is_captured or not is_usual or not held_out or {TRAIN} not in named.values():
+    # Among source code or many articles, a few files may have such names by chance.
+    may_be_chance = len(files) > 20 or any(
+        re.search(r"\.(py|[jt]s|java|go|rs|rb|c|cpp)$", n) for n in held_out
+    )
+    is_usual = 2 * sum(map(bool, named.values())) > len(files) or not may_be_chance
+    if is_captured or not is_usual or not 0 < len(held_out) < len(files):
         return None
     return (
         f"{_some(held_out)} named as held out, but read as train. Put {{{SPLIT}}} in 'path' in the place of "
-        "the split's name. If all are meant for training, give 'path' a list with an entry for each split."
+        "the split's name, or read those files in a node of their own, with assign_split. If all are meant "
+        "for training, give 'path' a list with an entry for each split."
     )
 
 

@@ -51,6 +51,12 @@ def test_shards_that_a_pattern_leaves_out_are_not_missing(tmp_path):
         ("c.train.en|c.valid.en", "c.{part}.en", False),
         ("train/a.txt|train/b.txt", "", False),
         ("dev.txt|test.txt", "", False),
+        ("MTS-Dialog-TrainingSet.csv|MTS-Dialog-ValidationSet.csv", "", True),
+        ("TrainSet.txt|TestSet.txt", "", True),
+        ("trainset.txt|devset.txt", "", True),
+        ("europarl.cs|commoncrawl.cs|newstest2019.cs", "", True),
+        ("europarl.txt|contest.txt|latest.txt|device.txt|news.txt", "", False),
+        ("|".join(["nuclear_test.txt", *(f"{n}.txt" for n in range(20))]), "", False),
         ("train.py|test_a.py|a.py|b.py", "", False),
     ],
 )

@@ -327,3 +327,13 @@ def test_a_text_that_is_tagged_before_split_gets_a_warning(warnings_of, tmp_path
         assert "rewritten" not in said
         splits = {(row["encoder"].split()[-1], row["split"]) for row in found if "left" in row["encoder"]}
         assert len(splits) == 20
+
+
+def test_a_split_field_of_another_name_is_not_left_out_in_silence(warnings_of, tmp_path):
+    rows = [{"text": f"row {n}", "partition": part, "set": "A"} for n, part in enumerate(["train", "test"])]
+    table = write_lines(tmp_path / "a.csv", ["text,partition,set", *(",".join(r.values()) for r in rows)])
+    for plan in (records(tmp_path / "a.jsonl", rows, columns=["text"]), ss.read_csv(table, columns=["text"])):
+        said = warnings_of(plan)[1]
+        assert "Add {split: 'partition'}" in said and "'set'" not in said
+    found, said = warnings_of(ss.read_csv(table, columns={"text": "text", "split": "partition"}))
+    assert (sorted(row["split"] for row in found), said) == (["test", "train"], "")
