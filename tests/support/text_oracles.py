@@ -19,13 +19,37 @@ def loose(text):
     text = "".join("-" if unicodedata.category(letter) == "Pd" else letter for letter in text)
     runs = ["".join(run) for _, run in itertools.groupby(text, is_noise)]
     stops = itertools.accumulate(map(len, runs))
+    operators = set(_operators(text))
     return "".join(
-        _marks(run, text[: stop - len(run)][-2:], text[stop : stop + 2]) if is_noise(run[0]) else run
+        _marks(
+            run, text[: stop - len(run)][-2:], text[stop : stop + 2], {n - stop + len(run) for n in operators}
+        )
+        if is_noise(run[0])
+        else run
         for run, stop in zip(runs, stops, strict=True)
     )
 
 
-def _marks(gap, before, after):
+def _operators(text):
+    """Their places in formulas. Intervals are left to the tests that name them."""
+
+    def is_letter(n):
+        return 0 <= n < len(text) and "a" <= text[n] <= "z"
+
+    def is_operand(n):
+        is_lone = is_letter(n) and not is_letter(n - 1) and not is_letter(n + 1)
+        return is_lone or "0" <= text[n] <= "9" or (text[n] in ".," and "0" <= text[n + 1 : n + 2] <= "9")
+
+    symbols, marks = "=+<>^", "-*/()[]{}"
+    for _, run in itertools.groupby(
+        range(len(text)), lambda n: is_operand(n) or text[n] in f" {symbols}{marks}"
+    ):
+        if (ends := list(filter(is_operand, run))) and set(symbols) & set(text[ends[0] : ends[-1]]):
+            has_sign = text[: ends[0]].endswith("-") and not is_letter(ends[0] - 2)
+            yield from (n for n in range(ends[0] - has_sign, ends[-1]) if text[n] in marks)
+
+
+def _marks(gap, before, after, operators):
     """What counts of the punctuation and spacing between two texts."""
     if before[-1:].isdecimal() and after[:1].isdecimal():
         punctuation = "".join(letter for letter in gap if unicodedata.category(letter)[0] == "P")
@@ -33,7 +57,7 @@ def _marks(gap, before, after):
     return "".join(
         letter
         for n, letter in enumerate(gap)
-        if letter in "%#‰‱％＃٪" or _is_sign(before + gap[:n], letter, gap[n + 1 :] + after)
+        if n in operators or letter in "%#‰‱％＃٪" or _is_sign(before + gap[:n], letter, gap[n + 1 :] + after)
     )
 
 

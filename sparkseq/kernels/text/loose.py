@@ -1,8 +1,9 @@
-"""Text without case, spacing, invisible characters, and the punctuation that is no part of a number."""
+"""Text without case, spacing, invisible characters, and the punctuation that is no part of a number or formula."""
 
 from __future__ import annotations
 
 import functools
+import re
 from itertools import pairwise
 
 import numpy as np
@@ -13,7 +14,17 @@ from sparkseq.arrays.ragged import offsets_of, ranges, spans
 from sparkseq.kernels.text.characters import SIGNIFICANT, SPACES, Characters
 
 _CHUNK_BYTES = 1 << 20
-_MAY_HAVE_MARKS = "[0-9][^A-Za-z0-9]+[0-9]|[-.][$]?[0-9]|[%#]|[*/][0-9]|[0-9][*/]|!="
+# A formula is a run of numbers and single letters with a symbol between two of them. Symbols are never
+# ignored, so prose does not become one by its punctuation.
+_SYMBOLS, _OPERATORS = "=+<>^×÷−≤≥≠", r"\-‐‑‒–—*/()\[\]{}"  # noqa: RUF001
+_BETWEEN, _OPERAND = f"[ {_SYMBOLS}{_OPERATORS}]*", "(?:[.,]?[0-9]|(?<![a-z])[a-z](?![a-z]))"
+_HALF_OPEN = r"\[[-\w. ]+,[-\w. ]+\)|\([-\w. ]+,[-\w. ]+\]"
+_RUN = re.compile(rf"(?:(?<![a-z])-)?{_OPERAND}(?:{_BETWEEN}{_OPERAND})+")
+_MAY_HAVE_FORMULA = (
+    rf"(?:[0-9]|(?:^|[^A-Za-z])[A-Za-z]){_BETWEEN}[{_SYMBOLS}]{_BETWEEN}(?:[.,]?[0-9]|[A-Za-z](?:[^A-Za-z]|$))"
+    f"|{_HALF_OPEN}"
+)
+_MAY_HAVE_MARKS = f"[0-9][^A-Za-z0-9]+[0-9]|[-.][$]?[0-9]|[%#]|[*/][0-9]|[0-9][*/]|!=|{_MAY_HAVE_FORMULA}"
 _ASCII_LOWER = bytes(range(256)).lower()
 
 
@@ -41,7 +52,7 @@ def loosen(texts: pa.Array, *, keep_numbers: bool = True) -> pa.Array:
     return pa.array(rows, pa.binary())
 
 
-def without_noise(characters: Characters) -> Characters:
+def without_noise(characters: Characters, texts: pa.Array) -> Characters:
     """Of text in lower case. Tells `1.5` from `15` and `1 5`, `-40` from `40`, and `8*2` from `8-2`."""
     codes, is_digit = characters.codes, characters.matching(r"\p{Nd}")
     significant = characters.matching(SIGNIFICANT)
@@ -75,17 +86,33 @@ def without_noise(characters: Characters) -> Characters:
 
     kept |= characters.matching("[*/]") & (before_digit | follows(is_digit))
     kept |= (codes == ord("!")) & followed_by(codes == ord("="))
-    kept[np.concatenate([marks, spaces, signs])] = True
+    kept[np.concatenate([marks, spaces, signs, _operators(texts, characters.offsets)])] = True
     codes = np.where(is_dash, np.uint32(ord("-")), codes)
     codes[spaces] = ord(" ")
     return Characters(codes, characters.offsets).keep(kept)
 
 
+def _operators(texts: pa.Array, offsets: np.ndarray) -> np.ndarray:
+    """The places of the operators and brackets in formulas, and of the ends of intervals such as `[0, 1)`."""
+    places = []
+    for row in np.flatnonzero(pc.match_substring_regex(texts, _MAY_HAVE_FORMULA).to_numpy(False)):
+        text, start = texts[row].as_py(), int(offsets[row])
+        formulas = [run for run in _RUN.finditer(text) if re.search(f"[{_SYMBOLS}]", run[0])]
+        for run in (*formulas, *re.finditer(_HALF_OPEN, text, re.ASCII)):
+            places += [start + run.start() + mark.start() for mark in re.finditer(f"[{_OPERATORS}]", run[0])]
+    return np.array(places, np.int64)
+
+
 def _loosen_unicode(rows: list[bytes], keep_numbers: bool) -> list[bytes]:
     # Which small sigma a capital becomes depends on the spacing, so the two count as one.
     lowered = [row.decode(errors="replace").lower().replace("ς", "σ") for row in rows]
-    characters = Characters.of(pa.array(lowered, pa.string()))
-    kept = without_noise(characters) if keep_numbers else characters.keep(characters.matching(SIGNIFICANT))
+    texts = pa.array(lowered, pa.string())
+    characters = Characters.of(texts)
+    kept = (
+        without_noise(characters, texts)
+        if keep_numbers
+        else characters.keep(characters.matching(SIGNIFICANT))
+    )
     text = kept.codes.tobytes().decode("utf-32-le")
     return [text[start:stop].encode() for start, stop in pairwise(kept.offsets.tolist())]
 

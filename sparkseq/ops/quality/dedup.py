@@ -47,7 +47,9 @@ class Dedup(BuiltinOp):
         "Rows are copies if all these agree. Default: the text columns, or a conversation with its tools.",
         None,
     )
-    loose: bool = option("Ignores case, spacing, and punctuation that is no part of a number.", False)
+    loose: bool = option(
+        "Ignores case, spacing, and punctuation that is no part of a number or formula.", False
+    )
     splits: tuple[str, ...] = splits_option()
     against: tuple[Ref, ...] = option("Nodes, or `node.column`, whose rows have been seen before.", ())
 

@@ -36,7 +36,7 @@ class Decontaminate(BuiltinOp):
 
     A row overlaps if any of its texts equals any held-out text, on either side, but for case, punctuation
     and spacing. So a held-out pair's mirror goes too. Text that is blank or all punctuation matches nothing.
-    Punctuation that is part of a number counts: `1.5` is not `15`.
+    Punctuation that is part of a number or formula counts: `1.5` is not `15`, and `x-y=2` is not `x/y=2`.
 
     A held-out conversation is known by its first user turn, which no turn of a training one may equal.
     `ngram` looks at all turns of both. System prompts are never compared.

@@ -175,6 +175,11 @@ def test_loose_text_of_every_ascii_character_of_invalid_bytes_and_of_many_chunks
     assert found[2] == found[3]
 
 
+@given(st.lists(st.text("xy1 =+-*/().", max_size=9), max_size=8))
+def test_loose_text_with_formulas(rows):
+    assert loosen(pa.array(rows, pa.string())).cast(pa.string()).to_pylist() == list(map(oracles.loose, rows))
+
+
 @given(st.lists(st.text("ae1٣ .-–*%,é$½\u200b", max_size=7), max_size=8))
 @example(["-.5", "-$5", "-€5", "-½", "1e-5", "e-5", "1", "e-5", "-", "5", "-.", "5", "a-.5"])
 def test_loose_text_with_numbers(rows):

@@ -21,8 +21,24 @@ DIFFERENT = [
     ("rooms 3 4", "rooms 34"),
     ("气温-6度", "气温6度"),
     ("I like C#", "I like C"),
+    ("Simplify -x + 2", "Simplify x + 2"),
+    ("x - 3 = 5", "x 3 = 5"),
+    ("Solve x-y=2", "Solve x/y=2"),
+    ("Löse X*Y=2", "Löse X–Y=2"),
+    ("2*(x+1)", "2*x+1"),
+    ("in [0, 1)", "in (0, 1]"),
 ]
-ALIKE = [("COVID-19 is over.", "covid 19 is over"), ("pages 3–9", "Pages 3 - 9!"), ("Hi, you", "hi you")]
+ALIKE = [
+    ("COVID-19 is over.", "covid 19 is over"),
+    ("pages 3–9", "Pages 3 - 9!"),
+    ("Hi, you", "hi you"),
+    ("I won 5!", "I won 5."),
+    ("In 2019 - a year", "In 2019, a year"),
+    ("an F-16, x-ray", "an F16, X ray"),
+    ("Disney+ - a service", "Disney+: a service"),
+    ("men (n = 30), a few", "men [n=30]; a few"),
+    ("f(x)=2x-y", "f ( x ) = 2 x - y"),
+]
 
 
 def test_numbers_count_and_other_punctuation_does_not(spark, tmp_path):
