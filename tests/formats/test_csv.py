@@ -301,3 +301,20 @@ def test_each_line_is_a_row_or_the_header_or_counted(data, header, lines, skippe
     result = read(CsvParser(header=header), data, chunk_bytes=chunk_bytes)
     assert (result.lines, result.skipped) == (lines, skipped)
     assert len(lines) + header + result.skipped.total() == data.count("\n")
+
+
+@pytest.mark.parametrize(
+    ("first", "options", "is_doubted"),
+    [
+        ("Good morning.\tGuten Morgen.", {}, True),
+        ("7\tsieben", {}, True),
+        ("source text\ttarget text", {}, False),
+        ("Good morning.\tGuten Morgen.", {"header": False}, False),
+        ("Why?\tWarum?", {"columns": (("a", "Why?"), ("b", 1))}, False),
+    ],
+)
+def test_a_header_that_looks_like_data(first, options, is_doubted):
+    parser = CsvParser(**{"columns": (("a", 0), ("b", 1)), **options})
+    found = read(parser, f"{first}\nThanks.\tDanke.\n", name="a.tsv")
+    assert len(found.rows) == 2 - parser.header
+    assert ["line 1 looks like data" in warning for warning in found.warnings] == [True] * is_doubted

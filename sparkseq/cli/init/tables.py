@@ -10,7 +10,7 @@ from sparkseq.cli.init.fields import Field
 from sparkseq.cli.init.notes import doubt
 from sparkseq.errors import DataError
 from sparkseq.formats.base import HEAD_BYTES
-from sparkseq.formats.csv.dialect import Dialect, find_dialect, fold
+from sparkseq.formats.csv.dialect import find_dialect, fold, starts_with_names
 
 _QUOTED_CELL = re.compile(r'(?:^|(?<=\t))"([^"]*(?:""[^"]*)*)"(?=\t|\r?$)', re.MULTILINE)
 
@@ -26,7 +26,7 @@ def table_fields(
     dialect = find_dialect(file, head, **options)
     if not dialect.rows:
         raise DataError(f"{file} holds no rows.")
-    has_header = _has_header(dialect, asked)
+    has_header = any(not name.isdecimal() for name in asked) or starts_with_names(dialect)
     if has_header:
         notes.append(
             "The first row is taken as a header. If it is data, set header: false and number the fields."
@@ -67,21 +67,3 @@ def _is_quoted(text: str, notes: list[str]) -> bool:
         )
         notes.append(doubt(note))
     return is_quoted
-
-
-def _has_header(dialect: Dialect, asked: Sequence[str]) -> bool:
-    """Names are short, and are neither numbers nor sentences."""
-    cells = [cell.strip() for cell in dialect.rows[0].cells]
-    if any(not name.isdecimal() for name in asked):
-        return True
-    # A value that comes again below, such as `train`, is no name.
-    below = [row.cells for row in dialect.rows[1:] if row.cells != dialect.rows[0].cells]
-    if any(cell and sum(row[at : at + 1] == [cell] for row in below) > 1 for at, cell in enumerate(cells)):
-        return False
-    # Names of several words mostly share one, as in "source text" and "target text"; translations do not.
-    words = [set(cell.casefold().split()) for cell in cells]
-    if dialect.delimiter == "\t" and min(map(len, words)) > 1 and not set.intersection(*words):
-        return False
-    return all(len(cell) <= 40 and len(cell.split()) <= 4 for cell in cells) and not any(
-        re.search(r"[.!?。\uff01\uff1f…]$|^[\d.]+$", cell) for cell in cells
-    )

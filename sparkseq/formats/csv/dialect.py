@@ -84,6 +84,22 @@ def find_dialect(
     return dialect
 
 
+def starts_with_names(dialect: Dialect) -> bool:
+    """Names are short, and are neither numbers nor sentences."""
+    cells = [cell.strip() for cell in dialect.rows[0].cells]
+    # A value that comes again below, such as `train`, is no name.
+    below = [row.cells for row in dialect.rows[1:] if row.cells != dialect.rows[0].cells]
+    if any(cell and sum(row[at : at + 1] == [cell] for row in below) > 1 for at, cell in enumerate(cells)):
+        return False
+    # Names of several words mostly share one, as in "source text" and "target text"; translations do not.
+    words = [set(cell.casefold().split()) for cell in cells]
+    if dialect.delimiter == "\t" and min(map(len, words)) > 1 and not set.intersection(*words):
+        return False
+    return all(len(cell) <= 40 and len(cell.split()) <= 4 for cell in cells) and not any(
+        re.search(r"[.!?。\uff01\uff1f…]$|^[\d.]+$", cell) for cell in cells
+    )
+
+
 def usual_delimiter(name: str) -> str:
     return "\t" if re.search(r"\.(tsv|tab)(\.\w+)?$", name, re.IGNORECASE) else ","
 

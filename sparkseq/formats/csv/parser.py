@@ -13,7 +13,15 @@ import pyarrow.compute as pc
 
 from sparkseq.formats.base import ALL_FIELDS, BOOKKEEPING, Block, Parser, UnreadableError
 from sparkseq.formats.batches import Fault, Record, as_map, in_batches, to_batch
-from sparkseq.formats.csv.dialect import CsvRow, Dialect, field_index, find_dialect, fold, usual_delimiter
+from sparkseq.formats.csv.dialect import (
+    CsvRow,
+    Dialect,
+    field_index,
+    find_dialect,
+    fold,
+    starts_with_names,
+    usual_delimiter,
+)
 from sparkseq.formats.csv.rows import RowReader
 from sparkseq.formats.decoding import Decoded
 
@@ -51,6 +59,12 @@ class CsvParser(Parser):
             block.warnings.append(
                 f"its rows were cut at {dialect.delimiter!r}, which is a guess. Set `delimiter` to that if "
                 "it is right, or use read_text if each line is one text."
+            )
+        is_by_number = self.columns and all(isinstance(field, int) for _, field in self.columns)
+        if self.header and is_by_number and not starts_with_names(dialect):
+            block.warnings.append(
+                f"line {dialect.rows[0].line} looks like data, but was taken as the header and is no row. If "
+                "it is data, set `header: false`. If not, give a field by its name in `columns`."
             )
         table = _Table(self, source, block, dialect)
         if self.columns is None:
