@@ -25,6 +25,7 @@ _BAD_ANSWERS = {"wrong", "incorrect", "false", "bad", "rejected", "negative", "d
 _ABOUT_A_RECORD = {"id", "title", "url", "source", "author", "category", "topic", "subject", "type", "date"}
 # Words in the names of fields that a question needs, even if they are nested or hold single words.
 _NEEDED = re.compile(r"(context|passage|paragraph|choice|option|ending)s?\d*|op[a-e]")
+_OUTCOME = re.compile(r"(.* )?(labels?|class|code|sentiment)")  # what a model may be meant to give for a text
 _IS_A_GUESS = "so `columns` is a guess"
 _OTHERS_NAMED = 20
 
@@ -67,12 +68,12 @@ def choose_fields(
     *inputs, last = [_by_name(usable, name, file) for name in asked] or _guess(usable, file, notes)
     if len(inputs) == 1 and not asked:
         inputs = _whole_prompt(inputs[0], [field for field in usable if field is not last])
-    if inputs and not asked:
+    if not asked:
         _doubt_left_out([*inputs, last], usable, notes)
     return {"encoder": inputs, "decoder": [last]} if inputs else {"text": [last]}
 
 
-def _doubt_left_out(chosen: Sequence[Field], fields: Sequence[Field], notes: list[str]) -> None:
+def left_out(chosen: Sequence[Field], fields: Sequence[Field]) -> list[str]:
     """A question may make no sense without its options or its schema, whatever those are called."""
     others = [field for field in fields if field.has_words and field not in chosen]
     beside = [
@@ -86,15 +87,25 @@ def _doubt_left_out(chosen: Sequence[Field], fields: Sequence[Field], notes: lis
         for field in fields
         if field.name in set("ABCDE") or any(map(_NEEDED.fullmatch, words_of(field.name)))
     ]
-    beside = list(dict.fromkeys([*beside, *(name for name in needed if name not in taken)]))
-    if beside and not any(_IS_A_GUESS in note for note in notes):
+    return list(dict.fromkeys([*beside, *(name for name in needed if name not in taken)]))
+
+
+def _doubt_left_out(chosen: Sequence[Field], fields: Sequence[Field], notes: list[str]) -> None:
+    others, beside = [field for field in fields if field not in chosen], left_out(chosen, fields)
+    is_said = any(_IS_A_GUESS in note for note in notes)
+    outputs = [field for field in others if field.name in beside or _OUTCOME.fullmatch(field.own_name)]
+    if len(chosen) == 1 and outputs and not is_said:
+        notes.append(_unsure("The records may be single texts or pairs", [*chosen, *outputs]))
+    elif beside and not is_said:
         note = (
             f"The text in {named(beside)} is not read. If the model needs it, name each part of the input "
             "with --field, and then the output."
         )
         notes.append(doubt(note))
     outer = (
-        re.fullmatch(rf"\.\./([^.\[]+)\[0\]\.{re.escape(chosen[-1].name)}", field.name) for field in others
+        re.fullmatch(rf"\.\./([^.\[]+)\[0\]\.{re.escape(chosen[-1].name)}", field.name)
+        for field in others
+        if field.has_words
     )
     if lists := [found[1] for found in outer if found]:
         notes.append(

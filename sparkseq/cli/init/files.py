@@ -55,12 +55,28 @@ def find_corpus(source: str, target: str | None) -> Corpus:
         )
     elif [file.path for file in groups[0]] == [file.path for file in groups[1]]:
         raise ConfigError(f"SOURCE and TARGET are both {source}. Leave TARGET out for a single text.")
+    else:
+        _doubt_sides(groups[0][0].name, groups[1][0].name, notes)
     parts = {
         split: [Side(files, _path_of(files, path)) for files, path in zip(part, paths, strict=True)]
         for split, part in _by_split(groups, notes).items()
     }
     place = locate(source) if locate(source).is_folder() else groups[0][0].stored
     return Corpus(re.sub(r"[^\w-]+", "_", place.name.partition(".")[0]) or "dataset", parts, notes)
+
+
+def _doubt_sides(source: str, target: str, notes: list[str]) -> None:
+    """Two parts of one corpus may well have as many lines as each other."""
+    sides = {side[0] if (side := names.side_of(name)) else "" for name in (source, target)}
+    endings = {suffix(name).strip("0123456789") for name in (source, target)}
+    splits = {split_of(os.path.basename(name)) for name in (source, target)} - {None}
+    if len(splits) > 1 or len(sides) == len(endings) == 1:
+        note = (
+            f"The names do not tell whether {source} and {target} are the two sides of pairs, but this "
+            "config pairs them line by line. If they are parts or splits of one corpus, give init their "
+            "folder or one glob in quotes."
+        )
+        notes.append(doubt(note))
 
 
 def _data_files(path: str, notes: list[str]) -> list[InputFile]:

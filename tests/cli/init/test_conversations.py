@@ -121,3 +121,8 @@ def test_published_files(cli, corpora, model, name, amount, fields):
     text = cli("init", corpora / f"chat/{name}_en_demo.json", "--vocab", model).out
     assert f"for {amount}," in text
     assert list(ops_of(text)[0].columns) == fields
+
+
+def test_a_context_that_a_conversation_leaves_out_is_warned_of(cli, model):
+    lines = records(lambda a, b, n: {"messages": turns(a, b), "evidence": b, "source": "a web page"})
+    assert 'The text in "evidence" is not read' in cli("init", write("a.jsonl", lines), "--vocab", model).err

@@ -65,6 +65,18 @@ def chosen(files):
             'starts without: "split"',
         ),
         ({"a.csv": ["text,n", "a b,1"], "b.csv": ["text,n,split", "c d,2,test"]}, 'starts without: "split"'),
+        (
+            {
+                "a.jsonl": records(
+                    lambda a, b, n: {"task_id": n, "text": a, "code": f"def f(x): return x+{n}"}
+                )
+            },
+            'The choices are "text", "code".',
+        ),
+        (
+            {"a.jsonl": records(lambda a, b, n: {"text": a, "label": n % 2})},
+            'The choices are "text", "label".',
+        ),
         ({"a.txt": [f"{a} ||| {b}" for a, b in PAIRS]}, "|||"),
         ({"a.txt": ["a\tb\tc", *map("\t".join, PAIRS)]}, "hold a tab"),
         ({"a.sgm": [f"<seg>{a}</seg>" for a in EN]}, "are markup"),
@@ -80,6 +92,7 @@ def test_what_would_be_lost_is_warned_of(files, said, caplog):
     "files",
     [
         {"a.txt": EN},
+        {"a.jsonl": records(lambda a, b, n: {"id": n, "text": a, "title": b, "url": f"site/{n}"})},
         {"a.jsonl": QA, "b.jsonl": QA},
         {"a.jsonl": records(lambda a, b, n: {"question": a, "answer": b, "title": b, "check": "valid"})},
     ],
@@ -104,3 +117,22 @@ def test_names_of_sides_and_of_held_out_files():
     corpus, _ = chosen(dict(zip(names, [EN, DE] * 2, strict=True)))
     found = {split: [side.path for side in sides] for split, sides in corpus.parts.items()}
     assert found == {"train": [f"in/{n}" for n in names[:2]], "test": [f"in/{n}" for n in names[2:]]}
+
+
+@pytest.mark.parametrize(
+    ("names", "is_doubted"),
+    [
+        ("part1.txt part2.txt", True),
+        ("part.1 part.2", True),
+        ("train.txt valid.txt", True),
+        ("train.en valid.de", True),
+        ("train.en train.de", False),
+        ("en/train.txt de/train.txt", False),
+        ("src-train.txt tgt-train.txt", False),
+        ("wiki.complex wiki.simple", False),
+    ],
+)
+def test_two_files_that_may_be_no_sides(names, is_doubted, caplog):
+    corpus = find_corpus(*map(write, names.split(), [EN, DE]))
+    assert [side.path for side in corpus.training_sides] == names.split()
+    assert ("are the two sides of pairs" in caplog.text) == is_doubted
