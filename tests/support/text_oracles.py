@@ -42,7 +42,7 @@ def _operators(text):
 
     symbols, marks = "=+<>^", "-*/()[]{}"
     for _, run in itertools.groupby(
-        range(len(text)), lambda n: is_operand(n) or text[n] in f" {symbols}{marks}"
+        range(len(text)), lambda n: is_operand(n) or text[n] in f" \t\n\v\f\r\xa0\u2009\u202f{symbols}{marks}"
     ):
         if (ends := list(filter(is_operand, run))) and set(symbols) & set(text[ends[0] : ends[-1]]):
             has_sign = text[: ends[0]].endswith("-") and not is_letter(ends[0] - 2)

@@ -1,9 +1,10 @@
-"""Text without case, spacing, invisible characters, and the punctuation that is no part of a number or formula."""
+"""Text without case, spacing, invisible characters, and punctuation outside numbers and formulas."""
 
 from __future__ import annotations
 
 import functools
 import re
+from collections.abc import Iterator
 from itertools import pairwise
 
 import numpy as np
@@ -16,10 +17,13 @@ from sparkseq.kernels.text.characters import SIGNIFICANT, SPACES, Characters
 _CHUNK_BYTES = 1 << 20
 # A formula is a run of numbers and single letters with a symbol between two of them. Symbols are never
 # ignored, so prose does not become one by its punctuation.
-_SYMBOLS, _OPERATORS = "=+<>^×÷−≤≥≠", r"\-‐‑‒–—*/()\[\]{}"  # noqa: RUF001
-_BETWEEN, _OPERAND = f"[ {_SYMBOLS}{_OPERATORS}]*", "(?:[.,]?[0-9]|(?<![a-z])[a-z](?![a-z]))"
+_SYMBOLS, _DASHES = "=+<>^×÷−≤≥≠", r"\-‐‑‒–—"
+_OPERATORS = _DASHES + r"*/()\[\]{}"
+_BETWEEN = f"[ \t-\r\xa0\u2009\u202f{_SYMBOLS}{_OPERATORS}]*"
+_OPERAND = "(?:[.,]?[0-9]|(?<![a-z])[a-z](?![a-z]))"
 _HALF_OPEN = r"\[[-\w. ]+,[-\w. ]+\)|\([-\w. ]+,[-\w. ]+\]"
-_RUN = re.compile(rf"(?:(?<![a-z])-)?{_OPERAND}(?:{_BETWEEN}{_OPERAND})+")
+_RUN = re.compile(rf"(?:(?<![a-z])[{_DASHES}])?{_OPERAND}(?:{_BETWEEN}{_OPERAND})+")
+_SYMBOL, _NO_WORDS = re.compile(f"[{_SYMBOLS}]"), re.compile("(?:[^a-z]|(?<![a-z])[a-z](?![a-z]))+")
 _MAY_HAVE_FORMULA = (
     rf"(?:[0-9]|(?:^|[^A-Za-z])[A-Za-z]){_BETWEEN}[{_SYMBOLS}]{_BETWEEN}(?:[.,]?[0-9]|[A-Za-z](?:[^A-Za-z]|$))"
     f"|{_HALF_OPEN}"
@@ -97,10 +101,25 @@ def _operators(texts: pa.Array, offsets: np.ndarray) -> np.ndarray:
     places = []
     for row in np.flatnonzero(pc.match_substring_regex(texts, _MAY_HAVE_FORMULA).to_numpy(False)):
         text, start = texts[row].as_py(), int(offsets[row])
-        formulas = [run for run in _RUN.finditer(text) if re.search(f"[{_SYMBOLS}]", run[0])]
-        for run in (*formulas, *re.finditer(_HALF_OPEN, text, re.ASCII)):
+        for run in (*_formulas(text), *re.finditer(_HALF_OPEN, text, re.ASCII)):
             places += [start + run.start() + mark.start() for mark in re.finditer(f"[{_OPERATORS}]", run[0])]
     return np.array(places, np.int64)
+
+
+def _formulas(text: str) -> Iterator[re.Match[str]]:
+    """Looks only around the symbols, which are few in a long text."""
+    backwards, stop = text[::-1], 0
+    while symbol := _SYMBOL.search(text, stop):
+        before, after = (
+            _NO_WORDS.match(backwards, len(text) - symbol.end()),
+            _NO_WORDS.match(text, symbol.start()),
+        )
+        assert before
+        assert after
+        stop = after.end()
+        yield from (
+            run for run in _RUN.finditer(text, len(text) - before.end(), stop) if _SYMBOL.search(run[0])
+        )
 
 
 def _loosen_unicode(rows: list[bytes], keep_numbers: bool) -> list[bytes]:
