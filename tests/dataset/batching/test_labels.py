@@ -197,3 +197,11 @@ def test_a_mask_is_no_decoder(tmp_path, layout, name):
     rows = table(input_ids=[[5, 6, 7]], **{name: [[0, 1]]})
     with pytest.raises(ss.ConfigError, match=f"{name!r} holds no tokens"):
         first(tmp_path, rows, {name: PLAIN}, layout=layout, columns=["input_ids", name])
+
+
+@pytest.mark.parametrize(("layout", "expected"), [("hf", [NO, 9, 1]), ("causal", [NO, NO, NO, 9, 1])])
+def test_a_trainer_gets_the_users_labels_of_a_pair(tmp_path, layout, expected):
+    pytest.importorskip("datasets")
+    rows = table(encoder_ids=[[5, 6, 1]], decoder_ids=[[8, 9, 1]], labels=[[NO, 9, 1]])
+    dataset = ss.load(build(tmp_path / "data", rows, entries=OWN))
+    assert dataset.to_hf("train", layout, cache_dir=tmp_path / "cache")[0]["labels"] == expected
