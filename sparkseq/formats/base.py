@@ -39,7 +39,7 @@ class UnreadableError(DataError):
         self.line = line  # counted like LINE
 
 
-@dataclass
+@dataclass(slots=True)
 class Block:
     """A whole file, or a run of whole lines from one. `parse` fills in all after `span`."""
 

@@ -81,6 +81,10 @@ class InArchive(Location):
     def member(self) -> Member | None:
         return self.archive.members.get(self._inside)
 
+    def archive_member(self, name: str) -> Member | None:
+        """That of a file in this folder."""
+        return self.archive.members.get(f"{self._inside}/{name}".lstrip("/"))
+
     @property
     def parent(self) -> Location:
         return super().parent if self._inside else self.archive.location.parent

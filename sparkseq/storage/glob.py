@@ -64,7 +64,8 @@ class Glob:
         for entry in self.entries(folder):
             name = entry.base_name
             if (level.startswith(".") or not name.startswith(".")) and (found := regex.fullmatch(name)):
-                yield from self.below(Match(folder / name, entry, {**captures, **found.groupdict()}), rest)
+                own = {**captures, **found.groupdict()} if regex.groupindex else captures
+                yield from self.below(Match(folder / name, entry, own), rest)
 
 
 def _level_regex(level: str, captures: dict[str, str]) -> re.Pattern[str]:

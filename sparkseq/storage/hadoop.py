@@ -99,14 +99,18 @@ class HadoopHandler(SparkHandler):
     def open_input_file(self, path: str) -> pa.NativeFile:
         with self._at(path) as (system, where):
             size, stream = system.getFileStatus(where).getLen(), system.open(where)
-        read = self._java("org.apache.commons.io.IOUtils").toByteArray  # Java 8 has no readNBytes
 
         def fetch(offset: int, wanted: int) -> bytes:
             with _as_os_error(path):
                 stream.seek(offset)
-                return read(stream, min(wanted, _CALL_BYTES))
+                return self._read(stream, min(wanted, _CALL_BYTES))
 
         return ranged_file(size, fetch, stream.close)
+
+    def open_input_stream(self, path: str) -> pa.NativeFile:
+        """It asks for no size first, as the file may be replaced meanwhile."""
+        with self._at(path) as (system, where), contextlib.closing(system.open(where)) as stream:
+            return pa.BufferReader(b"".join(iter(lambda: self._read(stream, _CALL_BYTES), b"")))
 
     def open_output_stream(self, path: str, metadata: Any) -> pa.NativeFile:
         with self._at(path) as (system, where):
@@ -123,6 +127,11 @@ class HadoopHandler(SparkHandler):
             else:  # a store's own class may print itself otherwise
                 its = statuses.get(number)
                 yield its.getPath().toString(), (its.isDirectory(), its.getLen(), its.getModificationTime())
+
+    def _read(self, stream: Any, most: int) -> bytes:
+        """Java 8 has no readNBytes."""
+        bounded = self._java("org.apache.commons.io.input.BoundedInputStream")(stream, most)
+        return self._java("org.apache.commons.io.IOUtils").toByteArray(bounded)
 
     def _java(self, name: str) -> Any:
         return getattr(self._jvm.connection.gateway.jvm, name)

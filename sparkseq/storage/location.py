@@ -118,6 +118,14 @@ class Location:
         with self.create_durable_file() as file:
             file.write(content)
 
+    def mark(self, content: bytes) -> None:
+        """Writes a file that another run may be writing alike. HDFS lets only one of them finish."""
+        try:
+            self.write(content)
+        except OSError:
+            if self.is_local or not self.is_file():
+                raise
+
     def publish(self, content: bytes) -> None:
         """Writes or replaces the file by one rename or upload, so that readers do not see a part of it."""
         if self.path.startswith(_ATOMIC_PUT) and self.filesystem.type_name == "py::hadoop":

@@ -55,6 +55,14 @@ def test_format_2_opens_with_the_loss_on_the_answers():
     assert examples == 12
 
 
+def test_format_3_opens_with_its_shards_in_a_second_level():
+    dataset, lines = ss.load(HERE / "format_3"), (HERE / "input/count.txt").read_text().splitlines()
+    assert dataset.verify()["files"] == 12 and len(dataset.manifest["splits"]["train"]["files"]) == 5
+    texts = [row["text"] for row in dataset.rows()]
+    assert sorted(texts) == sorted(lines)
+    assert texts == [line(dataset.trace("train", row)[0]) for row in range(len(lines))]
+
+
 def test_each_format_has_a_stored_dataset():
     for version in range(1, FORMAT_VERSION + 1):
         assert ss.load(HERE / f"format_{version}").manifest["format_version"] == version

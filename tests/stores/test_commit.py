@@ -13,6 +13,7 @@ from sparkseq.engine.outputs.cleanup import gc
 from sparkseq.storage import hadoop
 from sparkseq.storage.location import Location
 from tests.support.processes import Process, spark_defaults, user_environment
+from tests.support.stores import INSTALLED
 
 pytestmark = pytest.mark.slow
 
@@ -128,6 +129,8 @@ def test_a_driver_that_is_really_killed(remote, spark, tmp_path):
         "before manifest.json",
     ]
     env = user_environment(SPARK_CONF_DIR=conf, **same_spark)
+    if env.get("JAVA_HOME", "").startswith(str(INSTALLED)):  # sparkseq itself launches no Java 8
+        del env["JAVA_HOME"]
     with Process([*driver, "run", "job.yaml", "--overwrite"], tmp_path / "log", env) as process:
         assert process.finish() == -9, process.output
     assert found_in(out) == OLD and len((out / "data").entries()) == 2

@@ -41,8 +41,8 @@ def test_write_rerun_overwrite_verify_export_and_gc(store, tmp_path, capsys):
     first = translation(store.shown).write(out.shown, shard_bytes=100_000)
     expected = translation(tmp_path).write(tmp_path / "expected", shard_bytes=100_000)
     assert {**contents(first), "ledger": None} == {**contents(expected), "ledger": None}
-    assert [row["line"] for row in first.dropped()] == list(range(1201, 1251))
-    assert len(out.sizes()) == first.verify()["files"] + 4
+    assert [row["line"] for row in first.dropped("duplicate")] == list(range(1201, 1251))
+    assert len((out / "data").sizes()) == first.verify()["files"]
 
     assert translation(store.shown).write(out.shown, shard_bytes=100_000).manifest == first.manifest
     assert ss.Vocab.load(out.shown).encode("abc") == expected.vocab().encode("abc")
@@ -84,9 +84,19 @@ def test_two_runs_at_once_leave_one_of_them_whole(store, monkeypatch):
     out, both_are_ready, commit = (store / "out").shown, Barrier(2, timeout=300), write.commit
     monkeypatch.setattr(write, "commit", lambda *arguments: (both_are_ready.wait(), commit(*arguments)))
     plans = [ss.read_text(put(store / name, lines)) for name, lines in (("a", ENCODER), ("b", DECODER))]
+
+    def run(plan):
+        try:
+            plan.write(out, overwrite=True)
+        except ss.SparkseqError:
+            both_are_ready.abort()
+            raise
+
     with ThreadPoolExecutor(2) as threads:
-        list(threads.map(lambda plan: plan.write(out, overwrite=True), plans))
-    assert len(gc(out)["removed"]) == 1
+        assert [each.exception() for each in [threads.submit(run, plan) for plan in plans]] == [None, None]
+    assert len((store / "out/data").entries()) == 2
+    gc(out)
+    assert len((store / "out/data").entries()) == 1
     winner = ss.load(out)
     assert winner.verify() and texts(winner) in (sorted(ENCODER), sorted(DECODER))
     assert winner.manifest["attempt"].encode() in (store / "out/README.md").read()

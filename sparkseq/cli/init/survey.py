@@ -100,7 +100,7 @@ def _parser(side: Side, reading: Reading) -> Parser:
 def _read(side: Side, reading: Reading) -> _Seen:
     seen, parser = _Seen(), _parser(side, reading)
     seen.has_empty_file = not all(file.size for file in side.files)
-    groups = read_together(side.files, range(len(side.files)))
+    groups = list(read_together(side.files, range(len(side.files))))
     for file in (side.files[number] for group in groups for number in group):
         block, before = Block(file.name), seen.rows
         with opened(file) as stream:

@@ -70,7 +70,7 @@ def is_whole(root: Location, manifest: dict[str, Any]) -> bool:
 
 def claim(root: Location) -> None:
     if not (root.create_folder() / OWNER_MARK).is_file():
-        (root / OWNER_MARK).write(b"sparkseq writes this folder.\n")
+        (root / OWNER_MARK).mark(b"sparkseq writes this folder.\n")
 
 
 @contextlib.contextmanager

@@ -90,7 +90,7 @@ class Shelf:
             return None
 
     def touch(self, key: str) -> None:
-        (self.root / (key + _USED)).write(b"")
+        (self.root / (key + _USED)).mark(b"")
 
     def stale(self, idle_seconds: float, running: Collection[str]) -> Iterator[Location]:
         """What no run has used for so long, nor since the first of the running attempts began."""

@@ -37,7 +37,7 @@ def keeping_stages(run: Run, tree: Tree, identities: Sequence[Any], output: Outp
             attempts.claim(settings.cache)
             stack.enter_context(attempts.lease(settings.cache, settings.attempt, None))
         elif shelf and settings.dataset and settings.work_dir:
-            (settings.dataset / SCRATCH / _ELSEWHERE).write(shelf.root.parent.uri.encode())
+            (settings.dataset / SCRATCH / _ELSEWHERE).mark(shelf.root.parent.uri.encode())
             attempts.claim(shelf.root.parent)
         if shelf:
             conditions = {

@@ -54,7 +54,7 @@ class Piece:
         return range(self.start, self.stop if self.stop < self.size else sys.maxsize)
 
 
-@dataclass
+@dataclass(slots=True)
 class BlockReport:
     file: int
     start: int

@@ -5,7 +5,9 @@ from __future__ import annotations
 import os
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
+
+import numpy as np
 
 from sparkseq.columns import SPLIT, SPLIT_WORDS, TRAIN, words_of
 from sparkseq.dataset.format.attempts import SCRATCH, current_manifest, is_owned
@@ -84,15 +86,13 @@ def check_dataset_files(pattern: str, files: Sequence[InputFile]) -> Iterator[st
 
 def doubts_about(files: Sequence[InputFile]) -> Iterator[Finding]:
     """Warnings about the files that folders and globs brought in."""
-    about = [
-        file.name for file in files if _ABOUT_THE_DATA.fullmatch(without_compression(file.location.name))
-    ]
+    about = [file.name for file in files if _ABOUT_THE_DATA.fullmatch(without_compression(file.base_name))]
     if 0 < len(about) < len(files):
         yield Finding(
             "stray_files",
             f"{_some(about)} read as data too. If that is not meant, narrow 'path', as with *.txt.",
         )
-    if unfinished := [file.name for file in files if _UNFINISHED.fullmatch(file.location.name)]:
+    if unfinished := [file.name for file in files if _UNFINISHED.fullmatch(file.base_name)]:
         yield Finding(
             "stray_files",
             f"{_some(unfinished)} named as unfinished, but read. Finish the transfer, or narrow 'path'.",
@@ -109,18 +109,18 @@ def doubts_about(files: Sequence[InputFile]) -> Iterator[Finding]:
 
 def doubt_about_splits(files: Sequence[InputFile]) -> str | None:
     """A warning, if the names of one pattern's files tell splits apart and no column does."""
-    files = [file for file in files if not _ABOUT_THE_DATA.fullmatch(file.location.name)]
+    files = [file for file in files if not _ABOUT_THE_DATA.fullmatch(file.base_name)]
     if not files or _INSIDE_DATASET.fullmatch(files[0].path):
         return None
     folder = os.path.commonprefix([file.path for file in files]).rfind("/")  # noqa: RUF071 (also of URIs)
-    named = {file.name: splits_named_in(file.path[folder + 1 :]) for file in files}
-    held_out = [name for name, splits in named.items() if splits and TRAIN not in splits]
+    named = {file.name: found for file in files if (found := splits_named_in(file.path[folder + 1 :]))}
+    held_out = [name for name, splits in named.items() if TRAIN not in splits]
     is_captured = any(splits_named_in(value) for file in files for value in file.captures.values())
     # Among source code or many articles, a few files may have such names by chance.
     may_be_chance = len(files) > 20 or any(
         re.search(r"\.(py|[jt]s|java|go|rs|rb|c|cpp)$", n) for n in held_out
     )
-    is_usual = 2 * sum(map(bool, named.values())) > len(files) or not may_be_chance
+    is_usual = 2 * len(named) > len(files) or not may_be_chance
     if is_captured or not is_usual or not 0 < len(held_out) < len(files):
         return None
     return (
@@ -147,7 +147,7 @@ def _broken_sets(files: Sequence[InputFile]) -> Iterator[Finding]:
             )
         elif 1 + len(rest) < total:
             # Where the others are in the folder, the pattern has left them out on purpose.
-            folder = first.location.parent
+            folder = first.folder
             shards = (_SHARD.fullmatch((folder / entry.base_name).shown) for entry in folder.entries())
             there = sum(bool(shard and (shard[1], shard[4]) == (start, end)) for shard in shards)
             if there == 1 + len(rest):
@@ -164,19 +164,27 @@ def _some(names: list[str]) -> str:
 
 
 def _twins(files: Sequence[InputFile]) -> list[tuple[str, ...]]:
-    groups: defaultdict[tuple[object, ...], list[InputFile]] = defaultdict(list)
     paths = {file.path for file in files}
-    for file in files:
-        groups["packed or backed up", without_compression(_BACKUP.sub("", file.path))].append(file)
-        if file.size:
-            groups["copied", _COPY.sub("", file.path), file.size].append(file)
-            if (first := _DOWNLOADED_AGAIN.sub("", file.path)) in paths:
-                groups["downloaded again", first, file.size].append(file)
-            if file.location.is_local:
-                groups["perhaps linked", file.size, file.modified].append(file)
-    for key in [key for key, group in groups.items() if key[0] == "perhaps linked" and len(group) > 1]:
-        for file in groups.pop(key):
-            groups["linked", os.path.realpath(file.path)].append(file)
-    return list(
-        dict.fromkeys(tuple(file.name for file in group) for group in groups.values() if len(group) > 1)
+    groups = _alike(files, lambda file: without_compression(_BACKUP.sub("", file.path)))
+    filled = [file for file in files if file.size]
+    groups += _alike(filled, lambda file: (_COPY.sub("", file.path), file.size))
+    groups += _alike(
+        filled,
+        lambda file: (
+            first if (first := _DOWNLOADED_AGAIN.sub("", file.path)) in paths else file.path,
+            file.size,
+        ),
     )
+    for perhaps_linked in _alike([f for f in filled if f.folder.is_local], lambda f: (f.size, f.modified)):
+        groups += _alike(perhaps_linked, lambda file: os.path.realpath(file.path))
+    return sorted({tuple(file.name for file in group) for group in groups})
+
+
+def _alike(files: Sequence[InputFile], key: Callable[[InputFile], Hashable]) -> list[list[InputFile]]:
+    """The groups of two or more. Of a file that is alone it keeps only a number."""
+    hashes = np.fromiter((hash(key(file)) for file in files), np.int64, len(files))
+    _, places, counts = np.unique(hashes, return_inverse=True, return_counts=True)
+    groups = defaultdict(list)
+    for number in np.flatnonzero(counts[places] > 1).tolist():
+        groups[key(files[number])].append(files[number])
+    return [group for group in groups.values() if len(group) > 1]

@@ -28,14 +28,21 @@ _MEMBERS_SHOWN = 5
 
 @dataclass(frozen=True, slots=True)
 class InputFile:
-    location: Location
+    """Small, as there may be a million: neighbours share their `folder`."""
+
+    folder: Location
+    path: str
     size: int
     modified: int | None
     captures: dict[str, str]
 
     @property
-    def path(self) -> str:
-        return self.location.shown
+    def base_name(self) -> str:
+        return self.path.rpartition("/")[2]
+
+    @property
+    def location(self) -> Location:
+        return self.folder / self.base_name
 
     @property
     def name(self) -> str:
@@ -45,12 +52,12 @@ class InputFile:
     @property
     def member(self) -> Member | None:
         """If it is inside an archive. It can then only be read from its start, and not by its path."""
-        return self.location.member if isinstance(self.location, InArchive) else None
+        return self.folder.archive_member(self.base_name) if isinstance(self.folder, InArchive) else None
 
     @property
     def stored(self) -> Location:
         """What the file system has: the file itself, or the archive that holds it."""
-        return self.location.archive.location if isinstance(self.location, InArchive) else self.location
+        return self.folder.archive.location if isinstance(self.folder, InArchive) else self.location
 
     @property
     def stored_size(self) -> int:
@@ -71,25 +78,33 @@ def list_files(pattern: str, spark: SparkSession | None) -> list[InputFile]:
         )
     tables = TableFolders()
     glob = Glob(functools.partial(_data_entries, tables), capturing=True)
-    matches = list(glob.find(base, levels))
-    is_one_file = not levels and all(match.info.is_file for match in matches)
+    matches: Iterable[Match] = glob.find(base, levels)
+    is_one_file = not levels and base.is_file()
     for rest in inner:
         levels = [level for level in rest.split("/") if level not in ("", ".")]
         matches = [below for match in matches for below in glob.below(_entered(match), levels)]
-    found = {file.path: file for match in matches for file in _files_of(match, glob.entries)}
+    found: dict[str, InputFile] = {}
+    folders: dict[str, Location] = {}
+    for location, info, captures in (file for match in matches for file in _files_of(match, glob.entries)):
+        if (inside := location.path.rpartition("/")[0]) not in folders:
+            folders[inside] = location.parent
+        found[location.shown] = InputFile(folders[inside], location.shown, info.size, info.mtime_ns, captures)
     if not is_one_file:
-        tables.check(file.location for file in found.values() if not file.member)
+        tables.check((file.folder, file.base_name) for file in found.values() if not file.member)
     return [found[path] for path in sorted(found)]
 
 
-def read_together(files: Sequence[InputFile], numbers: Iterable[int]) -> list[list[int]]:
+def read_together(files: Sequence[InputFile], numbers: Sequence[int]) -> Iterator[list[int]]:
     """Each file alone, but the members of a compressed tar as a group in the order that takes one pass."""
     groups: dict[object, list[tuple[int, int]]] = {}
     for number in numbers:
-        member = files[number].member
-        key, offset = (member.archive, member.offset) if member and member.is_sequential else (number, 0)
-        groups.setdefault(key, []).append((offset, number))
-    return [[number for _, number in sorted(group)] for group in groups.values()]
+        if (member := files[number].member) and member.is_sequential:
+            groups.setdefault(member.archive, []).append((member.offset, number))
+    for number in numbers:
+        if not ((member := files[number].member) and member.is_sequential):
+            yield [number]
+        elif group := groups.pop(member.archive, None):
+            yield [number for _, number in sorted(group)]
 
 
 def explain_no_match(pattern: str) -> str:
@@ -129,7 +144,7 @@ def _entered(match: Match) -> Match:
     return Match(root, root.info(), captures)
 
 
-def _files_of(match: Match, entries: Callable[[Location], list[fs.FileInfo]]) -> Iterator[InputFile]:
+def _files_of(match: Match, entries: Callable[[Location], list[fs.FileInfo]]) -> Iterator[Match]:
     location, info, captures = match
     if info.type == fs.FileType.NotFound:
         raise DataError(f"{location.shown} is a link to nothing. Mend it or remove it.")
@@ -138,7 +153,7 @@ def _files_of(match: Match, entries: Callable[[Location], list[fs.FileInfo]]) ->
             f"{location.shown} is a pipe or a device, which executors cannot read. Save it as a file."
         )
     if info.type == fs.FileType.File:
-        yield InputFile(location, info.size, info.mtime_ns, captures)
+        yield match
         return
     for entry in entries(location):
         if not entry.base_name.startswith("."):

@@ -51,7 +51,7 @@ class Scan:
 
 
 def is_direct(run: Run, scan: Scan) -> bool:
-    return all(run.cluster.reaches(file.location) for file in scan.files)
+    return all(run.cluster.reaches(file.folder) for file in scan.files)
 
 
 def is_read_in_place(run: Run, scan: Scan) -> bool:
@@ -71,10 +71,16 @@ def scan_directly(run: Run, scans: list[Scan]) -> None:
     parsers = [
         scan.block_parser(f"{number}/", run.settings.preview_rows) for number, scan in enumerate(scans)
     ]
-    tasks = [(n, task) for n, scan in enumerate(scans) for task in _plan_tasks(run, scan)]
     # Largest first, so that one big gzip file is not the last to start. Paths compress well.
-    tasks.sort(key=lambda task: -sum((piece.stop or piece.size) - piece.start for piece in task[1]))
-    packed = [zlib.compress(pickle.dumps(task), 1) for task in tasks]
+    tasks = [
+        (
+            sum((piece.stop or piece.size) - piece.start for piece in task),
+            zlib.compress(pickle.dumps((n, task)), 1),
+        )
+        for n, scan in enumerate(scans)
+        for task in _plan_tasks(run, scan)
+    ]
+    packed = [task for _, task in sorted(tasks, key=lambda task: -task[0])]
 
     def work(batches: Iterator[pa.RecordBatch], files: TaskFiles) -> Generator[None, None, Any]:
         reports = []

@@ -33,23 +33,23 @@ class TableFolders:
         self._listed[folder.uri] = _STREAM_LOG in names
         self._disowned |= {(folder / name).uri for name in _disowned_by_databricks(folder, names)}
 
-    def check(self, files: Iterable[Location]) -> None:
+    def check(self, files: Iterable[tuple[Location, str]]) -> None:
         """Refuses files that a folder or a glob brought in, if a log beside or above them rules them out."""
         streams: dict[str, Collection[str] | None] = {}
-        for file in files:
-            if file.uri in self._disowned:
+        for folder, name in files:
+            if self._disowned and (folder / name).uri in self._disowned:
                 raise DataError(
-                    f"{file.shown} is left by a Databricks job that was replaced or did not finish, as the "
-                    "_started_ and _committed_ files beside it say. Run VACUUM on the folder, or use "
-                    "read_table."
+                    f"{(folder / name).shown} is left by a Databricks job that was replaced or did not "
+                    "finish, as the _started_ and _committed_ files beside it say. Run VACUUM on the folder, "
+                    "or use read_table."
                 )
-            may_be_table = file.name.endswith(_TABLE_FILES) or "=" in file.parent.name  # a partition
-            written = self._stream_above(file.parent, may_be_table, streams)
-            if written is not None and file.name not in written:
+            may_be_table = name.endswith(_TABLE_FILES) or "=" in folder.name  # a partition
+            written = self._stream_above(folder, may_be_table, streams)
+            if written is not None and name not in written:
                 raise DataError(
-                    f"{file.shown} is not in the {_STREAM_LOG} log of the stream that writes there, so its "
-                    "rows may be partial or repeated. Remove or move it, or give from_dataframe what "
-                    "spark.read makes of the folder."
+                    f"{(folder / name).shown} is not in the {_STREAM_LOG} log of the stream that writes "
+                    "there, so its rows may be partial or repeated. Remove or move it, or give "
+                    "from_dataframe what spark.read makes of the folder."
                 )
 
     def _stream_above(
