@@ -16,9 +16,10 @@ from sparkseq.storage.handlers import SparkHandler, ranged_file
 from sparkseq.storage.jvm import Jvm
 
 _CALL_BYTES = 8 << 20
+# Only these classes are known to print the truth. That of viewfs prints its own empty fields.
 _STATUS = re.compile(
-    r"\w*\{path=(?P<path>.*); isDirectory=(?P<is_folder>true|false)(; length=(?P<size>\d+))?"
-    r".*?; modification_time=(?P<modified>\d+);",
+    r"(Hdfs|S3A)?(Named|Located)?FileStatus\{path=(?P<path>.*); isDirectory=(?P<is_folder>true|false)"
+    r"(; length=(?P<size>\d+))?.*?; modification_time=(?P<modified>\d+);",
     re.DOTALL,
 )
 
@@ -124,7 +125,7 @@ class HadoopHandler(SparkHandler):
             if told := _STATUS.match(text):
                 facts = told["is_folder"] == "true", int(told["size"] or 0), int(told["modified"])
                 yield told["path"], facts
-            else:  # a store's own class may print itself otherwise
+            else:
                 its = statuses.get(number)
                 yield its.getPath().toString(), (its.isDirectory(), its.getLen(), its.getModificationTime())
 

@@ -13,7 +13,6 @@ from pyarrow import fs
 
 import sparkseq as ss
 from sparkseq.columns import KEY, ORIGIN, PARTNER
-from sparkseq.dataset.format.manifest import listed_files
 from sparkseq.dataset.format.sources import Sources
 from tests.dataset.builder import build, edit_manifest, numbers, pairs, table
 
@@ -53,7 +52,7 @@ def test_what_is_no_dataset_says_why(tmp_path):
         ("{", "not valid JSON"),
         ("[]", "not a manifest"),
         ('{"format_version": 1, "columns": {}, "splits": {"train": {}}}', "not a manifest"),
-        ('{"format_version": 3}', "Upgrade"),
+        ('{"format_version": 99}', "Upgrade"),
     ]:
         (tmp_path / "manifest.json").write_text(content)
         with pytest.raises(ss.DataError, match=message):
@@ -206,7 +205,10 @@ def test_a_manifest_that_miscounts_rows_is_not_believed(tmp_path):
 def test_a_batch_that_failed_is_tried_again_and_not_skipped(tmp_path):
     data = ss.load(build(tmp_path, pairs(4)))
     reader = data.batches("train", 2)
-    with damaged(tmp_path / listed_files(data.manifest)[0]["path"], None), pytest.raises(ss.DataError):
+    with (
+        damaged(tmp_path / data.manifest["splits"]["train"]["files"][0]["path"], None),
+        pytest.raises(ss.DataError),
+    ):
         next(reader)
     assert [numbers(batch) for batch in reader] == [[0, 1], [2, 3]]
 

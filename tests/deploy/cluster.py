@@ -37,13 +37,16 @@ class Cluster:
         self._workers.pop().kill()
         self._master.wait_until(lambda: self.worker_states().count("ALIVE") == len(self._workers))
 
-    def submit(self, *arguments, cwd):
-        """Starts spark-submit, once there are two workers. Its event log goes to `cwd/events`."""
+    def have_two_workers(self):
         while len(self._workers) < 2:
             work = self._folder / f"worker-{uuid.uuid4().hex}"
             options = ["--cores", 1, "--memory", "1g", "--webui-port", 0, "--work-dir", work]
             self._workers.append(self._start("worker.Worker", *options, self._url))
         self._master.wait_until(lambda: self.worker_states().count("ALIVE") == 2)
+
+    def submit(self, *arguments, cwd):
+        """Starts spark-submit, once there are two workers. Its event log goes to `cwd/events`."""
+        self.have_two_workers()
         (cwd / "events").mkdir()
         settings = {
             "spark.cores.max": 2,

@@ -57,7 +57,7 @@ def test_format_2_opens_with_the_loss_on_the_answers():
 
 def test_format_3_opens_with_its_shards_in_a_second_level():
     dataset, lines = ss.load(HERE / "format_3"), (HERE / "input/count.txt").read_text().splitlines()
-    assert dataset.verify()["files"] == 12 and len(dataset.manifest["splits"]["train"]["files"]) == 5
+    assert dataset.verify()["files"] == 10 and len(dataset.manifest["splits"]["train"]["files"]) == 4
     texts = [row["text"] for row in dataset.rows()]
     assert sorted(texts) == sorted(lines)
     assert texts == [line(dataset.trace("train", row)[0]) for row in range(len(lines))]

@@ -74,11 +74,11 @@ class Process:
     def output(self):
         return self._log.read_text(errors="replace")
 
-    def finish(self):
-        return self._child.wait(PATIENCE)
+    def finish(self, patience=PATIENCE):
+        return self._child.wait(patience)
 
-    def wait_until(self, condition):
-        deadline = time.monotonic() + PATIENCE
+    def wait_until(self, condition, patience=PATIENCE):
+        deadline = time.monotonic() + patience
         while not (result := condition()):
             assert self._child.poll() is None and time.monotonic() < deadline, self.output
             time.sleep(0.05)

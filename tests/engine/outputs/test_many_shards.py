@@ -18,7 +18,7 @@ LINES = made_up_pairs(900)[0]
 
 def plan(folder):
     lines = source(folder / "a.txt", LINES + LINES[:40]).dedup().split(test_rows=10)
-    return lines.train_vocab(vocab_size=400, model_type="bpe").tokenize().filter_length(max=40)
+    return lines.train_vocab(vocab_size=400, model_type="bpe").tokenize().filter_length(max=40, unit="tokens")
 
 
 @pytest.fixture(scope="module")
@@ -28,7 +28,7 @@ def both(spark, tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(row_tasks, "Shuffle", functools.partial(row_tasks.Shuffle, most_tasks=3))
         small = pipeline.write(folder / "small", shard_bytes=4000, keep_dropped=True)
-        for name, value in {"MOST_IN_MANIFEST": 2, "_BLOCK_ENTRIES": 3, "_PAGE_ENTRIES": 4}.items():
+        for name, value in {"MOST_IN_MANIFEST": 1, "_BLOCK_ENTRIES": 3, "_PAGE_ENTRIES": 4}.items():
             patch.setattr(file_lists, name, value)
         patch.setattr(write, "_SHARDS_IN_A_FOLDER", 7)
         patch.setattr(row_tasks, "Shuffle", functools.partial(row_tasks.Shuffle, most_tasks=2))
@@ -60,8 +60,8 @@ def test_every_reader_gives_the_same(both):
     assert contents(large) == contents(small) and large.verify()["files"] > small.verify()["files"] - 4
     for options in ({"batch_size": 7, "rank": 1, "world_size": 3}, {"max_tokens": 300}):
         assert batches(pickle.loads(pickle.dumps(large)), **options) == batches(small, **options)
-    assert [large.trace("train", n) for n in (0, 333, 600)] == [
-        small.trace("train", n) for n in (0, 333, 600)
+    assert [large.trace("train", n) for n in (0, 222, 432)] == [
+        small.trace("train", n) for n in (0, 222, 432)
     ]
     assert list(large.dropped()) == list(small.dropped()) and large.find("a.txt", 5) == small.find("a.txt", 5)
     assert list(ss.load([folder / "large", folder / "small"]).rows()) == 2 * list(small.rows())
