@@ -1,6 +1,6 @@
 """The one way that work runs: a Python function in each task writes Parquet files and returns a note.
 
-Notes come only from the attempts that Spark accepted, and name the files that count. So a retry
+The driver takes the note of one finished attempt of each task, which names the files that count. So a retry
 can neither double a count nor leave a stray file in the result.
 """
 
