@@ -97,19 +97,24 @@ def check(folder, hdfs, kyoto, files):
     print(dataset.verify(), f"verified in {time.monotonic() - started:.0f} s", flush=True)
     shards = dataset._shards("train")
     origins = np.sort(np.concatenate([ShardReader(shard).sides()[0].to_numpy() for shard in shards]))
-    # The CSV file's header has a number too.
-    assert (
-        len(origins) == files * COPIES_IN_A_FILE * len(kyoto[0])
-        and (origins == np.arange(len(origins)) + 1).all()
-    )
+    # The CSV file's header has a number too, and all records of the JSON array have that of its one line.
+    in_a_file = COPIES_IN_A_FILE * len(kyoto[0])
+    expected = [
+        range(1, in_a_file + 1),
+        [in_a_file + 1] * in_a_file,
+        np.arange(2 + in_a_file, 2 + (files - 1) * in_a_file),
+    ]
+    assert np.array_equal(origins, np.concatenate(expected))
     oracle = sentencepiece.SentencePieceProcessor(str(folder / "vocab.model"))
     for shard in random.Random(0).sample(list(shards), min(len(shards), 20)):
         reader = ShardReader(shard)
         rows = reader.read([0], [f"{side}_ids" for side in SIDES]).to_pylist()
         for row, origin in zip(rows, reader.sides()[0].to_numpy(), strict=False):
-            copy, line = divmod(origin - 1, len(kyoto[0]))
+            if origin == in_a_file + 1:
+                continue
+            copy, line = divmod(origin - 1 if origin <= in_a_file else origin - 2 + in_a_file, len(kyoto[0]))
             assert [ids[:-1] for ids in row.values()] == oracle.encode([f"{s[line]} {copy}" for s in kyoto])
-    print(f"{len(origins):,} pairs in {len(shards)} shards, each once; the sampled ids are SentencePiece's")
+    print(f"{len(origins):,} pairs in {len(shards)} shards; the origins and sampled ids are right")
 
 
 if __name__ == "__main__":

@@ -22,6 +22,8 @@ SPLIT_NAME_RULE = (
 # Hidden columns travel with each row and stay out of what users read.
 HIDDEN_PREFIX = "_ss_"
 
+FIELDS = "_ss_fields"  # a record's values, until it is known which columns they make
+
 # (POSITION, BRANCH) is unique, and sorting by it gives source order.
 POSITION = "_ss_position"  # int64
 BRANCH = "_ss_branch"  # string: empty, plus 8 hex digits each time that a row became several

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from sparkseq.arrays.ragged import lengths_of, offsets_of, spans
-from sparkseq.columns import is_hidden
+from sparkseq.columns import FIELDS, is_hidden
 
 BATCH_BYTES = 8 << 20  # what a batch should hold at most, unless one row alone is larger
 HIDDEN_BYTES = 32
@@ -20,7 +20,7 @@ def row_bytes(batch: pa.RecordBatch, without: Collection[str] = ()) -> np.ndarra
     """About how much memory each row takes, leaving out some columns."""
     sizes = np.full(batch.num_rows, HIDDEN_BYTES, np.int64)
     for name in batch.schema.names:
-        if not is_hidden(name) and name not in without:
+        if (name == FIELDS or not is_hidden(name)) and name not in without:
             sizes += value_bytes(batch[name])
     return sizes
 

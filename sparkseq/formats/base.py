@@ -11,6 +11,7 @@ from typing import Any, BinaryIO
 
 import pyarrow as pa
 
+from sparkseq.columns import FIELDS
 from sparkseq.errors import DataError
 
 HEAD_BYTES = 1 << 16
@@ -28,7 +29,7 @@ BOOKKEEPING = pa.schema(
 )
 
 # What a parser gives when the fields are only known after reading. Its op turns this into columns.
-ALL_FIELDS = pa.field("_ss_fields", pa.map_(pa.string(), pa.string()))
+ALL_FIELDS = pa.field(FIELDS, pa.map_(pa.string(), pa.string()))
 
 
 class UnreadableError(DataError):

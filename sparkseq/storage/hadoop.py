@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import base64
 import contextlib
 import io
 import re
@@ -130,9 +131,15 @@ class HadoopHandler(SparkHandler):
                 yield its.getPath().toString(), (its.isDirectory(), its.getLen(), its.getModificationTime())
 
     def _read(self, stream: Any, most: int) -> bytes:
-        """Java 8 has no readNBytes."""
-        bounded = self._java("org.apache.commons.io.input.BoundedInputStream")(stream, most)
-        return self._java("org.apache.commons.io.IOUtils").toByteArray(bounded)
+        """As text, which py4j passes about three times as fast as bytes."""
+        copier, text = (
+            self._java("org.apache.commons.io.IOUtils"),
+            self._java("java.io.ByteArrayOutputStream")(),
+        )
+        encoder = self._java("java.util.Base64").getEncoder().wrap(text)
+        copier.copyLarge(stream, encoder, 0, most)
+        copier.close(encoder)
+        return base64.b64decode(text.toString())
 
     def _java(self, name: str) -> Any:
         return getattr(self._jvm.connection.gateway.jvm, name)

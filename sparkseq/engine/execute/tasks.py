@@ -16,6 +16,7 @@ import zipimport
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
 from sparkseq.engine.execute import handover
@@ -87,7 +88,7 @@ def run_tasks(
     `work` is a generator that yields whenever it has closed a file, and returns its result.
     `prefix` goes before the files' names, and says that they are to last.
     """
-    direct, earlier = cluster.reaches(folder.create_folder()), set(map(hash, folder.walk()))
+    direct, earlier = cluster.reaches(folder.create_folder()), _hashes(folder.walk())
     reached, durable = folder if direct else None, prefix is not None
 
     def serve(batches: Batches) -> Batches:
@@ -97,25 +98,32 @@ def run_tasks(
     return _results((handover.collected if direct else handover.relayed)(sent, folder), folder, earlier)
 
 
-def _results(notes: Iterable[bytes], folder: Location, earlier: set[int]) -> Iterator[Any]:
+def _results(notes: Iterable[bytes], folder: Location, earlier: np.ndarray) -> Iterator[Any]:
     """Checks the files that the notes name, and removes all others."""
-    # Hashes, as there may be millions.
-    unnamed = set(map(hash, folder.walk(skipping=handover.FOLDER))) - earlier
+    found = np.sort(_hashes(folder.walk(skipping=handover.FOLDER)))
+    is_named = np.isin(found, earlier)
     for note in notes:
         sizes, result = pickle.loads(note)
         for name, size in sizes.items():
-            if hash((name, size)) not in unnamed:
+            at = found.searchsorted(hash((name, size)))
+            if at == len(found) or found[at] != hash((name, size)):
                 raise SparkseqError(
                     f"an executor wrote {size:,} bytes to {(folder / name).shown}, but the driver finds "
                     f"{(folder / name).info().size or 0:,}. Use storage that all machines share, and that "
                     "nothing else cleans."
                 )
-            unnamed.remove(hash((name, size)))
+            is_named[at] = True
         yield result
     (folder / handover.FOLDER).remove()
-    for file in folder.walk() if unnamed else ():
-        if hash(file) in unnamed:
-            (folder / file[0]).remove()
+    strays = set(found[~is_named].tolist())
+    for name, size in folder.walk() if strays else ():
+        if hash((name, size)) in strays:
+            (folder / name).remove()
+
+
+def _hashes(files: Iterable[tuple[str, int]]) -> np.ndarray:
+    """They stand for names with sizes, of which there may be millions."""
+    return np.fromiter(map(hash, files), np.int64)
 
 
 def map_batches(df: DataFrame, function: Callable[[Batches], Batches], schema: Any) -> DataFrame:

@@ -155,3 +155,12 @@ def test_refusals_name_the_file(spark, tmp_path, source, files, message):
     write_files(tmp_path, files)
     with pytest.raises(ss.DataError, match=message):
         rows(source(tmp_path / "{name}"), spark)
+
+
+@pytest.mark.parametrize("name", ["a.jsonl", "a.csv"])
+def test_shards_have_their_size_also_when_no_columns_are_named(spark, tmp_path, name):
+    texts = [f"{n:04} " * 200 for n in range(400)]
+    lines = [json.dumps({"text": text}) for text in texts] if name == "a.jsonl" else ["text", *texts]
+    (tmp_path / name).write_text("\n".join(lines))
+    plan = (ss.read_jsonl if name == "a.jsonl" else ss.read_csv)(tmp_path / name)
+    assert len(plan.write(tmp_path / "out", shard_bytes=110_000).manifest["splits"]["train"]["files"]) == 4
