@@ -1,6 +1,6 @@
 """Replaces a dataset's manifest so that a reader always finds one, also where no rename is one step.
 
-Until the manifest is in its place, a copy stands by in the attempt's folder.
+Until the new one is in its place, a copy stands by in the attempt's folder.
 """
 
 from __future__ import annotations
@@ -17,9 +17,11 @@ _STANDBY = "_manifest.standby"
 
 def commit(root: Location, data: Location, content: bytes) -> None:
     """`content` is an indented JSON object, and `data` the attempt's folder."""
-    (data / _STANDBY).write(content)
+    if is_replacing := is_committed(root):
+        (data / _STANDBY).write(content)
     (root / MANIFEST_NAME).publish(content)
-    (data / _STANDBY).remove()
+    if is_replacing:
+        (data / _STANDBY).remove()
 
 
 def committed(root: Location) -> bytes | None:

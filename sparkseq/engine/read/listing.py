@@ -127,7 +127,7 @@ def explain_no_match(pattern: str) -> str:
         return (
             f"no file matches {pattern}. Check the path; if that is expected, set allow_empty: true.{looked}"
         )
-    neighbours = location.parent.entries() if location.parent.is_folder() else []
+    neighbours = location.parent.entries() if location.is_local and location.parent.is_folder() else []
     hint = suggest(location.name, [entry.base_name for entry in neighbours])
     relative = "" if os.path.isabs(pattern) or ":/" in pattern else f" (relative to {os.getcwd()})"
     remedy = hint if hint.endswith("?") else "Check the path."
