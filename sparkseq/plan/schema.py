@@ -168,11 +168,10 @@ class Schema:
 
     def rewriting(self, name: str, reads: Collection[str]) -> Schema:
         """Notes that a step makes this column from those."""
-        if name not in reads:
-            return replace(self, rewritten=_without(self.rewritten, [name]))
-        return replace(
-            self, rewritten={**self.rewritten, name: self.rewritten.get(name) or len({*reads}) > 1}
-        )
+        texts = [read for read in reads if read in (name, *_SOURCES, *self.rewritten)]
+        unlike = any(self.rewritten.get(text) or len({*reads}) > 1 for text in texts)
+        mark = {name: unlike} if unlike or name in reads else {}
+        return replace(self, rewritten=_without(self.rewritten, [name]) | mark)
 
     def with_splits(self, names: Iterable[str]) -> Schema:
         return replace(self.with_column(SPLIT, Kind.TEXT), splits=tuple(dict.fromkeys(names)))

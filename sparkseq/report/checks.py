@@ -8,10 +8,10 @@ from typing import Any
 
 from sparkseq.arrays.sequence_column import SequenceColumn, sequence_columns
 from sparkseq.columns import TRAIN
+from sparkseq.dataset.format.steps import StepRecord, step_records
 from sparkseq.figures import count, percent
 from sparkseq.findings import Finding
 from sparkseq.plan.op import BuiltinOp
-from sparkseq.report.steps import StepRecord, step_records
 
 MOST_DROPPED = 0.5
 MOST_TOO_LONG = 0.05

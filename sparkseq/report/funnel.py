@@ -7,9 +7,9 @@ from collections.abc import Iterator
 from itertools import groupby
 from typing import Any
 
+from sparkseq.dataset.format.steps import StepRecord
 from sparkseq.figures import count, percent
 from sparkseq.report.markup import Html, bar, section, tag
-from sparkseq.report.steps import StepRecord
 
 _MOST_OPTION_CHARACTERS = 240
 

@@ -8,10 +8,10 @@ from typing import Any
 
 from sparkseq.arrays.sequence_column import SequenceColumn
 from sparkseq.columns import TRAIN
+from sparkseq.dataset.format.steps import StepRecord
 from sparkseq.dataset.format.totals import EXACT_LENGTHS
 from sparkseq.figures import count, percent
 from sparkseq.report.markup import Content, Html, at, bar, table, tag
-from sparkseq.report.steps import StepRecord
 
 _MOST_CUT_OFFS = 3
 _FARTHEST_CUT_OFF = 8  # times the length of nearly all examples; beyond that the bars would be a sliver

@@ -10,6 +10,7 @@ from typing import Any
 
 from sparkseq.arrays.sequence_column import sequence_columns
 from sparkseq.dataset.format.file_lists import bytes_of
+from sparkseq.dataset.format.steps import StepRecord, step_records
 from sparkseq.figures import count, duration, file_size, percent
 from sparkseq.report.examples import example_html, shared_folder
 from sparkseq.report.funnel import funnel
@@ -17,7 +18,6 @@ from sparkseq.report.lengths import column_card
 from sparkseq.report.markup import Content, Html, bar, section, table, tag
 from sparkseq.report.samples import Example, Sampler
 from sparkseq.report.sources import sources_section
-from sparkseq.report.steps import StepRecord, step_records
 from sparkseq.report.style import STYLE
 from sparkseq.storage.location import Location
 

@@ -8,6 +8,7 @@ import os
 import threading
 import time
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 from sparkseq.dataset.format.checked import DamagedFile
@@ -41,6 +42,8 @@ def is_owned(root: Location) -> bool:
 def check_writable(root: Location) -> None:
     if root.is_file():
         raise ConfigError(f"the output path {root.shown} is a file. Name a new or empty folder.")
+    for above in filter(Path.is_file, Path(root.path).parents if root.is_local else ()):
+        raise ConfigError(f"the output path {root.shown} cannot be made, as {above} is a file.")
     # Listed before the mark is looked for, as another run may be claiming the folder right now.
     names = [entry.base_name for entry in root.entries()]
     if names and not is_owned(root):

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import hashlib
+import itertools
+import logging
 import re
 from collections import Counter
 from collections.abc import Sequence
@@ -10,9 +12,12 @@ from typing import Any
 
 from sparkseq.arrays.sequence_column import OPTIONAL_FACTS
 from sparkseq.dataset.format.file_lists import joined
+from sparkseq.dataset.format.steps import step_records
 from sparkseq.dataset.format.totals import COUNTS, LOSS_TOKENS
 from sparkseq.dataset.read.store import Store
 from sparkseq.errors import DataError
+
+log = logging.getLogger("sparkseq")
 
 _VOCAB_FACTS = ("sha256", "pad_id", "eos_id", "bos_id")
 _JOINED = ("ledger", "warnings", "warning_codes")
@@ -25,6 +30,7 @@ def combined_manifest(stores: Sequence[Store]) -> dict[str, Any]:
         return first.manifest
     for other in others:
         _check_alike(first, other)
+    _warn_of_unlike_splits(stores)
     manifests = [store.manifest for store in stores]
     fingerprints = " ".join(str(manifest.get("fingerprint")) for manifest in manifests)
     batch_sizes = {manifest.get("batch_size") for manifest in manifests}
@@ -71,6 +77,23 @@ def _check_alike(first: Store, other: Store) -> None:
         raise DataError(
             f"{first.root} and {other.root} cannot be read as one: {problem}. Write both with the same steps."
         )
+
+
+def _warn_of_unlike_splits(stores: Sequence[Store]) -> None:
+    """The same fractions and seed put a text into the same split of every dataset. Nothing else does."""
+    rules = {s.root: [r.options for r in step_records(s.manifest) if r.op == "split"] for s in stores}
+    split = [(root, rule) for root, rule in rules.items() if rule]
+    for (first, ours), (other, theirs) in itertools.pairwise(split):
+        is_counted = any(options.get("test_rows") or options.get("validation_rows") for options in ours)
+        if ours != theirs or is_counted:
+            log.warning(
+                "%s and %s were split %s, so a text that both hold may be held out in one and be in train "
+                "in the other. Write both with the same fractions and seed, or use decontaminate.",
+                first,
+                other,
+                "by a number of rows" if ours == theirs else "with different options",
+            )
+            return
 
 
 def _described(manifest: dict[str, Any]) -> dict[str, dict[str, Any]]:

@@ -22,6 +22,7 @@ _NAMES_SHOWN = 3
 _INSIDE_DATASET = re.compile(rf"(.*)/((?:{DATA}|{SCRATCH})/{ATTEMPT.pattern}/.+)")
 _COMPRESSED = re.compile(r"\.(gz|bz2|xz|zstd?)$", re.IGNORECASE)
 _BACKUP = re.compile(r"(~|\.(bak|backup|orig|old|tmp|part|crdownload))$", re.IGNORECASE)
+_SAME_READER = re.compile(r"\.(jsonl?|ndjson|[ct]sv)$", re.IGNORECASE)
 _UNFINISHED = re.compile(r".*\.(tmp|part|partial|crdownload|download|incomplete|_COPYING_)", re.IGNORECASE)
 _COPY = re.compile(r"( \(\d+\)|( -)? copy( \(?\d+\)?)?)(?=(\.\w+)*$)", re.IGNORECASE)
 _DOWNLOADED_AGAIN = re.compile(r"\.[1-9]$")
@@ -165,7 +166,7 @@ def _some(names: list[str]) -> str:
 
 def _twins(files: Sequence[InputFile]) -> list[tuple[str, ...]]:
     paths = {file.path for file in files}
-    groups = _alike(files, lambda file: without_compression(_BACKUP.sub("", file.path)))
+    groups = _alike(files, lambda file: _SAME_READER.sub("", without_compression(_BACKUP.sub("", file.path))))
     filled = [file for file in files if file.size]
     groups += _alike(filled, lambda file: (_COPY.sub("", file.path), file.size))
     groups += _alike(

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import functools
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
@@ -11,22 +10,18 @@ from typing import NamedTuple, TypeVar
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from sparkseq.columns import HIDDEN_PREFIX, SPLIT, SPLIT_FIELDS, SPLIT_WORDS, is_hidden, words_of
+from sparkseq.columns import HIDDEN_PREFIX, is_hidden
 from sparkseq.engine.execute.feed import Mapped
 from sparkseq.engine.execute.frame import Frame
-from sparkseq.engine.read.ingest import Ingested
 from sparkseq.engine.read.listing import InputFile
 from sparkseq.engine.spark.sql import Column, F, column
-from sparkseq.engine.step import Step
 from sparkseq.errors import ConfigError, DataError
-from sparkseq.formats.base import ALL_FIELDS, Block, UnreadableError
-from sparkseq.formats.csv.dialect import fold
+from sparkseq.formats.base import ALL_FIELDS
 from sparkseq.formats.json.nested import levels_of, split_outward
 from sparkseq.ops.sources._json_types import parsed
 from sparkseq.plan.schema import Kind, Schema
 
 _F = TypeVar("_F")
-_ROWS_SEEN = 200
 
 
 def named_fields(columns: Mapping[str, _F] | Sequence[_F] | None) -> tuple[tuple[str, _F], ...] | None:
@@ -77,41 +72,6 @@ def check_found_names(found: Iterable[tuple[str, InputFile]]) -> None:
         raise DataError(
             f"{file.name}: the field name {name!r} {fault}. Choose and rename fields in `columns`."
         )
-
-
-def warn_of_unread_split(step: Step, fields: Iterable[str], read: Iterable[object]) -> None:
-    """For a source with `columns`. A field that it reads by number may be the split too."""
-    taken = list(read)
-    for number, name in enumerate(fields):
-        if (
-            name.strip().casefold() == SPLIT
-            and number not in taken
-            and SPLIT not in (str(each).casefold() for each in taken)
-        ):
-            step.warn("split_not_read", _left_out(name))
-
-
-def warn_of_split_by_other_name(step: Step, ingested: Ingested, read: Iterable[tuple[str, object]]) -> None:
-    """Such as `partition`, which `columns` leaves out. The name is not enough, so the first values tell."""
-    names, fields = zip(*read, strict=True)
-    taken, scan = {fold(str(field)) for field in fields}, ingested.scan
-    if SPLIT in (*names, *scan.captures) or not scan.files:
-        return
-    file, parser = scan.files[0], replace(scan.parser, columns=None)  # type: ignore[call-arg]
-    rows, spellings = [], {word for words in SPLIT_WORDS.values() for word in words}
-    with contextlib.suppress(UnreadableError, StopIteration), file.location.open() as stream:
-        rows = next(iter(parser.parse(stream, Block(file.path))))[ALL_FIELDS.name][:_ROWS_SEEN].to_pylist()
-    values = (pair for row in rows for pair in row or ())
-    for name in dict.fromkeys(name for name, value in values if (value or "").strip().lower() in spellings):
-        if SPLIT_FIELDS.intersection(words_of(name)) and fold(name) not in (SPLIT, *taken):
-            step.warn("split_not_read", _left_out(name))
-
-
-def _left_out(name: str) -> str:
-    return (
-        f"the data has a field {name!r}, which 'columns' leaves out, so rows that it marks as held out go to "
-        f"train. Add {{{SPLIT}: {name!r}}} to 'columns' or, if it is no split, read it under another name."
-    )
 
 
 class StagedField(NamedTuple):

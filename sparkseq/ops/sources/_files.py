@@ -2,14 +2,11 @@
 
 from __future__ import annotations
 
-import contextlib
 import re
 from abc import ABC, abstractmethod
 from collections import Counter
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Literal
-
-import pyarrow.parquet as pq
 
 from sparkseq.columns import SPLIT
 from sparkseq.engine.execute.frame import Frame
@@ -19,8 +16,9 @@ from sparkseq.engine.read.listing import InputFile, explain_no_match
 from sparkseq.engine.read.scan import Scan
 from sparkseq.engine.step import Step
 from sparkseq.errors import ConfigError, DataError
-from sparkseq.formats.base import Block, Parser, UnreadableError
-from sparkseq.ops.sources._fields import named_fields, warn_of_unread_split
+from sparkseq.formats.base import Parser
+from sparkseq.ops.sources._fields import named_fields
+from sparkseq.ops.sources._unread_split import first_values_in_file, warn_of_unread_split
 from sparkseq.plan.op import BuiltinOp
 from sparkseq.plan.options import at_least, option
 from sparkseq.plan.schema import Kind, Schema
@@ -65,6 +63,10 @@ class FileSource(BuiltinOp, ABC):
     def typed(self, step: Step, ingested: Ingested) -> Frame:
         """Turns the staged columns into the final ones, given the facts that the blocks reported."""
         return ingested.frame
+
+    def parser_of_all_fields(self, parser: Parser) -> Parser:
+        """Shows what the option `columns` leaves out, in a source that has it."""
+        return replace(parser, columns=None)  # type: ignore[call-arg]
 
     def empty_files(self, ingested: Ingested) -> list[str]:
         return [part.name for part in ingested.frame.parts if not part.rows]
@@ -115,7 +117,7 @@ class FileSource(BuiltinOp, ABC):
             and SPLIT not in frame.df.columns
             and (named := named_fields(getattr(self, "columns", None)))
         ):
-            fields = _first_fields(ingested.scan.parser, files[0])
+            fields = first_values_in_file(self.parser_of_all_fields(ingested.scan.parser), files[0])
             warn_of_unread_split(step, fields, (field for _, field in named))
         return frame
 
@@ -127,16 +129,6 @@ class FileSource(BuiltinOp, ABC):
                 raise DataError(explain_no_match(pattern))
             files += found
         return files
-
-
-def _first_fields(parser: Parser, file: InputFile) -> list[str]:
-    """The names of all the fields that the file's first records have, as far as they can be read."""
-    block = Block(file.path)
-    with contextlib.suppress(UnreadableError), file.location.open() as stream:
-        if stream.peek(4).startswith(b"PAR1"):  # type: ignore[attr-defined]
-            return pq.read_schema(stream).names
-        next(iter(replace(parser, columns=None).parse(stream, block)), None)  # type: ignore[call-arg]
-    return list(block.facts or ())
 
 
 def _check_partition_folders(step: Step, files: list[InputFile]) -> None:

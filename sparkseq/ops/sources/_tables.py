@@ -11,7 +11,7 @@ from sparkseq.engine.execute.frame import Frame
 from sparkseq.engine.spark.sql import DataFrame, F, column
 from sparkseq.engine.step import Step
 from sparkseq.errors import ConfigError, suggest
-from sparkseq.ops.sources._fields import warn_of_unread_split
+from sparkseq.ops.sources._unread_split import first_values_in_table, warn_of_unread_split
 from sparkseq.plan.op import BuiltinOp
 from sparkseq.plan.options import option
 from sparkseq.plan.schema import Kind, Schema
@@ -49,10 +49,11 @@ class TableSource(BuiltinOp):
         )
 
     def read(self, step: Step, df: DataFrame, name: str) -> Frame:
+        chosen = self.chosen(df)
         if self.columns and SPLIT not in self.columns:
             taken = self.columns.values() if isinstance(self.columns, Mapping) else self.columns
-            warn_of_unread_split(step, df.columns, taken)
-        return step.read_table(self.chosen(df), name)
+            warn_of_unread_split(step, first_values_in_table(df), taken)
+        return step.read_table(chosen, name)
 
     def chosen(self, df: DataFrame) -> DataFrame:
         """The wanted columns, and the key as a hidden struct."""

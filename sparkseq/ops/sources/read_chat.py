@@ -11,9 +11,10 @@ from sparkseq.engine.read.ingest import Ingested
 from sparkseq.engine.read.listing import InputFile
 from sparkseq.engine.step import Step
 from sparkseq.errors import ConfigError, DataError, suggest
-from sparkseq.formats.base import Block, UnreadableError
+from sparkseq.formats.base import Block, Parser, UnreadableError
 from sparkseq.formats.chat.messages import FUNCTION_CALL, USUAL_ROLES
 from sparkseq.formats.chat.parser import ChatParser, JsonChatParser, ParquetChatParser, stored_fields
+from sparkseq.formats.json.parser import JsonParser
 from sparkseq.ops.sources._fields import (
     StagedField,
     check_found_names,
@@ -80,6 +81,10 @@ class ReadChat(FileSource):
                 parser = ParquetChatParser(stored=stored, **options)  # type: ignore[arg-type]
                 check_found_names((name, file) for name in parser.schema.names)
         return replace(parser, preferences=_holds_preferences(parser, files))
+
+    def parser_of_all_fields(self, parser: Parser) -> Parser:
+        """Without the renaming in `columns`, a record may be no conversation."""
+        return JsonParser(encoding=self.encoding, records=self.records, max_line_bytes=self.max_line_bytes)
 
     def typed(self, step: Step, ingested: Ingested) -> Frame:
         found = found_fields(ingested.blocks)

@@ -15,7 +15,6 @@ from sparkseq.ops.sources._fields import (
     check_found_names,
     declared_schema,
     named_fields,
-    warn_of_split_by_other_name,
     with_fields,
 )
 from sparkseq.ops.sources._files import FileSource
@@ -68,7 +67,6 @@ class ReadCsv(FileSource):
 
     def typed(self, step: Step, ingested: Ingested) -> Frame:
         if self._columns is not None:
-            warn_of_split_by_other_name(step, ingested, self._columns)
             return ingested.frame
         headers = [block for block in ingested.blocks if block.facts]
         names: list[str] = headers[0].facts if headers else []

@@ -9,6 +9,7 @@ import pyarrow as pa
 from sparkseq.arrays.conversations import CONVERSATION_COLUMNS
 from sparkseq.columns import SPLIT, is_hidden
 from sparkseq.dataset.format.checked import DamagedFile
+from sparkseq.dataset.format.steps import step_records
 from sparkseq.dataset.read.verify import miscounted
 from sparkseq.engine.execute.frame import Frame
 from sparkseq.engine.read.stored import Stored, real_path
@@ -19,7 +20,6 @@ from sparkseq.plan.node import digest_of
 from sparkseq.plan.op import BuiltinOp
 from sparkseq.plan.options import option
 from sparkseq.plan.schema import SIDES, Kind, Schema, VocabUse
-from sparkseq.report.steps import step_records
 from sparkseq.storage.glob import capture_names
 from sparkseq.vocab.tokenizer import Tokenizer
 

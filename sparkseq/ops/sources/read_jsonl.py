@@ -20,7 +20,6 @@ from sparkseq.ops.sources._fields import (
     check_records,
     declared_schema,
     named_fields,
-    warn_of_split_by_other_name,
     with_fields,
 )
 from sparkseq.ops.sources._files import FileSource
@@ -83,8 +82,6 @@ class ReadJsonl(FileSource):
                         f"{found[name].file.name}: there is a field {name!r}, but the source's first records "
                         "lack it. Name it in `columns`, so that such records can be found or quarantined."
                     )
-        else:
-            warn_of_split_by_other_name(step, ingested, named_fields(self.columns) or ())
         values = {}
         for name in parser.schema.names if self.columns else found:
             kind = found[name].arrow_type(name, step) if name in found else pa.string()

@@ -161,6 +161,11 @@ def test_a_folder_of_the_users_is_never_touched(tmp_path, name):
     assert files_in(tmp_path / "out") == before
 
 
+def test_an_output_path_below_a_file_is_refused(tmp_path):
+    with pytest.raises(ss.ConfigError, match=r"cannot be made, as .*a is a file"):
+        source(tmp_path / "a", ["x"]).write(tmp_path / "a" / "deep" / "out")
+
+
 def test_gc_spares_an_attempt_until_its_lease_has_gone_silent(tmp_path):
     root, attempt = locate_for_spark(str(tmp_path)), "20260101T000000-0000abcd"
     attempts.claim(root)

@@ -18,6 +18,7 @@ from tests.ops.sources.files import write_files
         ("a.txt|a.txt.gz|README.md", ["README.md is read as data", "a.txt and a.txt.gz"]),
         ("a.txt|LICENSE|sub/Licence.txt|a.txt.md5|NOTICE", ["LICENSE, NOTICE, a.txt.md5 and 1 more are"]),
         ("a.txt.gz|a.txt.xz|b.txt|b.txt~", ["a.txt.gz and a.txt.xz; b.txt and b.txt~"]),
+        ("a.json|a.jsonl.gz|b.jsonl", [": a.json and a.jsonl.gz."]),
         ("a.txt|b.txt.crdownload", ["b.txt.crdownload is named as unfinished"]),
         ("a.txt|a (1).txt|a - Copy.txt", ["a (1).txt and a - Copy.txt and a.txt"]),
         ("a.txt|b.txt.gz|sub/a.txt|a.de|authors.txt|licenses.txt", []),

@@ -2,6 +2,7 @@
 
 import json
 import random
+import shutil
 from collections import Counter
 from dataclasses import dataclass
 
@@ -314,6 +315,7 @@ def test_a_text_that_is_tagged_before_split_gets_a_warning(warnings_of, tmp_path
     for plan in (
         pairs.format(**tag),
         pairs.compute("encoder", "concat(lang, ' ', encoder)").select({"text": "encoder"}),
+        pairs.format("tagged", tag["template"]).select({"text": "tagged"}),
         ss.concat([there, back]),
     ):
         assert "an earlier step has rewritten" in warnings_of(plan.split(test=0.3))[1]
@@ -329,11 +331,32 @@ def test_a_text_that_is_tagged_before_split_gets_a_warning(warnings_of, tmp_path
         assert len(splits) == 20
 
 
-def test_a_split_field_of_another_name_is_not_left_out_in_silence(warnings_of, tmp_path):
+def test_a_split_field_of_another_name_is_not_left_out_in_silence(spark, warnings_of, tmp_path):
     rows = [{"text": f"row {n}", "partition": part, "set": "A"} for n, part in enumerate(["train", "test"])]
     table = write_lines(tmp_path / "a.csv", ["text,partition,set", *(",".join(r.values()) for r in rows)])
-    for plan in (records(tmp_path / "a.jsonl", rows, columns=["text"]), ss.read_csv(table, columns=["text"])):
+    pq.write_table(pa.Table.from_pylist(rows), tmp_path / "a.parquet")
+    as_chat = {"prompt": "text", "completion": "set"}
+    for plan in (
+        records(tmp_path / "a.jsonl", rows, columns=["text"]),
+        ss.read_csv(table, columns=["text"]),
+        ss.read_parquet(tmp_path / "a.parquet", columns=["text"]),
+        ss.read_chat(tmp_path / "a.jsonl", columns=as_chat),
+        ss.read_chat(tmp_path / "a.parquet", columns=as_chat),
+        ss.from_dataframe(spark.createDataFrame(rows), columns=["text"]),
+    ):
         said = warnings_of(plan)[1]
         assert "Add {split: 'partition'}" in said and "'set'" not in said
     found, said = warnings_of(ss.read_csv(table, columns={"text": "text", "split": "partition"}))
     assert (sorted(row["split"] for row in found), said) == (["test", "train"], "")
+
+
+def test_datasets_that_were_split_in_different_ways_are_not_joined_in_silence(spark, tmp_path, caplog):
+    lines = ss.read_text(write_lines(tmp_path / "a.txt", [f"row {n}" for n in range(40)]))
+    rules = {"a": {"test": 0.3}, "b": {"test": 0.3, "seed": 1}, "c": {"test_rows": 5}}
+    for name, rule in rules.items():
+        lines.split(**rule).write(tmp_path / name)
+        shutil.copytree(tmp_path / name, tmp_path / name.upper())
+    for names, said in (("aA", None), ("ab", "with different options"), ("cC", "by a number of rows")):
+        caplog.clear()
+        ss.load([tmp_path / name for name in names])
+        assert [said in message for message in caplog.messages] == ([True] if said else [])

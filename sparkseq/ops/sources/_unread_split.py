@@ -1,0 +1,69 @@
+"""Warns when a source's `columns` leaves out the field that says which rows are held out."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from sparkseq.columns import SPLIT, SPLIT_FIELDS, SPLIT_WORDS, words_of
+from sparkseq.engine.read.listing import InputFile
+from sparkseq.engine.spark.sql import DataFrame, column
+from sparkseq.engine.step import Step
+from sparkseq.formats.base import ALL_FIELDS, Block, Parser, UnreadableError
+from sparkseq.formats.csv.dialect import fold
+
+_ROWS_SEEN = 200
+_SPELLINGS = frozenset(word for words in SPLIT_WORDS.values() for word in words)
+
+FirstValues = Mapping[str, Sequence[Any]]  # of every field, in order; empty where the name rules a split out
+
+
+def warn_of_unread_split(step: Step, fields: FirstValues, read: Iterable[object]) -> None:
+    """A name such as `partition` is not enough, so the values tell. A field may be read by its number."""
+    taken = {each if isinstance(each, int) else fold(str(each)) for each in read}
+    for number, (name, values) in enumerate(fields.items()):
+        names_splits = any(str(value).strip().lower() in _SPELLINGS for value in values)
+        if taken.isdisjoint((number, fold(name))) and (names_splits or fold(name) == SPLIT):
+            step.warn(
+                "split_not_read",
+                f"the data has a field {name!r}, which 'columns' leaves out, so rows that it marks as held "
+                f"out go to train. Add {{{SPLIT}: {name!r}}} to 'columns' or, if it is no split, read it "
+                "under another name.",
+            )
+
+
+def first_values_in_table(df: DataFrame) -> FirstValues:
+    suspects = _suspects(name for name, kind in df.dtypes if kind == "string")
+    rows = df.select(*map(column, suspects)).limit(_ROWS_SEEN).collect() if suspects else []
+    return {name: [row[name] for row in rows if name in suspects] for name in df.columns}
+
+
+def first_values_in_file(parser: Parser, file: InputFile) -> FirstValues:
+    """As far as the file can be read. What cannot be is reported by the scan."""
+    block, records = Block(file.path), []
+    with contextlib.suppress(UnreadableError, StopIteration), file.location.open() as stream:
+        if stream.peek(4).startswith(b"PAR1"):  # type: ignore[attr-defined]
+            return _in_parquet(pq.ParquetFile(stream))
+        batch = next(iter(parser.parse(stream, block)))
+        records = [dict(fields or ()) for fields in batch[ALL_FIELDS.name][:_ROWS_SEEN].to_pylist()]
+    return _by_field(list(block.facts or ()), records)
+
+
+def _in_parquet(file: pq.ParquetFile) -> FirstValues:
+    schema = file.schema_arrow
+    suspects = _suspects(field.name for field in schema if not pa.types.is_nested(field.type))
+    batch = next(file.iter_batches(_ROWS_SEEN, columns=suspects), None) if suspects else None
+    return _by_field(schema.names, batch.to_pylist() if batch else [])
+
+
+def _by_field(names: Sequence[str], records: Sequence[Mapping[str, Any]]) -> FirstValues:
+    suspects = _suspects(names)
+    return {name: [record.get(name) for record in records if name in suspects] for name in names}
+
+
+def _suspects(names: Iterable[str]) -> list[str]:
+    return [name for name in names if SPLIT_FIELDS.intersection(words_of(name))]
