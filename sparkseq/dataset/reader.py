@@ -55,16 +55,11 @@ def load(path: Path | Sequence[Path], filesystem: Any = None) -> Dataset:
 
 
 def _folders(path: Path, filesystem: Any) -> list[Location]:
-    base = locate_to_read(path, filesystem)
-    _, levels = split_pattern(base.path)
-    if not levels or is_committed(base):
+    base = locate_to_read(path, filesystem, exists=lambda place: place.exists() or any(_matches(place)))
+    if not split_pattern(base.path)[1] or is_committed(base):
         return [base]
-    for _ in levels:
-        base = base.parent
-    # A wildcard stays within one level, since a dataset's own folders are no datasets.
-    matches = Glob().find(base, [level.replace("**", "*") for level in levels])
     folders = []
-    for folder in (match.location for match in matches if match.location.is_folder()):
+    for folder in _matches(base):
         if was_turned_down(folder):
             log.warning("%s is left out: its run missed the expectations.", folder.shown)
         else:
@@ -72,6 +67,15 @@ def _folders(path: Path, filesystem: Any) -> list[Location]:
     if folders:
         return folders
     raise DataError(f"no folder matches {without_secrets(path)}. Check the path.{where_it_looked(base)}")
+
+
+def _matches(pattern: Location) -> Iterator[Location]:
+    base, levels = pattern, split_pattern(pattern.path)[1]
+    for _ in levels:
+        base = base.parent
+    # A wildcard stays within one level, since a dataset's own folders are no datasets.
+    matches = Glob().find(base, [level.replace("**", "*") for level in levels])
+    return (match.location for match in matches if match.location.is_folder())
 
 
 def _refuse_repeats(stores: Sequence[Store]) -> None:

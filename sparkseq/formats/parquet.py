@@ -109,12 +109,18 @@ class ParquetParser(Parser):
             except pa.ArrowInvalid:
                 array = convert(array, target, cut_nanoseconds=True)
                 _warn_of_nanoseconds(path, block)
-            array.validate(full=True)  # the Parquet reader does not check that strings are UTF-8
         except (TypeError, pa.ArrowException) as error:
             raise UnreadableError(
                 f"field {path!r} cannot be read without loss as {target}, its type in the first file "
                 f"({error}). Leave it out with `columns`, or read such files as a source of their own."
             ) from None
+        if not _is_valid(array):  # the Parquet reader does not check that strings are UTF-8
+            row = next((row for row in range(len(array)) if not _is_valid(array.take([row]))), 0)
+            raise UnreadableError(
+                f"field {path!r} holds text that is not UTF-8, or another value that its type rules out. "
+                "Write the file again, or leave the field out with `columns`.",
+                block.lines + row + 1,
+            )
         return array
 
     def _checked(self, arrays: list[pa.Array], first: int) -> pa.RecordBatch:
@@ -144,6 +150,14 @@ class ParquetParser(Parser):
             good = pa.array(rows, mask=np.isin(rows, list(faults)))
             arrays = [array.take(good) for array in arrays]
         return to_batch(self.target, arrays, rows + first, faults)
+
+
+def _is_valid(array: pa.Array) -> bool:
+    try:
+        array.validate(full=True)
+    except pa.ArrowInvalid:
+        return False
+    return True
 
 
 def _groups_in(footer: pq.FileMetaData, span: range | None) -> list[int]:

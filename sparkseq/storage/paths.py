@@ -6,6 +6,7 @@ import contextlib
 import logging
 import os
 import re
+from collections.abc import Callable
 from typing import Any
 from urllib.parse import unquote
 
@@ -68,13 +69,15 @@ def locate(path: Path, spark: Any = None, filesystem: Any = None) -> Location:
         ) from None
 
 
-def locate_to_read(path: Path, filesystem: Any = None) -> Location:
+def locate_to_read(
+    path: Path, filesystem: Any = None, exists: Callable[[Location], bool] = Location.exists
+) -> Location:
     """Finds what a run wrote to an absolute path on a default file system such as HDFS, too."""
     plain = locate(path, filesystem=filesystem)
     for_spark = locate(path, active_session()) if plain.is_local and filesystem is None else plain
-    if for_spark.is_local or for_spark is plain or not for_spark.exists():
+    if for_spark.is_local or for_spark is plain or not exists(for_spark):
         return plain
-    if not plain.exists():
+    if not exists(plain):
         return for_spark
     log.warning("%s is read from the local disk. For the one that Spark sees, give %s.", path, for_spark.uri)
     return plain

@@ -28,15 +28,20 @@ def ending_of(name: str) -> str:
     return found[0] if found else ""
 
 
+def stays_whole(ending: str) -> bool:
+    """Whether `cut_at` gives a file in one block. Only newer Hadoop ignores the case of an ending."""
+    return ending.islower()
+
+
 def cut_at(spark: Any, uris: Sequence[str], separator: bytes, ending: str = "") -> Any:
     """`path`, the `start` of the block, and as `value` what lies between two separators.
 
-    A file with this `ending` is neither unpacked nor cut into blocks. A UTF-8 byte-order mark is lost.
+    A file with this `ending` is not unpacked. A UTF-8 byte-order mark is lost.
     """
     reader = reader_of(spark).option("encoding", "ISO-8859-1")  # of the separator alone
     if ending:
         reader = reader.option("io.compression.codecs", "org.apache.hadoop.io.compress.PassthroughCodec")
-        reader = reader.options(**dict.fromkeys(_ENDING_OPTIONS, ending))
+        reader = reader.options(**dict.fromkeys(_ENDING_OPTIONS, ending.lower()))
     return reader.text(list(map(literal, uris)), lineSep=separator.decode("latin-1")).selectExpr(
         "_metadata.file_path AS path", "_metadata.file_block_start AS start", "cast(value AS binary) AS value"
     )

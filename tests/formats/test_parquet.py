@@ -74,8 +74,9 @@ def test_numbers_and_bytes_in_a_text_column_become_text():
     assert read_parquet(stored({"encoder": [42], "decoder": ["é".encode()]})).rows == [
         {"encoder": "42", "decoder": "é"}
     ]
-    with pytest.raises(UnreadableError, match="UTF8"):
-        read_parquet(stored({"text": [b"\xe9"]}))
+    with pytest.raises(UnreadableError, match="not UTF-8") as raised:
+        read_parquet(stored({"text": [b"a", b"\xe9"]}))
+    assert raised.value.line == 2
 
 
 def test_a_later_file_may_differ_where_nothing_is_lost():

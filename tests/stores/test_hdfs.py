@@ -31,8 +31,14 @@ def test_a_path_without_a_scheme(hdfs, spark, tmp_path, capsys, caplog):
         written = text.train_vocab(vocab_size=400, model_type="bpe").tokenize().write(f"{here}/out")
         assert not (tmp_path / "out").exists()
         assert ss.load(f"{here}/out").manifest == written.manifest
+        assert ss.load(f"{here}/o*").manifest == written.manifest
         again = text.tokenize(vocab=f"{here}/out").write(f"file:{here}/local")
         assert list(again.rows()) == list(written.rows())
+        ss.load(f"{here}/*[tl]")
+        assert f"{here}/*[tl] is read from the local disk" in caplog.text
+        locate(f"{here}/b.txt", spark).write(b"one")
+        ss.read_text(f"{here}/b.txt").write(f"{here}/b")
+        assert main(["find", f"{here}/b", f"{here}/b.txt:1"]) == 0
         assert main(["verify", f"{here}/out"]) == main(["gc", f"{here}/out"]) == 0
 
         for command in ("verify", "gc"):

@@ -8,6 +8,7 @@ import io
 import json
 import lzma
 import random
+from codecs import BOM_UTF8
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -32,9 +33,11 @@ def as_csv():
     return file.getvalue()
 
 
-def as_parquet(**more):
+def as_parquet(options=(), **more):
     file = io.BytesIO()
-    pq.write_table(pa.table({"text": TEXTS, "n": range(3000), **more}), file, row_group_size=200)
+    pq.write_table(
+        pa.table({"text": TEXTS, "n": range(3000), **more}), file, row_group_size=200, **dict(options)
+    )
     return file.getvalue()
 
 
@@ -68,7 +71,10 @@ def test_none_travels_whole(remote, routes, tmp_path):
         "000000_0": (ss.read_csv, as_csv().encode(), "stream"),
         "array.json": (ss.read_jsonl, json.dumps(RECORDS).encode(), "stream"),
         "a.jsonl": (ss.read_jsonl, LINES, "lines"),
-        "a.jsonl.gz": (ss.read_jsonl, gzip.compress(LINES), "lines"),
+        "a.jsonl.gz": (ss.read_jsonl, gzip.compress(LINES) + bytes(512), "stream"),
+        "UPPER.JSONL.GZ": (ss.read_jsonl, gzip.compress(LINES), "stream"),
+        "UPPER.CSV": (ss.read_csv, as_csv().encode(), "stream"),
+        "joined.jsonl": (ss.read_jsonl, LINES + BOM_UTF8, "stream"),
         "plain.jsonl.gz": (ss.read_jsonl, LINES, "stream"),
         "a.jsonl.bz2": (ss.read_jsonl, bz2.compress(LINES), "stream"),
         "a.jsonl.xz": (ss.read_jsonl, lzma.compress(LINES), "stream"),
@@ -92,6 +98,8 @@ def test_none_travels_whole(remote, routes, tmp_path):
     [
         ({"a.b c": [{"x": [n, None], "Y": None if n % 2 else 0.5} for n in range(3000)]}, "rows"),
         ({"day": pa.array([datetime.datetime(1500, 1, 1)] * 3000)}, "stream"),
+        ({"options": {"compression": "brotli"}}, "stream"),
+        ({"options": {"use_dictionary": False, "use_byte_stream_split": ["x"]}, "x": [0.5] * 3000}, "stream"),
     ],
 )
 def test_parquet_by_row_groups(store, routes, more, route, tmp_path):
@@ -102,9 +110,16 @@ def test_parquet_by_row_groups(store, routes, more, route, tmp_path):
 
 
 def test_bad_files_are_named_as_on_a_local_disk(remote, routes):
-    (remote / "cut.jsonl.bz2").write(bz2.compress(LINES)[:-2000])
-    with pytest.raises(ss.DataError, match=r"cut\.jsonl\.bz2.*cut off or damaged"):
-        next(ss.read_jsonl((remote / "cut.jsonl.bz2").shown).iterator())
+    for name, library in {"cut.jsonl.bz2": bz2, "cut.jsonl.gz": gzip}.items():
+        (remote / name).write(library.compress(LINES)[:-2000])
+        with pytest.raises(ss.DataError, match=f"{name}.*cut off or damaged"):
+            next(ss.read_jsonl((remote / name).shown).iterator())
+    (remote / "page.parquet").write(as_parquet()[:90_000] + bytes(20_000) + as_parquet()[110_000:])
+    with pytest.raises(ss.SparkseqError, match=r"could not read \S*page\.parquet .*damaged"):
+        next(ss.read_parquet((remote / "page.parquet").shown).iterator())
+    (remote / "put/a.txt._COPYING_").write(b"half")
+    with pytest.raises(ss.DataError, match="still being copied"):
+        next(ss.read_text((remote / "put").shown).iterator())
     (remote / "null.parquet").write(as_parquet(encoder=[None if n == 2500 else "x" for n in range(3000)]))
     with pytest.raises(ss.DataError, match=r"null\.parquet, row 2501: 'encoder' is null"):
         next(ss.read_parquet((remote / "null.parquet").shown).iterator())

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -74,7 +75,9 @@ def _input_called(file: str, paths: list[str]) -> str:
     for spelling in (file, os.path.abspath(os.path.expanduser(file)), os.path.realpath(file)):
         if spelling in paths:
             return spelling
-    ends = [path for path in paths if path.endswith("/" + file.removeprefix("./"))]
+    before = "://[^/]*" if file.startswith("/") else "/"  # a whole path may lack only its scheme and host
+    ending = re.compile(rf"{before}{re.escape(file.removeprefix('./'))}\Z")
+    ends = list(filter(ending.search, paths))
     if len(ends) == 1:
         return ends[0]
     if ends:

@@ -14,6 +14,7 @@ from sparkseq.dataset.format.attempts import SCRATCH, current_manifest, is_owned
 from sparkseq.dataset.format.commit import ATTEMPT, DATA
 from sparkseq.dataset.format.manifest import listed_files
 from sparkseq.engine.read.listing import InputFile
+from sparkseq.engine.read.table_folders import TableFolders
 from sparkseq.errors import DataError
 from sparkseq.findings import Finding
 from sparkseq.storage.glob import split_pattern
@@ -48,6 +49,14 @@ def splits_named_in(name: str) -> set[str]:
 def is_named(pattern: str, files: Sequence[InputFile]) -> bool:
     """Whether the pattern is one file's own name, and no folder or glob."""
     return len(files) == 1 and not split_pattern(pattern)[1] and pattern.endswith(files[0].location.name)
+
+
+def doubts_about_named(files: Sequence[InputFile]) -> Iterator[Finding]:
+    """A list of names may come from a table's log, and be right, or from a shell's glob."""
+    try:
+        TableFolders().check((file.folder, file.base_name) for file in files if len(files) > 1)
+    except DataError as error:
+        yield Finding("repeated_files", f"the files are read, as each is named, but {error}")
 
 
 def check_dataset_files(pattern: str, files: Sequence[InputFile]) -> Iterator[str]:

@@ -30,7 +30,7 @@ from sparkseq.errors import DataError, SparkseqError
 from sparkseq.formats.arrow_types import spark_type
 from sparkseq.formats.base import Block, UnreadableError
 from sparkseq.formats.compression import as_stream
-from sparkseq.storage.spark_bytes import cut_at, literal, reader_of, whole
+from sparkseq.storage.spark_bytes import cut_at, literal, reader_of, stays_whole, whole
 
 _FILES_IN_A_JOB = 20_000  # Spark's driver holds a few KB for each
 _THREADS = 16
@@ -82,10 +82,12 @@ def _check_all_came(run: Run, scan: Scan, rows_expected: dict[int, int]) -> None
         if not file.size:
             scan.reports.append(BlockReport(number, 0, -1, 0, Block(file.path)))
         elif number not in rows:
-            raise DataError(
-                f"Spark gave no bytes for {file.path}. On this scheme it passes over files whose "
-                "names start with _ or a dot: rename the file."
+            cause = (
+                "is still being copied, or its copy broke off: wait for it, or remove it"
+                if file.path.endswith("._COPYING_")
+                else "is passed over if its name starts with _ or a dot: rename the file"
             )
+            raise DataError(f"Spark gave no bytes for {file.path}. On this scheme such a file {cause}.")
         elif number not in ended_early and rows[number] != rows_expected.get(number, rows[number]):
             raise DataError(f"{file.path} {CHANGED}")
 
@@ -103,7 +105,7 @@ def _carried(spark: SparkSession, route: Route, uris: list[str]) -> DataFrame:
             F.struct(*map(column, route.columns.names)).alias("value"),
         )
     df = cut_at(spark, uris, route.separator, route.ending)
-    if route.kind == "stream" and not route.ending:  # so Spark has cut it into blocks
+    if route.kind == "stream" and not stays_whole(route.ending):
         numbered = df.withColumn("number", F.monotonically_increasing_id()).repartition(len(uris), "path")
         df = (
             numbered.sortWithinPartitions("path", "start", "number")

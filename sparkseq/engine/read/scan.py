@@ -17,7 +17,6 @@ from sparkseq.engine.execute.tasks import TaskFiles, run_tasks
 from sparkseq.engine.read.blocks import BlockParser, BlockReport, Piece, open_piece
 from sparkseq.engine.read.listing import InputFile, read_together
 from sparkseq.formats.base import HEAD_BYTES, Parser
-from sparkseq.formats.compression import as_stream, plain_chunks
 from sparkseq.storage.location import Location
 
 BLOCK_BYTES = 32 << 20
@@ -124,9 +123,9 @@ def _inseparable_pieces(run: Run, scan: Scan) -> Iterator[list[Piece]]:
 
 
 def _can_split(scan: Scan, file: InputFile) -> bool:
-    return not file.member and bool(scan.parser.parquet or scan.parser.can_split(file.path, head_of(file)))
+    return not file.member and bool(scan.parser.parquet or scan.parser.can_split(file.path, _head_of(file)))
 
 
-def head_of(file: InputFile, *, decompressed: bool = False) -> bytes:
+def _head_of(file: InputFile) -> bytes:
     with file.location.open() as stream:
-        return (as_stream(plain_chunks(stream)) if decompressed else stream).read(HEAD_BYTES)
+        return stream.read(HEAD_BYTES)

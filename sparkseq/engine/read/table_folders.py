@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import contextlib
 import json
+import os
 import re
 from collections.abc import Collection, Iterable
 
 from sparkseq.errors import DataError
 from sparkseq.storage.location import Location
+from sparkseq.storage.paths import local
 
 _TABLE_FILES = (".parquet", ".orc", ".avro")
 _MARKS = {"_delta_log": "a Delta", ".hoodie": "a Hudi"}
@@ -69,9 +71,13 @@ class TableFolders:
                     self.note(folder, marks + [_ICEBERG_DATA] * has_data)
             if self._listed.get(folder.uri):
                 known[key] = _written_by_stream(folder / _STREAM_LOG)
-            elif folder.parent.name:
-                known[key] = self._stream_above(folder.parent, may_be_table, known)
+            elif (parent := _through_link(folder).parent).name:
+                known[key] = self._stream_above(parent, may_be_table, known)
         return known[key]
+
+
+def _through_link(folder: Location) -> Location:
+    return local(os.path.realpath(folder.path)) if folder.is_local and os.path.islink(folder.path) else folder
 
 
 def _table_error(folder: Location, kind: str) -> DataError:

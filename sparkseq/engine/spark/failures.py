@@ -18,6 +18,7 @@ _BAD_VALUE = {
     "SparkRuntimeException",
 }
 _OWN_DATA_ERROR = re.compile(r"^sparkseq\.errors\.DataError: (.+)", re.MULTILINE)
+_UNREAD_FILE = re.compile(r"Encountered error while reading file (\S+?)\.\s")
 _WORKER_DIED = re.compile(r"Python worker exited unexpectedly|ExecutorLostFailure")
 _WORKER_GONE = (
     "a worker of Spark was killed or crashed, as often as Spark would retry, and nothing was published. Most "
@@ -67,6 +68,10 @@ def _translate(error: Exception) -> SparkseqError | None:
         return SparkseqError(_WORKER_GONE)
     if raised := _OWN_DATA_ERROR.search(str(error)):
         return DataError(raised[1])
+    if unread := _UNREAD_FILE.search(str(error)):
+        return SparkseqError(
+            _with_remedy(f"Spark could not read {unread[1]} ({reason}). If it is damaged, copy it again.")
+        )
     if names & _BAD_EXPRESSION:
         # Spark's list of near names would show the hidden columns.
         return ConfigError(re.sub(r"`_ss_\w+`, |, `_ss_\w+`", "", reason).rstrip(";"))
@@ -92,4 +97,6 @@ def _with_remedy(message: str) -> str:
         return f"{message}\nNothing was published. Free some space or choose another work_dir, and run again."
     if "OutOfMemoryError" in message:
         return f"{message}\nGive Spark more memory (spark.executor.memory; locally, spark.driver.memory)."
+    if 'No FileSystem for scheme "s3"' in message:
+        return f"{message}\nOutside EMR and Databricks, Spark knows S3 as s3a://."
     return message

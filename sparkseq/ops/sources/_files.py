@@ -10,7 +10,13 @@ from typing import Any, ClassVar, Literal
 
 from sparkseq.columns import SPLIT
 from sparkseq.engine.execute.frame import Frame
-from sparkseq.engine.read.file_checks import check_dataset_files, doubt_about_splits, doubts_about, is_named
+from sparkseq.engine.read.file_checks import (
+    check_dataset_files,
+    doubt_about_splits,
+    doubts_about,
+    doubts_about_named,
+    is_named,
+)
 from sparkseq.engine.read.ingest import Ingested
 from sparkseq.engine.read.listing import InputFile, explain_no_match
 from sparkseq.engine.read.scan import Scan
@@ -87,12 +93,16 @@ class FileSource(BuiltinOp, ABC):
 
     def prepare(self, step: Step) -> None:
         matched: dict[str, InputFile] = {}
+        named: list[InputFile] = []
         for pattern in self.path:
             found = step.list_files(pattern)
             for doubt in check_dataset_files(pattern, found):
                 step.warn("split_not_read", doubt)
-            matched |= {} if is_named(pattern, found) else {file.path: file for file in found}
-        for finding in doubts_about(list(matched.values())):
+            if is_named(pattern, found):
+                named += found
+            else:
+                matched |= {file.path: file for file in found}
+        for finding in (*doubts_about(list(matched.values())), *doubts_about_named(named)):
             step.warn(*finding)
         files = self._files(step)
         quarantine = self.on_error == "quarantine"

@@ -5,6 +5,7 @@ import json
 import pytest
 
 import sparkseq as ss
+from sparkseq.engine.read.file_checks import doubts_about_named
 from sparkseq.engine.read.listing import list_files
 
 ICEBERG_LOG = "metadata/00001-7b1c0e52-5d0f-4a7e-9c55-0d6f6f1f7a11.metadata.json"
@@ -36,7 +37,12 @@ def test_no_folder_or_glob_leads_into_a_table(tmp_path, kind, log, file):
     for path in ("", "/table", f"/table/{inner}", f"/table/{inner}/*.parquet", f"/*/{file}", "/**/*.parquet"):
         with pytest.raises(ss.DataError, match=f"db/table is {kind} table.*read_table"):
             listed(f"{tmp_path}/db{path}")
-    assert listed(tmp_path / "db/table" / file) == ["a.parquet"]
+    (tmp_path / "link").symlink_to(tmp_path / "db/table" / inner)
+    with pytest.raises(ss.DataError, match=f"db/table is {kind} table"):
+        listed(tmp_path / "link")
+    named = list_files(str(tmp_path / "db/table" / file), None)
+    assert [each.base_name for each in named] == ["a.parquet"] and not list(doubts_about_named(named))
+    assert [f"is {kind} table" in doubt.text for doubt in doubts_about_named(named * 2)] == [True]
 
 
 def test_folders_that_only_look_like_a_table_are_read(tmp_path):
