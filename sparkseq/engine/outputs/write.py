@@ -171,7 +171,8 @@ def _store(
 
     with record.working(", ".join(["shuffle" if output.shuffle else "sort", *kernels, "write"])):
         crowded = [split for split, count in plan.counts.items() if count > file_lists.MOST_IN_MANIFEST]
-        opener = counting_sources(record.ledger, functools.partial(_open_shard, schema, columns, crowded))
+        per_folder = dict.fromkeys(crowded, _SHARDS_IN_A_FOLDER)
+        opener = counting_sources(record.ledger, functools.partial(_open_shard, schema, columns, per_folder))
         absorb_each(run, run_rows(run, frame, plan, opener, root / attempt, prefix=f"{attempt}/"), take)
     record.close_ledger(sum(split.rows for split in splits.values()))
     if output.keep_dropped and not output.report_examples:
@@ -202,12 +203,12 @@ def _store(
 def _open_shard(
     schema: pa.Schema,
     columns: dict[str, Any],
-    crowded: list[str | None],
+    per_folder: dict[str | None, int],
     files: TaskFiles,
     shard: PlannedShard,
 ) -> ShardWriter:
     # HDFS allows a folder about a million entries, and lists it all at once.
-    folder = f"{shard.index // _SHARDS_IN_A_FOLDER:04d}/" if shard.split in crowded else ""
+    folder = f"{shard.index // per_folder[shard.split]:04d}/" if shard.split in per_folder else ""
     return ShardWriter(schema, columns, files.create, f"{shard.split}/{folder}part-{shard.index:05d}")
 
 
