@@ -17,7 +17,15 @@ from sparkseq.engine.step import Step
 from sparkseq.figures import count
 from sparkseq.plan.schema import SIDES, Kind, Schema
 
-_ASKING = ("prompt", "question", "problem", "query", "src")  # sources, in tables that keep their own names
+# Sources, in tables that keep their own names.
+_ASKING = (
+    *("prompt", "question", "problem", "query", "src", "article", "document", "dialogue", "sentence"),
+    *("content", "code", "instruction"),
+)
+_NOT_LOOKED_FOR = (
+    "held-out text was not looked for in train, as no column's name says that it is the source text. "
+    "To have that checked, call it text or encoder."
+)
 
 
 def is_last_chance(before: Schema, after: Schema, *, is_kernel: bool) -> bool:
@@ -32,7 +40,11 @@ def warn_of_leaks(run: Run, step: Step, frame: Frame, after: Schema | None = Non
     schema = frame.schema
     name = schema.source_column or (_first_taken(schema, after) if after else _first_text(schema, _ASKING))
     has_both = TRAIN in (schema.splits or ()) and schema.may_hold_out
-    if not has_both or name is None or run.settings.preview_rows:
+    if not has_both or run.settings.preview_rows:
+        return frame
+    if name is None:
+        if after is None and not schema.separated and not schema.tokens:
+            run.record.notes.append(_NOT_LOOKED_FOR)
         return frame
     checked = replace(schema, separated=True, may_part_mirrors=False)
     if schema.separated:

@@ -46,6 +46,7 @@ class Walk:
             )
             step = Step(run, scans, found, entry, node.schema, consulted=node not in tree.flowing)
             step.shifts_get_mended = node in tree.before_mending
+            step.may_go_by = tree.may_go_by
             self._entries[node], self._steps[node] = entry, step
 
     def identities(self) -> list[Any]:

@@ -105,7 +105,7 @@ class Schema:
             return self._chosen(chosen, Kind.TEXT)
         names = self._plain_texts()
         if not names and not self.open:
-            hint = "Text steps go before tokenize." if self.tokens else "Name some in 'columns'."
+            hint = "Text steps go before tokenize." if self.tokens else "Name some in the step."
             raise ConfigError(
                 f"no column is called text, encoder or decoder; there are {self._list()}. {hint}"
             )

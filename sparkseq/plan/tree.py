@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import itertools
+import re
 from collections import Counter
 from typing import Any
 
+from sparkseq.columns import SPLIT
 from sparkseq.plan.node import Label, Node, Ref, plain
 from sparkseq.plan.options import given_options
 
@@ -44,6 +46,14 @@ class Tree:
         if node.op.op_name() == "then":  # a user's options stand beside `op`
             return {"op": options["op"], **options.get("options", {})}
         return options
+
+    def may_go_by(self, column: str) -> bool:
+        """Whether some step may pick rows, or give them their split, by what a source has in this column."""
+        if {"assign_split", "then"} & self.op_classes.keys():
+            return True
+        options = ((node.op.op_name(), str(self.options_of(node))) for node in self.steps if node.parent)
+        word = re.compile(rf"\b{re.escape(column)}\b", re.IGNORECASE)
+        return any(word.search(text) for op, text in options if op != "select" or SPLIT in text)
 
     def _before_mending(self) -> set[Node]:
         """The steps all of whose rows go on to one that drops the pairs which are out of line."""

@@ -30,6 +30,7 @@ from sparkseq.vocab import Vocab
 
 _LINES_SEEN = 200
 _TABLE_BYTES = 4 << 20
+_PASSAGES = ("context", "passage", "paragraph", "article", "document", "story")  # that questions share
 
 
 def choose_reading(
@@ -208,7 +209,8 @@ def _of_fields(
             texts[name].append(Part(column, between_items))
             is_needed = len(made_of) == 1 or (field.is_request and len(field.texts) == most)
             optional += [column] * (lacks_answers or not is_needed)
-            if field.name.startswith(OUTWARD):
+            is_passage = len(made_of) > 1 and not between_items and field.own_name in _PASSAGES
+            if field.name.startswith(OUTWARD) or is_passage:
                 shared = column
     others = [field for field in fields if not any(field in made_of for made_of in chosen.values())]
     if split := choose_split(others, notes):

@@ -28,7 +28,7 @@ class Reading:
     op: str
     options: dict[str, Any] = field(default_factory=dict)  # all but `path`
     texts: dict[str, list[Part]] = field(default_factory=dict)  # none for conversations
-    shared: str | None = None  # a column whose value several records have from the object around them
+    shared: str | None = None  # a column whose value several records may have, such as a passage
     is_preference: bool = False
     label: str | None = None  # a column that is false for a bad answer
 

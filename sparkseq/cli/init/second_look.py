@@ -38,9 +38,10 @@ def doubt_plain_text(file: str, head: str, notes: list[str]) -> None:
 
 def doubt_other_fields(corpus: Corpus, first: InputFile, kind: str, encoding: str) -> None:
     """The fields are chosen from the first file alone."""
-    others = [file for file in corpus.training_sides[0].files if file is not first and file.size]
-    known = _names(first, kind, encoding) if others else set()
-    for file in others[:: 1 + len(others) // _FILES_SEEN] if known else ():
+    splits = [sides[0].files for sides in corpus.parts.values()]
+    seen = (file for files in splits for file in files[:: 1 + len(files) // _FILES_SEEN])
+    others = [file for file in seen if file is not first and file.size]
+    for file in others if others and (known := _names(first, kind, encoding)) else ():
         names = _names(file, kind, encoding)
         # Without a header, the first rows of two tables have nothing in common.
         if (more := names - known) and (kind != "csv" or names & known):

@@ -74,7 +74,7 @@ def survey(corpus: Corpus, reading: Reading) -> Survey:
     if reading.has_split:
         reading, tables[0], in_field = _training_rows(reading, tables[0], is_whole, corpus.notes)
         has_held_out = has_held_out or in_field
-    if reading.shared and len(tables[0][reading.shared].unique()) < _FEWEST_GROUPS:
+    if reading.shared and not _makes_groups(tables[0][reading.shared]):
         reading = replace(reading, shared=None)
     samples = [_texts(table, parts) for table in tables for parts in reading.texts.values()]
     if not all(samples):
@@ -89,6 +89,12 @@ def survey(corpus: Corpus, reading: Reading) -> Survey:
         is_whole=is_whole,
         has_held_out=has_held_out,
     )
+
+
+def _makes_groups(values: pa.ChunkedArray) -> bool:
+    """Records without a value would all be one group."""
+    found = values.to_pylist()
+    return all(found) and _FEWEST_GROUPS <= len(set(found)) < len(found)
 
 
 def _parser(side: Side, reading: Reading) -> Parser:

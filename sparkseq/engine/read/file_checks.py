@@ -117,15 +117,16 @@ def doubts_about(files: Sequence[InputFile]) -> Iterator[Finding]:
     yield from _broken_sets(files)
 
 
-def doubt_about_splits(files: Sequence[InputFile]) -> str | None:
-    """A warning, if the names of one pattern's files tell splits apart and no column does."""
+def doubt_about_splits(files: Sequence[InputFile], is_heeded: Callable[[str], bool]) -> str | None:
+    """A warning, if the names of one pattern's files tell splits apart and no column that is heeded does."""
     files = [file for file in files if not _ABOUT_THE_DATA.fullmatch(file.base_name)]
     if not files or _INSIDE_DATASET.fullmatch(files[0].path):
         return None
     folder = os.path.commonprefix([file.path for file in files]).rfind("/")  # noqa: RUF071 (also of URIs)
     named = {file.name: found for file in files if (found := splits_named_in(file.path[folder + 1 :]))}
     held_out = [name for name, splits in named.items() if TRAIN not in splits]
-    is_captured = any(splits_named_in(value) for file in files for value in file.captures.values())
+    heeded = list(filter(is_heeded, files[0].captures))
+    is_captured = any(splits_named_in(file.captures[name]) for file in files for name in heeded)
     # Among source code or many articles, a few files may have such names by chance.
     may_be_chance = len(files) > 20 or any(
         re.search(r"\.(py|[jt]s|java|go|rs|rb|c|cpp)$", n) for n in held_out

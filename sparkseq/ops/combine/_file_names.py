@@ -23,7 +23,7 @@ def check_file_order(encoder: Sequence[str], decoder: Sequence[str]) -> str | No
     left, right = _labels(encoder), _labels(decoder)
     shared = left.keys() & right.keys()
     if len(encoder) == len(decoder) == len(left) == len(right):
-        wrong = [(a, b) for a, b in zip(left, right, strict=True) if a != b and not shared.isdisjoint((a, b))]
+        wrong = [(a, b) for a, b in zip(left, right, strict=True) if a != b and shared]
         if wrong:
             shown = "; ".join(f"{left[a]} with {right[b]}" for a, b in wrong[:_PAIRS_SHOWN])
             more = f", and {len(wrong) - _PAIRS_SHOWN:,} more" if len(wrong) > _PAIRS_SHOWN else ""

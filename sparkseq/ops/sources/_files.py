@@ -6,6 +6,7 @@ import re
 from abc import ABC, abstractmethod
 from collections import Counter
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, ClassVar, Literal
 
 from sparkseq.columns import SPLIT
@@ -120,15 +121,11 @@ class FileSource(BuiltinOp, ABC):
             raise DataError(f"{empty[0]} holds no rows. If that is expected, set allow_empty: true.")
         frame = self.typed(step, ingested)
         for pattern in self.path if SPLIT not in frame.df.columns else ():
-            if doubt := doubt_about_splits(step.list_files(pattern)):
+            if doubt := doubt_about_splits(step.list_files(pattern), step.may_go_by):
                 step.warn("split_not_read", doubt)
-        if (
-            files
-            and SPLIT not in frame.df.columns
-            and (named := named_fields(getattr(self, "columns", None)))
-        ):
-            fields = first_values_in_file(self.parser_of_all_fields(ingested.scan.parser), files[0])
-            warn_of_unread_split(step, fields, (field for _, field in named))
+        if files and hasattr(self, "columns"):
+            look = partial(first_values_in_file, self.parser_of_all_fields(ingested.scan.parser), files[0])
+            warn_of_unread_split(step, frame.df.columns, named_fields(self.columns), look)
         return frame
 
     def _files(self, step: Step) -> list[InputFile]:

@@ -1,9 +1,9 @@
-"""Warns when a source's `columns` leaves out the field that says which rows are held out."""
+"""Warns when nothing heeds the field that says which rows are held out."""
 
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 import pyarrow as pa
@@ -22,17 +22,29 @@ _SPELLINGS = frozenset(word for words in SPLIT_WORDS.values() for word in words)
 FirstValues = Mapping[str, Sequence[Any]]  # of every field, in order; empty where the name rules a split out
 
 
-def warn_of_unread_split(step: Step, fields: FirstValues, read: Iterable[object]) -> None:
-    """A name such as `partition` is not enough, so the values tell. A field may be read by its number."""
+def warn_of_unread_split(
+    step: Step,
+    columns: Sequence[str],
+    chosen: Iterable[tuple[str, object]] | None,
+    look: Callable[[], FirstValues],
+) -> None:
+    """`chosen` is the source's option `columns`, which may take a field by its number.
+
+    A name such as `partition` is not enough, so the values tell.
+    """
+    idle = [name for name in _suspects(columns) if fold(name) != SPLIT and not step.may_go_by(name)]
+    if SPLIT in columns or not (chosen or idle):
+        return
+    read = (field for name, field in chosen or zip(columns, columns, strict=True) if name not in idle)
     taken = {each if isinstance(each, int) else fold(str(each)) for each in read}
-    for number, (name, values) in enumerate(fields.items()):
+    for number, (name, values) in enumerate(look().items()):
         names_splits = any(str(value).strip().lower() in _SPELLINGS for value in values)
         if taken.isdisjoint((number, fold(name))) and (names_splits or fold(name) == SPLIT):
             step.warn(
                 "split_not_read",
-                f"the data has a field {name!r}, which 'columns' leaves out, so rows that it marks as held "
-                f"out go to train. Add {{{SPLIT}: {name!r}}} to 'columns' or, if it is no split, read it "
-                "under another name.",
+                f"the data has a field {name!r}, which is not read as the split, so rows that it marks as "
+                f"held out go to train. Add {{{SPLIT}: {name!r}}} to 'columns' or, if it is no split, read "
+                "it under another name.",
             )
 
 

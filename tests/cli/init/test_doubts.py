@@ -64,6 +64,13 @@ def chosen(files):
             },
             'starts without: "split"',
         ),
+        (
+            {
+                "train.jsonl": QA,
+                "test.jsonl": records(lambda a, b, n: {"question": a, "answer": b, "input": a}),
+            },
+            'starts without: "input"',
+        ),
         ({"a.csv": ["text,n", "a b,1"], "b.csv": ["text,n,split", "c d,2,test"]}, 'starts without: "split"'),
         (
             {

@@ -43,14 +43,18 @@ def test_splits_come_from_a_field_and_from_names_and_a_prompt_keeps_its_input(cl
     assert decoded(cli, "c") == expected
 
 
-def test_squad_gives_every_question_and_no_passage_is_in_two_splits(cli, spark):
+@pytest.mark.parametrize("is_flat", [False, True])
+def test_squad_gives_every_question_and_no_passage_is_in_two_splits(cli, spark, is_flat):
     def question(n):
         answers = [{"answer_start": 0, "text": DE[n]}, {"answer_start": 1, "text": DE[n] * 2}]
         return {"id": str(n), "question": EN[n], "answers": answers * (n % 10 > 0)}
 
     paragraphs = [{"context": DE[-1 - p], "qas": [question(3 * p + q) for q in range(3)]} for p in range(60)]
     data = [{"title": "A title", "paragraphs": paragraphs[at : at + 20]} for at in (0, 20, 40)]
-    found = decoded(cli, write("squad.json", [json.dumps({"version": "2", "data": data})]))
+    flat = [{"context": each["context"], **asked} for each in paragraphs for asked in each["qas"]]
+    found = decoded(
+        cli, write("squad.json", map(json.dumps, flat if is_flat else [{"version": "2", "data": data}]))
+    )
     answered = {row for rows in found.values() for row in rows if row[1]}
     assert answered == {(f"{EN[n]}\n\n{DE[-1 - n // 3]}", DE[n]) for n in range(180) if n % 10}
     passages = [{prompt.partition("\n\n")[2] for prompt, _ in rows} for rows in found.values()]

@@ -63,7 +63,7 @@ def test_shards_that_a_pattern_leaves_out_are_not_missing(tmp_path):
 )
 def test_names_that_tell_splits_apart(tmp_path, names, pattern, is_doubted):
     write_files(tmp_path, dict.fromkeys(names.split("|"), "x"))
-    assert bool(doubt_about_splits(list_files(str(tmp_path / pattern), None))) == is_doubted
+    assert bool(doubt_about_splits(list_files(str(tmp_path / pattern), None), bool)) == is_doubted
 
 
 def test_a_link_is_a_twin_and_a_numbered_file_of_another_size_is_none(tmp_path, monkeypatch):

@@ -73,3 +73,7 @@ def test_a_doubtful_order_gets_a_warning(encoder, decoder, shown):
 )
 def test_names_that_agree_or_are_unrelated_pass(encoder, decoder):
     assert check(encoder, decoder) is None
+
+
+def test_a_pair_of_unrelated_names_among_matching_ones_gets_a_warning():
+    assert "ted.en with wiki.de" in check_file_order(["news.en", "ted.en"], ["news.de", "wiki.de"])

@@ -224,7 +224,7 @@ def test_a_split_that_is_not_read_is_warned_of(spark, tmp_path, warnings_of):
         ss.read_parquet(tmp_path / "p", columns="text"),
         ss.from_dataframe(spark.createDataFrame(rows), columns="text"),
     ]
-    assert warnings_of(ss.concat(sources))[1].count("which 'columns' leaves out") == 4
+    assert warnings_of(ss.concat(sources))[1].count("which is not read as the split") == 4
     assert warnings_of(records(tmp_path / "j", rows, columns={"text": "text", "part": "split"}))[1] == ""
     assert "none of the splits (te, tr) is called 'train'" in warnings_of(records(tmp_path / "j", rows))[1]
 
@@ -339,6 +339,7 @@ def test_a_split_field_of_another_name_is_not_left_out_in_silence(spark, warning
     for plan in (
         records(tmp_path / "a.jsonl", rows, columns=["text"]),
         ss.read_csv(table, columns=["text"]),
+        ss.read_csv(table).select(["text", "partition"]),
         ss.read_parquet(tmp_path / "a.parquet", columns=["text"]),
         ss.read_chat(tmp_path / "a.jsonl", columns=as_chat),
         ss.read_chat(tmp_path / "a.parquet", columns=as_chat),
@@ -346,8 +347,22 @@ def test_a_split_field_of_another_name_is_not_left_out_in_silence(spark, warning
     ):
         said = warnings_of(plan)[1]
         assert "Add {split: 'partition'}" in said and "'set'" not in said
-    found, said = warnings_of(ss.read_csv(table, columns={"text": "text", "split": "partition"}))
-    assert (sorted(row["split"] for row in found), said) == (["test", "train"], "")
+    renamed = {"text": "text", "split": "partition"}
+    for plan in (ss.read_csv(table, columns=renamed), ss.read_csv(table).select(renamed)):
+        found, said = warnings_of(plan)
+        assert (sorted(row["split"] for row in found), said) == (["test", "train"], "")
+    for part in ("train", "test"):
+        write_lines(tmp_path / f"parts/{part}.txt", [part])
+    parts = ss.read_text(f"{tmp_path}/parts/{{part}}.txt")
+    assert "named as held out" in warnings_of(parts)[1] and not warnings_of(parts.where("part = 'train'"))[1]
+
+
+def test_text_under_its_own_name_is_checked_for_leaks_or_a_note_says_not(spark, tmp_path):
+    for name, checked in (("article", True), ("en", False)):
+        rows = [{name: f"story {n % 4}", "split": "test" if n > 4 else "train"} for n in range(6)]
+        manifest = records(tmp_path / f"{name}.jsonl", rows).write(tmp_path / name).manifest
+        assert ("leak" in manifest["warning_codes"]) == checked
+        assert ("not looked for" in "".join(manifest["notes"])) != checked
 
 
 def test_datasets_that_were_split_in_different_ways_are_not_joined_in_silence(spark, tmp_path, caplog):
