@@ -35,7 +35,7 @@ def step_records(manifest: dict[str, Any]) -> list[StepRecord]:
     # The ledger lists a node's steps in their order, though other nodes' may come between.
     pending = {name: iter(steps if isinstance(steps, list) else [steps]) for name, steps in nodes.items()}
     records = []
-    for entry in manifest["ledger"]:
+    for entry in manifest.get("ledger", ()):
         steps = pending.get(entry["node"], iter(()))
         step: dict[str, Any] = next(steps, {})
         continues = None
