@@ -207,3 +207,12 @@ def spans(offsets: np.ndarray, limit: int) -> Iterator[tuple[int, int]]:
         stop = max(start + 1, int(np.searchsorted(offsets, offsets[start] + limit, "right")) - 1)
         yield start, stop
         start = stop
+
+
+def is_well_formed(array: pa.Array) -> bool:
+    """False if a value is one that its type rules out, such as text that is not UTF-8."""
+    try:
+        array.validate(full=True)
+    except pa.ArrowInvalid:
+        return False
+    return True

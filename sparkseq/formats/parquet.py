@@ -15,7 +15,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from pyarrow import types
 
-from sparkseq.arrays.ragged import is_list
+from sparkseq.arrays.ragged import is_list, is_well_formed
 from sparkseq.errors import suggest
 from sparkseq.formats.arrow_types import convert, is_pandas_period, spark_type
 from sparkseq.formats.base import Block, Parser, UnreadableError
@@ -114,8 +114,8 @@ class ParquetParser(Parser):
                 f"field {path!r} cannot be read without loss as {target}, its type in the first file "
                 f"({error}). Leave it out with `columns`, or read such files as a source of their own."
             ) from None
-        if not _is_valid(array):  # the Parquet reader does not check that strings are UTF-8
-            row = next((row for row in range(len(array)) if not _is_valid(array.take([row]))), 0)
+        if not is_well_formed(array):  # the Parquet reader does not check that strings are UTF-8
+            row = next((row for row in range(len(array)) if not is_well_formed(array.take([row]))), 0)
             raise UnreadableError(
                 f"field {path!r} holds text that is not UTF-8, or another value that its type rules out. "
                 "Write the file again, or leave the field out with `columns`.",
@@ -150,14 +150,6 @@ class ParquetParser(Parser):
             good = pa.array(rows, mask=np.isin(rows, list(faults)))
             arrays = [array.take(good) for array in arrays]
         return to_batch(self.target, arrays, rows + first, faults)
-
-
-def _is_valid(array: pa.Array) -> bool:
-    try:
-        array.validate(full=True)
-    except pa.ArrowInvalid:
-        return False
-    return True
 
 
 def _groups_in(footer: pq.FileMetaData, span: range | None) -> list[int]:

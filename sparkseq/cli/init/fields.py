@@ -17,8 +17,9 @@ _DOCUMENTS = ("text", "content", "body", "code")
 # A request is not whole without the fields that go before and after it in a prompt.
 _REQUESTS = "prompt instruction question problem query"
 _BEFORE_REQUEST = ("system", "system prompt", "system message", "instruction")
+PASSAGES = ("context", "passage", "paragraph", "article", "document", "story")  # that questions share
 _AFTER_REQUEST = (
-    *("input", "context", "passage", "paragraph", "article", "document", "story", "background"),
+    *("input", *PASSAGES, "background"),
     *("question", "choices", "options", "choices.text"),
 )
 _BAD_ANSWERS = {"wrong", "incorrect", "false", "bad", "rejected", "negative", "distractor", "plausible"}

@@ -9,7 +9,7 @@ from typing import Any
 
 from sparkseq.cli.init import records as found_in
 from sparkseq.cli.init.conversations import chat_reading, refuse_conversations
-from sparkseq.cli.init.fields import Field, choose_fields, choose_split, note_others
+from sparkseq.cli.init.fields import PASSAGES, Field, choose_fields, choose_split, note_others
 from sparkseq.cli.init.files import Corpus
 from sparkseq.cli.init.languages import tmx_reading
 from sparkseq.cli.init.names import FORMATS, is_code, suffix
@@ -30,7 +30,6 @@ from sparkseq.vocab import Vocab
 
 _LINES_SEEN = 200
 _TABLE_BYTES = 4 << 20
-_PASSAGES = ("context", "passage", "paragraph", "article", "document", "story")  # that questions share
 
 
 def choose_reading(
@@ -209,7 +208,7 @@ def _of_fields(
             texts[name].append(Part(column, between_items))
             is_needed = len(made_of) == 1 or (field.is_request and len(field.texts) == most)
             optional += [column] * (lacks_answers or not is_needed)
-            is_passage = len(made_of) > 1 and not between_items and field.own_name in _PASSAGES
+            is_passage = len(made_of) > 1 and not between_items and field.own_name in PASSAGES
             if field.name.startswith(OUTWARD) or is_passage:
                 shared = column
     others = [field for field in fields if not any(field in made_of for made_of in chosen.values())]

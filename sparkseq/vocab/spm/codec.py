@@ -9,7 +9,7 @@ from functools import cached_property
 import pyarrow as pa
 import sentencepiece
 
-from sparkseq.arrays.ragged import Ragged, spans, text_buffers
+from sparkseq.arrays.ragged import Ragged, is_well_formed, spans, text_buffers
 from sparkseq.vocab.codec import SPECIAL_IDS, Codec
 from sparkseq.vocab.spm.fast.encoder import FastEncoder
 from sparkseq.vocab.spm.library import encode_with_library
@@ -44,7 +44,7 @@ class SentencePieceCodec(Codec):
     def _encode(self, texts: pa.Array, size: int) -> Ragged:
         with self._lock:
             self._resting_bytes -= size
-            if size >= LEAST_FAST_BYTES and self._resting_bytes < 0 and self.fast and _is_valid(texts):
+            if size >= LEAST_FAST_BYTES and self._resting_bytes < 0 and self.fast and is_well_formed(texts):
                 ids, uncached_share = self.fast.encode(texts)
                 self._resting_bytes = REST_FACTOR * size if uncached_share > MOST_UNCACHED_SHARE else 0
                 return ids
@@ -80,11 +80,3 @@ class SentencePieceCodec(Codec):
 
     def with_control_pieces(self, pieces: list[str]) -> bytes:
         return append_pieces(self._model, ((piece, 0.0, CONTROL) for piece in pieces))
-
-
-def _is_valid(texts: pa.Array) -> bool:
-    try:
-        texts.validate(full=True)
-    except pa.ArrowInvalid:
-        return False
-    return True
