@@ -158,7 +158,8 @@ def test_two_processes_at_once(server, old, undisturbed, tmp_path):
         Process(command, tmp_path / "a.log", user_environment()) as first,
         Process([*command, "--set", "vocab_size=900"], tmp_path / "b.log", user_environment()) as second,
     ):
-        first.wait_until(lambda: "reading the files" in first.output)
+        # The slower of the two may reuse the other's stages, and then reads no file.
+        first.wait_until(lambda: "reading the files" in first.output + second.output)
         assert gc(str(out))["removed"] == []
         assert (first.finish(), second.finish()) == (0, 0), first.output + second.output
     gc(str(out))
