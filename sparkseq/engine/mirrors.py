@@ -7,13 +7,16 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
+import pyarrow as pa
 
 from sparkseq.columns import TRAIN
-from sparkseq.engine.execute.frame import Frame
-from sparkseq.engine.execute.ledger import Gauge
+from sparkseq.engine.execute.frame import DROPPED_BY, Frame
+from sparkseq.engine.execute.ledger import FedGauge
 from sparkseq.engine.spark.sql import Column, F, column
 from sparkseq.figures import count
 from sparkseq.findings import Finding
+from sparkseq.kernels.base import in_splits
+from sparkseq.kernels.spark_hashes import xxhash64
 from sparkseq.plan.schema import SIDES
 
 _MOST_SAMPLED = 32_768
@@ -22,7 +25,7 @@ _ADVICE = "so scores will be too good. Add decontaminate after split."
 
 
 @dataclass(frozen=True)
-class MirrorGauge(Gauge):
+class MirrorGauge(FedGauge):
     """Samples by a hash that a pair shares with its mirror, so that it takes both or neither."""
 
     stride: int
@@ -38,6 +41,15 @@ class MirrorGauge(Gauge):
         pair = F.shiftrightunsigned(encoder.bitwiseXOR(decoder), _FLAG_BITS + 1)
         flags = (encoder > decoder).cast("int") * _IS_REVERSED + (frame.split != TRAIN).cast("int")
         return frame.if_live(F.when(pair % self.stride == 0, F.shiftleft(pair, _FLAG_BITS) + flags))
+
+    def values_of(self, batch: pa.RecordBatch) -> pa.Array:
+        encoder, decoder = (xxhash64(batch[side]) for side in SIDES)
+        pair = ((encoder ^ decoder) >> _FLAG_BITS + 1) & (1 << 63 - _FLAG_BITS) - 1
+        flags = (encoder > decoder) * _IS_REVERSED + ~in_splits(batch, [TRAIN])
+        left_out = pair % self.stride != 0
+        if DROPPED_BY in batch.schema.names:
+            left_out |= batch[DROPPED_BY].is_valid().to_numpy(zero_copy_only=False)
+        return pa.array((pair << _FLAG_BITS) + flags, mask=left_out)
 
     def measure(self, values: np.ndarray) -> np.ndarray:
         return np.unique(values)

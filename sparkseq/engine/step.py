@@ -9,16 +9,18 @@ from dataclasses import replace
 from functools import partial
 from typing import Any, TypeVar
 
+import numpy as np
 import pyarrow as pa
 
 from sparkseq.columns import BRANCH, BRANCH_DIGITS, HIDDEN_PREFIX, ORIGIN, is_hidden
 from sparkseq.dataset.read.store import Store
 from sparkseq.engine.dropped import list_dropped
 from sparkseq.engine.execute import staging
-from sparkseq.engine.execute.feed import Mapped
+from sparkseq.engine.execute.feed import Columns
 from sparkseq.engine.execute.frame import ADDED_BY, DROPPED_BY, MARK_PREFIX, VALUES_AT, Frame, Part
-from sparkseq.engine.execute.ledger import Entry, Gauge, RowsGauge
+from sparkseq.engine.execute.ledger import Entry, FedGauge, Gauge, RowsGauge
 from sparkseq.engine.execute.run import Run
+from sparkseq.engine.execute.sharding import RoutePlan
 from sparkseq.engine.read.datasets import read_datasets
 from sparkseq.engine.read.ingest import Ingested, ingest
 from sparkseq.engine.read.listing import InputFile
@@ -36,6 +38,7 @@ ITEM = HIDDEN_PREFIX + "item"
 _MOST_BROADCAST = 1_000_000
 _ITEM_NUMBER = HIDDEN_PREFIX + "item_number"
 _Values = TypeVar("_Values")
+Chooser = Callable[[pa.RecordBatch], np.ndarray]  # gives a mask
 
 
 class Step:
@@ -103,6 +106,14 @@ class Step:
     def read_datasets(self, datasets: Sequence[Stored], columns: pa.Schema) -> Frame:
         return read_datasets(self._run, self._entry, datasets, columns, consulted=self.consulted)
 
+    def drop_from_feed(self, frame: Frame, reason: str, chosen: Chooser) -> Columns:
+        """For `Frame.fed_from` after `drop`, on rows that are all live."""
+        assert DROPPED_BY not in frame.df.columns
+        shown = [name for name in frame.df.columns if not is_hidden(name)]
+        keeps_values = self._run.settings.dropped_detail == "values" and shown
+        values = {f"{VALUES_AT}{self._entry.number}": shown} if keeps_values else {}
+        return partial(_drop_marks, chosen, self._run.record.ledger.code_for(self._entry, reason), values)
+
     def drop(self, frame: Frame, reasons: Mapping[str, Column], splits: Sequence[str] | None = None) -> Frame:
         """Drops each row for the first reason that is true of it, in these splits (None: all)."""
         code = _mark(frame, DROPPED_BY)
@@ -148,6 +159,10 @@ class Step:
         """Computes and stores the live rows, for an op that reads them twice or needs exact extents."""
         return staging.stage(self._run, frame, f"rows for {self._entry.op}")
 
+    def stage_by_route(self, helper: Frame, route: str, rows: int, name: str) -> Frame:
+        """Stages narrow rows, which the ledger ignores. A kernel that needs order gets them by `route`."""
+        return staging.stage(self._run, helper, name, RoutePlan(route, rows))
+
     def renumber(self, frame: Frame, order: Sequence[Column], name: str) -> Frame:
         """Stages the live rows with the positions 0, 1, 2... in this order."""
         return staging.number(self._run, frame, order, name)
@@ -166,17 +181,18 @@ class Step:
 
     def gauge(self, frame: Frame, value: Column, gauge: Gauge) -> Frame:
         """Has the next stage measure `value` over all rows, at no job of its own."""
-        return frame.with_columns({self._mark_for(gauge): value})
+        name = f"{MARK_PREFIX}gauge_{len(self._run.record.ledger.gauges)}"
+        self._run.record.ledger.gauges[name] = (self._entry, gauge)
+        marked = frame.with_columns({name: value})
+        return marked.fed_from(frame, partial(gauge.marks, name)) if isinstance(gauge, FedGauge) else marked
 
     def watch_for_shifts(self, frame: Frame, partners: Sequence[Part] | None = None) -> Frame:
         """Warns if `encoder` and `decoder` are out of line. `partners` are the decoder's own files."""
         if self.shifts_get_mended:
             return frame
         gauge = ShiftGauge(frame.parts, frame.total.bytes, partners)
-        name = self._mark_for(gauge)
         # This gauge bears being read more than once, so it is no reason to store the rows again.
-        marked = replace(frame.with_columns({name: gauge.value()}), staged=frame.staged)
-        return marked.with_feed(frame.feed and Mapped(frame.feed, partial(gauge.marked, name)))
+        return replace(self.gauge(frame, gauge.value(), gauge), staged=frame.staged)
 
     def working(self, name: str) -> AbstractContextManager[None]:
         """Shows and times a piece of work, such as a collect."""
@@ -242,11 +258,16 @@ class Step:
         """Only these inputs' rows flow through the step; it merely consults the others."""
         self._entry.inputs = [self._entry.inputs[index] for index in indexes]
 
-    def _mark_for(self, gauge: Gauge) -> str:
-        name = f"{MARK_PREFIX}gauge_{len(self._run.record.ledger.gauges)}"
-        self._run.record.ledger.gauges[name] = (self._entry, gauge)
-        return name
-
 
 def _mark(frame: Frame, name: str) -> Column:
     return F.col(name) if name in frame.df.columns else F.lit(None).cast("int")
+
+
+def _drop_marks(
+    chosen: Chooser, code: int, values: Mapping[str, list[str]], batch: pa.RecordBatch
+) -> dict[str, pa.Array]:
+    stays = ~chosen(batch)
+    marks = {DROPPED_BY: pa.array(np.full(len(batch), code, np.int32), mask=stays)}
+    for mark, names in values.items():
+        marks[mark] = pa.StructArray.from_arrays([batch[n] for n in names], names, mask=pa.array(stays))
+    return marks

@@ -1,11 +1,14 @@
-"""Spark's own hash functions in numpy, for Python that must place rows as SQL would."""
+"""Spark's own hash functions, for Python that must place rows as SQL would."""
 
 from __future__ import annotations
 
+from collections.abc import Iterable
+
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
+import xxhash
 
-from sparkseq.arrays.ragged import text_buffers
 from sparkseq.columns import BRANCH, POSITION
 
 _SEED = 42
@@ -15,16 +18,27 @@ _P1, _P2, _P3, _P4, _P5 = np.array(
 )[:, None]  # arrays, since numpy warns when scalars overflow
 
 
-def row_hashes(purpose: str, batch: pa.RecordBatch) -> np.ndarray:
-    """What `row_hash` gives in SQL, as int64."""
-    start = _xxhash64(np.frombuffer(purpose.encode(), np.uint8)[None], np.array([_SEED], np.uint64))
-    hashes = _xxhash64(batch[POSITION].to_numpy().view(np.uint8).reshape(-1, 8), start)
-    text, offsets = text_buffers(batch[BRANCH].cast(pa.large_string()))
-    lengths = np.diff(offsets)
-    for length in np.flatnonzero(np.bincount(lengths)):
-        rows = lengths == length
-        hashes[rows] = _xxhash64(text[offsets[:-1][rows, None] + np.arange(length)], hashes[rows])
+def xxhash64(*columns: pa.Array, purpose: str | None = None) -> np.ndarray:
+    """Spark's `xxhash64` of `purpose`, if any, and columns of text, bytes, booleans or bigints."""
+    start = _SEED if purpose is None else xxhash.xxh64_intdigest(purpose.encode(), _SEED)
+    hashes = np.full(len(columns[0]), start, np.uint64)
+    for column in columns:
+        if column.null_count:  # a null leaves the hash as it is
+            present = column.is_valid().to_numpy(zero_copy_only=False)
+            hashes[present] = _with_values(hashes[present], column.drop_null())
+        else:
+            hashes = _with_values(hashes, column)
     return hashes.view(np.int64)
+
+
+def stable_hashes(purpose: str, columns: Iterable[pa.Array]) -> np.ndarray:
+    """What `stable_hash` gives in SQL."""
+    return xxhash64(*(part for column in columns for part in (column.is_null(), column)), purpose=purpose)
+
+
+def row_hashes(purpose: str, batch: pa.RecordBatch) -> np.ndarray:
+    """What `row_hash` gives in SQL."""
+    return xxhash64(batch[POSITION], batch[BRANCH], purpose=purpose)
 
 
 def spark_hash(values: np.ndarray) -> np.ndarray:
@@ -39,31 +53,19 @@ def spark_hash(values: np.ndarray) -> np.ndarray:
     return state.astype(np.int32).astype(np.int64)
 
 
-def _xxhash64(rows: np.ndarray, seeds: np.ndarray) -> np.ndarray:
-    """Of each row of a matrix of bytes."""
-
-    def number(at: int, size: int) -> np.ndarray:
-        return np.ascontiguousarray(rows[:, at : at + size]).view(f"<u{size}")[:, 0].astype(np.uint64)
-
-    def stirred(lane: np.ndarray, word: np.ndarray) -> np.ndarray:
-        return _rotated(lane + word * _P2, 31) * _P1
-
-    length, zero = rows.shape[1], np.zeros(1, np.uint64)
-    state = seeds + _P5
-    if length >= 32:
-        lanes = [seeds + _P1 + _P2, seeds + _P2, seeds, seeds - _P1]
-        for at in range(0, length // 32 * 32, 8):
-            lanes[at // 8 % 4] = stirred(lanes[at // 8 % 4], number(at, 8))
-        state = sum(map(_rotated, lanes, (1, 7, 12, 18)), zero)
-        for lane in lanes:
-            state = (state ^ stirred(zero, lane)) * _P1 + _P4
-    state = state + np.uint64(length)
-    for at in range(length // 32 * 32, length // 8 * 8, 8):
-        state = _rotated(state ^ stirred(zero, number(at, 8)), 27) * _P1 + _P4
-    if length % 8 >= 4:
-        state = _rotated(state ^ number(length // 8 * 8, 4) * _P1, 23) * _P2 + _P3
-    for at in range(length // 4 * 4, length):
-        state = _rotated(state ^ number(at, 1) * _P5, 11) * _P1
+def _with_values(seeds: np.ndarray, values: pa.Array) -> np.ndarray:
+    """The library takes one value a call, so numpy does those of a fixed size."""
+    if values.type == pa.int64():
+        word = _rotated(values.to_numpy().view(np.uint64) * _P2, 31) * _P1
+        state = _rotated((seeds + _P5 + np.uint64(8)) ^ word, 27) * _P1 + _P4
+    elif values.type == pa.bool_():  # as an int of 4 bytes
+        word = values.to_numpy(zero_copy_only=False).astype(np.uint64) * _P1
+        state = _rotated((seeds + _P5 + np.uint64(4)) ^ word, 23) * _P2 + _P3
+    elif not pc.max(pc.binary_length(values)).as_py():
+        state = seeds + _P5
+    else:
+        rows = values.cast(pa.binary()).to_numpy(zero_copy_only=False)
+        return np.fromiter(map(xxhash.xxh64_intdigest, rows, seeds.tolist()), np.uint64, len(rows))
     for shift, factor in ((33, _P2), (29, _P3), (32, np.uint64(1))):
         state = (state ^ (state >> np.uint64(shift))) * factor
     return state

@@ -86,6 +86,7 @@ def test_bad_arguments_write_nothing(arguments, message, tmp_path, monkeypatch, 
     [
         ("sparkseq", "lacks sparkseq"),
         ("sentencepiece", "lacks sentencepiece"),
+        ("xxhash", "lacks xxhash"),
         ("version", "has sparkseq 0.0.1, and the driver"),
         ("code", "whose code differs from the driver's"),
         ("python", r"the packed environment needs Python 3\.\d+ on \w+ \w+, and this worker has none"),

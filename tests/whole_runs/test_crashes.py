@@ -29,7 +29,7 @@ DRIVER = Path(__file__).with_name("dying_driver.py")
 MOMENTS = [
     "reading the files",
     "staging rows for dedup",
-    "staging the repeated",
+    "staging the places",
     "staging rows for train_vocab",
     "sampling text",
     "training the vocabulary",

@@ -29,7 +29,7 @@ log = logging.getLogger("sparkseq")
 LAUNCHER = "bin/python"
 
 _PACKAGES = "site-packages"
-_LIBRARIES = ("numpy", "pyarrow", "pandas", "sentencepiece", "PyYAML", "rich")
+_LIBRARIES = ("numpy", "pyarrow", "pandas", "sentencepiece", "PyYAML", "rich", "xxhash")
 _SPARK_BRINGS = {"pyspark", "pyspark-client", "py4j", "databricks-connect"}
 # Test suites and C headers, which are a good part of these packages.
 _UNUSED = re.compile(r"(numpy|pandas|pyarrow)/(.+/)?(tests|include)/")

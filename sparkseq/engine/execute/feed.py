@@ -22,6 +22,8 @@ from sparkseq.engine.spark.sql import DataFrame, SparkSession
 from sparkseq.engine.spark.types import spark_schema
 from sparkseq.storage.location import Location
 
+Columns = Callable[[pa.RecordBatch], Mapping[str, pa.Array]]
+
 _USUAL_TASKS, _SMALLEST_TASK = 8, 4 << 20
 
 
@@ -51,6 +53,10 @@ class Feed(ABC):
     def select(self, sources: Mapping[str, str]) -> Feed:
         """Takes {new name: old name}."""
         return Mapped(self, functools.partial(_selected, sources))
+
+    def with_columns(self, compute: Columns) -> Feed:
+        """Adds or replaces columns."""
+        return Mapped(self, functools.partial(_with_columns, compute))
 
     def parts_between(self, start: int, stop: int) -> range:
         """The stretches between `edges` that hold these rows."""
@@ -153,6 +159,11 @@ class Zipped(Feed):
 
 def _selected(sources: Mapping[str, str], batch: pa.RecordBatch) -> pa.RecordBatch:
     return pa.RecordBatch.from_arrays([batch[old] for old in sources.values()], list(sources))
+
+
+def _with_columns(compute: Columns, batch: pa.RecordBatch) -> pa.RecordBatch:
+    columns = dict(zip(batch.schema.names, batch.columns, strict=True))
+    return pa.RecordBatch.from_pydict({**columns, **compute(batch)})
 
 
 def _end_to_end(totals: Sequence[np.ndarray]) -> np.ndarray:

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import pyarrow as pa
 
 from sparkseq.columns import HIDDEN_PREFIX, POSITION, SPLIT, TRAIN, is_hidden
-from sparkseq.engine.execute.feed import Chained, Feed
+from sparkseq.engine.execute.feed import Chained, Columns, Feed
 from sparkseq.engine.spark.sql import F, column
 from sparkseq.engine.spark.types import arrow_schema
 from sparkseq.errors import ConfigError
@@ -87,6 +87,15 @@ class Frame:
 
     def with_feed(self, feed: Feed | None) -> Frame:
         return replace(self, fed=(self.df, feed) if feed else None)
+
+    def fed_from(self, earlier: Frame, compute: Columns) -> Frame:
+        """Keeps the feed of `earlier`, if any. `compute` gives the same columns as SQL has given since."""
+        return self.with_feed(earlier.feed and earlier.feed.with_columns(compute))
+
+    def without(self, *hidden: str) -> Frame:
+        """The same rows, staged or not, less these columns."""
+        rest = replace(self, df=self.df.drop(*hidden))
+        return rest.with_feed(self.feed and self.feed.select({name: name for name in rest.df.columns}))
 
     def with_df(self, df: DataFrame, **changes: Any) -> Frame:
         return replace(self, df=df, staged=False, **changes)

@@ -39,6 +39,16 @@ class Gauge(ABC):
         """Warnings, from the sums over all rows. A DataError stops the run."""
 
 
+class FedGauge(Gauge):
+    """One whose values Python can compute too, so that rows which come from a feed need not visit the JVM."""
+
+    @abstractmethod
+    def values_of(self, batch: pa.RecordBatch) -> pa.Array: ...
+
+    def marks(self, name: str, batch: pa.RecordBatch) -> dict[str, pa.Array]:
+        return {name: self.values_of(batch)}
+
+
 @dataclass(frozen=True)
 class RowsGauge(Gauge):
     """Warns of rows, whose origins are the values, and says where the first is."""

@@ -18,6 +18,7 @@ from sparkseq.kernels.spark_hashes import row_hashes
 # Enough shards to keep a few cores busy, each large enough to pack well and small enough to sort in memory.
 _USUAL_SHARDS, _SMALLEST, _LARGEST = 8, 8 << 20, 64 << 20
 _MOST_SHARDS = 1 << 21  # for each split
+_ROUTED_ROW_BYTES = 40
 
 
 @dataclass(frozen=True)
@@ -73,3 +74,15 @@ class ShardPlan:
 
     def _shuffles(self, split: str | None) -> bool:
         return split == TRAIN and self.seed is not None
+
+
+class RoutePlan(ShardPlan):
+    """Brings narrow rows side by side that agree in a column of hashes, none of which is negative."""
+
+    def __init__(self, column: str, rows: int) -> None:
+        super().__init__(Extent(rows, rows * _ROUTED_ROW_BYTES))
+        self._column = column
+
+    def places(self, batch: pa.RecordBatch) -> tuple[np.ndarray, np.ndarray]:
+        routes = batch[self._column].to_numpy()
+        return routes % self.count, routes

@@ -20,7 +20,7 @@ from sparkseq.engine.execute.frame import Extent, Frame, Part, add_extents
 from sparkseq.engine.execute.row_tasks import TaskResult, absorb, drop_rules, placed_in, run_rows
 from sparkseq.engine.execute.run import Run
 from sparkseq.engine.execute.scratch import FILE_BYTES, TASK, ScratchFile, ScratchWriter
-from sparkseq.engine.execute.sharding import PlannedShard, ShardPlan
+from sparkseq.engine.execute.sharding import PlannedShard, RoutePlan, ShardPlan
 from sparkseq.engine.execute.tasks import TaskFiles
 from sparkseq.engine.spark.sql import Column, DataFrame, F, lookup
 from sparkseq.engine.spark.types import spark_schema
@@ -48,10 +48,11 @@ class Stored:
         self.edge_keys = (self.edge_keys[0] if self.edge_keys else first, last)
 
 
-def stage(run: Run, frame: Frame, name: str) -> Frame:
+def stage(run: Run, frame: Frame, name: str, plan: ShardPlan | None = None) -> Frame:
+    """Kernels that need order get their rows by `plan`, or else as the output's shards will."""
     if frame.staged:
         return frame
-    plan = shard_plan(run, frame) if needs_order(frame) else None
+    plan = plan or (shard_plan(run, frame) if needs_order(frame) else None)
     folder, stored = store(run, frame, plan, name)
     extents = add_extents(part.extents for _, part in stored)
     staged = replace(frame, df=read(run, folder, frame.arrow, bool(stored)), kernels=(), extents=extents)
@@ -118,8 +119,9 @@ def store(
         with run.record.working(f"staging {name}"):
             return list(run_rows(run, frame, plan, functools.partial(_Writer, frame.arrow, numbered), folder))
 
-    shards = plan and [run.settings.shuffle_seed, run.settings.shard_bytes]
-    conditions: dict[str, Any] = {"shards": shards} if shards else {}
+    conditions: dict[str, Any] = {}
+    if plan and not isinstance(plan, RoutePlan):
+        conditions["shards"] = [run.settings.shuffle_seed, run.settings.shard_bytes]
     if rules := drop_rules(run):
         conditions |= rules.conditions(frame.df.columns)
     folder, results = run.stages.stage(name, compute, **conditions)

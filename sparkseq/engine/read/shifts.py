@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 
 from sparkseq.columns import POSITION
 from sparkseq.engine.execute.frame import Frame, Part
-from sparkseq.engine.execute.ledger import Gauge
+from sparkseq.engine.execute.ledger import FedGauge
 from sparkseq.engine.spark.sql import Column, F, column
 from sparkseq.findings import Finding
 from sparkseq.plan.schema import SIDES, Kind
@@ -101,7 +101,7 @@ class _Suspect(NamedTuple):
     lag: int = 0  # how far on a row's true partner is, if that is known
 
 
-class ShiftGauge(Gauge):
+class ShiftGauge(FedGauge):
     """Looks, in sampled stretches, for lengths that agree better a few rows apart than side by side.
 
     Where the sides were read apart (`partners` has the decoder side's files), it is also enough that
@@ -125,8 +125,7 @@ class ShiftGauge(Gauge):
     def value() -> Column:
         return F.shiftleft(F.col(POSITION), _PAIR_BITS) + pair_value()
 
-    def marked(self, name: str, batch: pa.RecordBatch) -> pa.RecordBatch:
-        """As `value`, for rows that Python reads."""
+    def values_of(self, batch: pa.RecordBatch) -> pa.Array:
         values = batch[POSITION].to_numpy()
         sampled = np.flatnonzero(self._stretch_at(values) >= 0)
         for side in SIDES:
@@ -135,7 +134,7 @@ class ShiftGauge(Gauge):
             texts = batch[side].take(sampled).fill_null("").cast(pa.binary()).to_pylist()
             marks[sampled] += np.array([zlib.crc32(text) for text in texts], np.int64) % (1 << _CHECKSUM_BITS)
             values = (values << _SIDE_BITS) + marks
-        return pa.RecordBatch.from_arrays([*batch.columns, pa.array(values)], [*batch.schema.names, name])
+        return pa.array(values)
 
     def _stretch_at(self, positions: np.ndarray) -> np.ndarray:
         """-1 where the row is in none."""

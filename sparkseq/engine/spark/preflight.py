@@ -20,7 +20,8 @@ from sparkseq.storage.paths import VOLUMES
 
 _PROBES = 4
 _SAMPLE_BYTES = 64 << 10
-_LIBRARIES = ("sparkseq", "sentencepiece")
+_VERSIONED = ("sparkseq", "sentencepiece")  # whose versions must agree
+_LIBRARIES = ("xxhash", *_VERSIONED)
 _DID_NOT_START = re.compile(
     r"Error from python worker:\s*(\S.*?)\s*PYTHONPATH was|(Cannot run program [^\n]*)", re.S
 )
@@ -73,7 +74,7 @@ def _surveyor(paths: list[str]) -> Callable[[], dict[str, Any]]:
         found: dict[str, Any] = {"python": sys.executable, "paths": {path: view(path) for path in paths}}
         for name in _LIBRARIES:
             try:
-                found[name] = importlib.import_module(name).__version__
+                found[name] = getattr(importlib.import_module(name), "__version__", "")
             except ImportError:
                 found[name] = None
         if found["sparkseq"]:
@@ -109,7 +110,7 @@ def _check_libraries(own: dict[str, Any], found: dict[str, Any]) -> None:
     for name in _LIBRARIES:
         if found[name] is None:
             raise refuse(f"lacks {name}")
-        if found[name] != own[name]:
+        if name in _VERSIONED and found[name] != own[name]:
             raise refuse(f"has {name} {found[name]}, and the driver {own[name]}")
     # A checkout's code moves on under one version number. A zipped package shows no source files.
     if found["home"] != own["home"] and own["code"] and found["code"] not in (own["code"], None):

@@ -8,21 +8,21 @@ from typing import ClassVar
 
 from sparkseq.arrays.conversations import MESSAGES, TOOLS
 from sparkseq.arrays.sequence_column import TEACHING_NAME
-from sparkseq.columns import BRANCH, HIDDEN_PREFIX, ORIGIN, POSITION, TRAIN, stem
+from sparkseq.columns import ORIGIN, SPLIT, stem
 from sparkseq.engine.execute.frame import DROPPED_BY, Frame
 from sparkseq.engine.spark.sql import Column, DataFrame, F, as_json, column, identity_hash
 from sparkseq.engine.spark.texts import comparable, conversations_among, exact_value
 from sparkseq.engine.step import Step
 from sparkseq.errors import ConfigError
+from sparkseq.kernels.copies import HIGH, LOW, ROUTE, FoldCopies, LaterCopies, text_hashes
 from sparkseq.ops.shared.against import alike, their_column
-from sparkseq.ops.shared.places import PLACE, drop_places
+from sparkseq.ops.shared.places import PLACE, drop_places, drop_staged_places
 from sparkseq.ops.shared.splits import splits_option
 from sparkseq.plan.node import Ref
 from sparkseq.plan.op import BuiltinOp
 from sparkseq.plan.options import option
 from sparkseq.plan.schema import SIDES, Kind, Schema
 
-_HIGH, _LOW, _WINNER = (HIDDEN_PREFIX + name for name in ("high", "low", "winner"))
 _NO_KEY = (
     "'columns' holds nothing, and the row was dropped as a copy of another such row. If they differ, add the "
     "text to 'columns', or fill the key in with compute."
@@ -69,40 +69,46 @@ class Dedup(BuiltinOp):
 
     def physical_steps(self) -> tuple[str, ...]:
         seen = ("join hashes to find the rows that were seen before",) * bool(self.against)
-        return ("stage", *seen, "find the repeated 128-bit hashes", "mark the later copies")
+        return ("stage, unless it is text as read", "shuffle 128-bit hashes", *seen, "mark the later copies")
 
     def compile(self, step: Step, frame: Frame, *others: Frame) -> Frame:
         step.count_inputs([0])
         names = self._columns(frame.schema)
-        hashed = self._hashed(frame, self._with_labels(names, frame))
-        # Stored with the rows, the hashes are computed once, and are grouped without reading any text.
-        if not frame.staged:
-            frame = hashed = step.stage(hashed)
-        rank = self._rank(frame)
-        # Only hashes are shuffled, and each task folds its own copies first, so skew costs nothing.
-        groups = hashed.df.groupBy(_HIGH, _LOW).agg(F.min(rank).alias(_WINNER), F.count("*").alias("copies"))
-        repeated, count = step.save(groups.where("copies > 1").drop("copies"), "the repeated rows' hashes")
-        seen, known = self._seen(step, frame, names, others)
-        if not count and not known:
-            return replace(frame, df=frame.df.drop(_HIGH, _LOW))
-        marked = drop_places(step, hashed, seen, known, "seen_before")
-        if not step.is_small(count):
-            copies = hashed.df.where(frame.split.isin(*self.splits)).join(repeated, [_HIGH, _LOW])
-            marked = drop_places(step, marked, copies.where(rank != F.col(_WINNER)), count, "duplicate")
-        elif count:
-            joined = marked.df.join(repeated.hint("broadcast"), [_HIGH, _LOW], "left")
-            marked = step.drop(marked.with_df(joined), {"duplicate": rank != F.col(_WINNER)}, self.splits)
+        frame, hashes = self._with_hashes_apart(step, frame, self._with_labels(names, frame))
+        copies = step.kernel(step.kernel(hashes, FoldCopies(self.splits)), LaterCopies())
+        copies = step.stage_by_route(copies, ROUTE, frame.total.rows, "the places of the later copies")
+        marked = drop_places(step, frame, *self._seen(step, frame, names, others), "seen_before")
+        marked = drop_staged_places(step, marked, copies, "duplicate")
+        if marked is frame:
+            return frame
         if self.columns and {"text", *SIDES, MESSAGES}.isdisjoint(map(stem, self.columns)):
             blanks = (F.coalesce(column(name).cast("string"), F.lit("")) == "" for name in self.columns)
             keyless = functools.reduce(operator.and_, blanks, F.col(DROPPED_BY).isNotNull())
             marked = step.warn_of(marked, keyless, F.col(ORIGIN), "blank_key", _NO_KEY)
-        return marked.with_df(marked.df.drop(_HIGH, _LOW, _WINNER))
+        return marked
+
+    def _with_hashes_apart(self, step: Step, frame: Frame, names: Sequence[str]) -> tuple[Frame, Frame]:
+        """The rows, fit to be read again, and their places with their hashes."""
+        is_text = not self.loose and all(frame.schema.columns[name] is Kind.TEXT for name in names)
+        as_read = is_text and frame.gapless and not frame.schema.multiplied
+        narrow = [*PLACE, HIGH, LOW, *[SPLIT] * (SPLIT in frame.df.columns)]
+        if frame.feed and is_text and (as_read or frame.staged):
+            feed = frame.feed.with_columns(functools.partial(text_hashes, names))
+            feed = feed.select({name: name for name in narrow})
+            return frame, Frame(feed.to_df(step.spark)).with_feed(feed)
+        hashed = self._hashed(frame, names)
+        if not frame.staged:  # stored with the rows, the hashes are computed once
+            hashed = step.stage(hashed)
+            # The extents choose the shards, which must be the same where a feed spares this stage.
+            kept = replace(hashed, extents=frame.extents, staged=False) if as_read else hashed
+            frame = kept.without(HIGH, LOW)
+        return frame, Frame(hashed.df.select(*narrow))
 
     def _seen(
         self, step: Step, frame: Frame, names: Sequence[str], others: Sequence[Frame]
     ) -> tuple[DataFrame, int]:
         """The places of the rows that the other nodes hold, and their number."""
-        found, key = [], [_HIGH, _LOW]
+        found, key = [], [HIGH, LOW]
         droppable = frame.with_df(frame.df.where(frame.split.isin(*self.splits)))
         for ref, other in zip(self.against, others, strict=True):
             if other.total.rows:
@@ -119,7 +125,7 @@ class Dedup(BuiltinOp):
 
     def _hashed(self, frame: Frame, names: Sequence[str]) -> Frame:
         values = [value for name in names for value in self._values(frame, name)]
-        return frame.with_columns(dict(zip((_HIGH, _LOW), identity_hash("dedup", values), strict=True)))
+        return frame.with_columns(dict(zip((HIGH, LOW), identity_hash("dedup", values), strict=True)))
 
     def _values(self, frame: Frame, name: str) -> list[Column]:
         value = column(name)
@@ -154,10 +160,3 @@ class Dedup(BuiltinOp):
             return names
         own = [name for name in schema.columns if TEACHING_NAME.search(name) and name not in names]
         return [*names, *(n for n in own if all(f.schema.columns.get(n) is Kind.INTEGERS for f in frames))]
-
-    def _rank(self, frame: Frame) -> Column:
-        """The lowest wins: rows that must stay, then held-out rows, then source order."""
-        priority = F.when(~frame.split.isin(*self.splits), 0).when(~frame.split.isin(TRAIN), 1).otherwise(2)
-        place = F.shiftleft(priority.cast("bigint"), 60) + F.col(POSITION)
-        # A plain number lets Spark aggregate by hash, where a struct makes it sort.
-        return F.struct(place.alias("place"), F.col(BRANCH)) if frame.schema.multiplied else place

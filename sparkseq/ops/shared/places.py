@@ -2,14 +2,38 @@
 
 from __future__ import annotations
 
+import functools
+
+import numpy as np
+import pyarrow as pa
+
 from sparkseq.columns import BRANCH, HIDDEN_PREFIX, POSITION
-from sparkseq.engine.execute.frame import Frame
+from sparkseq.engine.execute.frame import DROPPED_BY, Frame
 from sparkseq.engine.spark.sql import Column, DataFrame, F
 from sparkseq.engine.step import Step
 
 PLACE = [POSITION, BRANCH]
 _FOUND, _NUMBER, _PAGE, _WORDS = (HIDDEN_PREFIX + name for name in ("found", "number", "page", "words"))
 _WORDS_IN_A_PAGE = 64
+_MOST_BITS = 1 << 27  # one for each row goes to every task
+
+
+def drop_staged_places(step: Step, frame: Frame, places: Frame, reason: str) -> Frame:
+    """As `drop_places`. If Python can read both frames itself, it can still read the result."""
+    marked = drop_places(step, frame, places.df, places.total.rows, reason)
+    is_simple = not frame.schema.multiplied and DROPPED_BY not in frame.df.columns
+    if not (frame.feed and places.feed and is_simple and frame.span <= _MOST_BITS):
+        return marked
+    bits = np.zeros(frame.span // 8 + 1, np.uint8)
+    for batch in places.feed.read(0, places.total.rows):
+        positions = batch[POSITION].to_numpy()
+        np.bitwise_or.at(bits, positions >> 3, (1 << (positions & 7)).astype(np.uint8))
+    return marked.fed_from(frame, step.drop_from_feed(frame, reason, functools.partial(_is_set, bits)))
+
+
+def _is_set(bits: np.ndarray, batch: pa.RecordBatch) -> np.ndarray:
+    positions = batch[POSITION].to_numpy()
+    return (bits[positions >> 3] >> (positions & 7)) & 1 == 1
 
 
 def drop_places(step: Step, frame: Frame, places: DataFrame, rows: int, reason: str) -> Frame:

@@ -1,8 +1,13 @@
 from __future__ import annotations
 
-from collections.abc import Mapping
+import functools
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from sparkseq.arrays.conversations import MESSAGES
 from sparkseq.columns import SPLIT, TRAIN
@@ -11,6 +16,8 @@ from sparkseq.engine.spark.sql import Column, F, column, stable_hash
 from sparkseq.engine.spark.texts import conversations_among, exact_value, opening, split_text
 from sparkseq.engine.step import Step
 from sparkseq.errors import ConfigError, DataError
+from sparkseq.kernels.spark_hashes import stable_hashes
+from sparkseq.kernels.text.loose import loosen
 from sparkseq.ops.shared.splits import refuse_late_split
 from sparkseq.plan.op import BuiltinOp
 from sparkseq.plan.options import at_least, option
@@ -122,7 +129,11 @@ class Split(BuiltinOp):
         }
         given = {name: extent for name, extent in frame.extents.items() if name != TRAIN}
         drawn = drawn.with_columns({SPLIT: split})
-        return replace(drawn, df=drawn.df.drop(GROUP), extents=add_extents([given, carved]))
+        drawn = replace(drawn, df=drawn.df.drop(GROUP), extents=add_extents([given, carved]))
+        by = self._by(frame.schema)
+        if GROUP in frame.df.columns or any(frame.schema.columns[name] is not Kind.TEXT for name in by):
+            return drawn
+        return drawn.fed_from(frame, functools.partial(_drawn_by_text, by, self.seed, limits))
 
     def _warn_of_rewritten(self, step: Step, frame: Frame) -> None:
         """No later check can see through a tag, so the plan has to tell."""
@@ -177,3 +188,19 @@ class Split(BuiltinOp):
     def _too_few(self, frame: Frame) -> str:
         rows = frame.extents.get(TRAIN, Extent()).rows
         return f"there are only {rows:,} rows, in groups too few to hold out that many. Ask for fewer."
+
+
+def _drawn_by_text(
+    by: Sequence[str], seed: int, limits: Mapping[str, int], batch: pa.RecordBatch
+) -> dict[str, pa.Array]:
+    """What `compile` does in SQL, for rows that Python reads."""
+    groups = stable_hashes("group", [loosen(batch[name], keep_numbers=False) for name in by])
+    tickets = (stable_hashes(f"split/{seed}", [pa.array(groups)]) >> 2) & (_TICKETS - 1)
+    is_test, is_validation = (
+        tickets < limits.get("test", 0),
+        tickets >= _TICKETS - limits.get("validation", 0),
+    )
+    drawn = pa.array([TRAIN, "test", "validation"]).take(np.select([is_test, is_validation], [1, 2]))
+    if SPLIT not in batch.schema.names:
+        return {SPLIT: drawn}
+    return {SPLIT: pc.if_else(pc.not_equal(batch[SPLIT], TRAIN).fill_null(False), batch[SPLIT], drawn)}

@@ -139,4 +139,4 @@ def test_more_hits_than_can_be_broadcast_shuffle_no_text(spark, tmp_path, monkey
     assert [row.text for row in rows] == [text for text in dict.fromkeys(texts) if text not in gone] + texts[
         :20
     ] * 2
-    assert {"_ss_high", "word"} <= shuffled and "text" not in shuffled
+    assert "word" in shuffled and "text" not in shuffled
