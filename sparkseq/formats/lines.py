@@ -30,7 +30,7 @@ def read_lines(source: Decoded, block: Block, max_bytes: int) -> Iterator[Lines]
     """All the block's lines, which it also counts in `block.lines`."""
     block.lines = 0
     for run in whole_lines(source, block, max_bytes):
-        text, faults = _split(without_crlf_and_marks(run), source, max_bytes)
+        text, faults = _split(run, source, max_bytes)
         block.lines += len(text)
         yield Lines(block.lines - len(text) + 1, text, faults)
 
@@ -92,7 +92,13 @@ def too_long(record: bytes, source: Decoded, max_bytes: int, what: str = "line")
 
 
 def _split(run: bytes, source: Decoded, max_bytes: int) -> tuple[pa.Array, dict[int, Fault]]:
-    ends = np.flatnonzero(np.frombuffer(run, np.uint8) == ord("\n"))
+    data = np.frombuffer(run, np.uint8)
+    ends = np.flatnonzero(data == ord("\n"))
+    # To search Japanese for marks takes as long as all the rest, so look only where lines start.
+    heads = data.take(np.append(0, ends + 1)[:, None] + [0, 1], mode="clip")
+    if b"\r" in run or (heads == list(BOM_UTF8[:2])).all(axis=1).any():
+        run = without_crlf_and_marks(run)
+        ends = np.flatnonzero(np.frombuffer(run, np.uint8) == ord("\n"))
     offsets = np.zeros(len(ends) + 1, np.int32)
     offsets[1:] = ends - np.arange(len(ends))
     if np.diff(offsets).max() <= max_bytes and b"\0" not in run:

@@ -15,6 +15,7 @@ import pyarrow.compute as pc
 from sparkseq.arrays.ragged import offsets_of, spans, take_rows
 from sparkseq.arrays.sizes import even_batches, joined, row_bytes
 from sparkseq.columns import BRANCH, POSITION
+from sparkseq.engine.execute.scratch import conform
 from sparkseq.engine.execute.sharding import PlannedShard, ShardPlan
 from sparkseq.engine.execute.tasks import Batches, map_batches, task_number
 from sparkseq.engine.spark.sql import DataFrame
@@ -24,6 +25,7 @@ from sparkseq.kernels.spark_hashes import spark_hash
 Source = Callable[[Batches, list[bytes]], Batches]
 
 _NOTE = -1  # as a block's rank
+_IDS, _NARROW_IDS = pa.list_(pa.int32()), pa.list_(pa.uint16())
 
 
 class _Block(NamedTuple):
@@ -32,6 +34,7 @@ class _Block(NamedTuple):
     shard: int
     rank: int  # of the first row
     content: bytes | pa.Buffer
+    is_narrow: bool = False  # its ids have two bytes each
 
 
 @dataclass(frozen=True)
@@ -50,7 +53,9 @@ class Shuffle:
             widths.insert(0, widths[0] * self.most_parts)
         for width in widths:
             deal = functools.partial(self._deal, source, width, routes)
-            dealt = map_batches(df, deal, "route bigint, shard bigint, rank bigint, content binary")
+            dealt = map_batches(
+                df, deal, "route bigint, shard bigint, rank bigint, content binary, is_narrow boolean"
+            )
             df, source = dealt.repartition(len(routes), "route"), self._rows
         return df.sortWithinPartitions("shard", "rank")
 
@@ -67,27 +72,41 @@ class Shuffle:
             firsts = shards - shards % width
             shards = firsts + task % np.minimum(width, self.plan.count - firsts)
             order = np.lexsort((ranks, shards))
-            pool, shards, ranks = take_rows(pool, order), shards[order], ranks[order]
+            pool, shards, ranks = take_rows(self._narrowed(pool), order), shards[order], ranks[order]
             blocks = [
-                _Block(shards[start], ranks[start], pool[start:stop].serialize())
+                _Block(shards[start], ranks[start], pool[start:stop].serialize(), pool.schema != self.schema)
                 for start, stop in _cuts(shards, row_bytes(pool), self.block_bytes)
             ]
             yield self._as_batch(blocks, routes)
         if notes:
             yield self._as_batch([_Block(task % self.plan.count, _NOTE, note) for note in notes], routes)
 
+    @functools.cached_property
+    def _narrow_schema(self) -> pa.Schema:
+        return pa.schema([f.with_type(_NARROW_IDS) if f.type == _IDS else f for f in self.schema])
+
+    def _narrowed(self, rows: pa.RecordBatch) -> pa.RecordBatch:
+        """The JVM's work on a block grows with its bytes."""
+        try:
+            return conform(rows, self._narrow_schema)
+        except pa.ArrowInvalid:  # a value that does not fit
+            return rows
+
     def _as_batch(self, blocks: list[_Block], routes: np.ndarray) -> pa.RecordBatch:
-        shards, ranks, contents = zip(*blocks, strict=True)
+        shards, ranks, contents, narrow = zip(*blocks, strict=True)
         numbers = np.array(shards, np.int64)
         columns = [routes[numbers * len(routes) // self.plan.count], numbers, np.array(ranks, np.int64)]
         content = pa.array(list(map(bytes, contents)), pa.binary())  # pyarrow never lets go of a memoryview
-        return pa.RecordBatch.from_arrays([*map(pa.array, columns), content], ["route", *_Block._fields])
+        return pa.RecordBatch.from_arrays(
+            [*map(pa.array, columns), content, pa.array(narrow)], ["route", *_Block._fields]
+        )
 
     def _rows(self, batches: Batches, notes: list[bytes]) -> Batches:
         return map(self._opened, _blocks_of(batches, notes))
 
     def _opened(self, block: _Block) -> pa.RecordBatch:
-        return pa.ipc.read_record_batch(block.content, self.schema)
+        stored = self._narrow_schema if block.is_narrow else self.schema
+        return conform(pa.ipc.read_record_batch(block.content, stored), self.schema)
 
     def _merged(self, blocks: Iterable[_Block]) -> Batches:
         """Blocks come by their first ranks, so the rows below the next block's can go, whatever follows."""
@@ -101,7 +120,7 @@ class Shuffle:
                 held = [rows[ready:]]
                 room = max(self.pool_bytes, held[0].nbytes)  # no row is sorted more than a few times
             held.append(self._opened(block))
-            room -= len(block.content)
+            room -= held[-1].nbytes
         yield self._sorted(held)[0]
 
     def _sorted(self, batches: list[pa.RecordBatch]) -> tuple[pa.RecordBatch, np.ndarray]:
@@ -123,11 +142,11 @@ def _cuts(shards: np.ndarray, sizes: np.ndarray, most: int) -> Iterator[tuple[in
 
 def _blocks_of(batches: Batches, notes: list[bytes]) -> Iterator[_Block]:
     for batch in batches:
-        for shard, rank, content in zip(*(batch[name] for name in _Block._fields), strict=True):
+        for shard, rank, content, is_narrow in zip(*(batch[name] for name in _Block._fields), strict=True):
             if rank.as_py() == _NOTE:
                 notes.append(content.as_py())
             else:  # a copy is aligned, and does not keep the whole batch in memory
-                yield _Block(shard.as_py(), rank.as_py(), pa.py_buffer(content.as_py()))
+                yield _Block(shard.as_py(), rank.as_py(), pa.py_buffer(content.as_py()), is_narrow.as_py())
 
 
 def _one_key_per_partition(count: int) -> np.ndarray:

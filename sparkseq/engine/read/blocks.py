@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import os
 import sys
-import zlib
 from collections import Counter, deque
 from collections.abc import Callable, Generator, Iterable, Iterator
 from dataclasses import dataclass, field
@@ -14,6 +13,7 @@ from typing import BinaryIO
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+import xxhash
 
 from sparkseq.arrays.sizes import even_batches, row_bytes
 from sparkseq.columns import HIDDEN_PREFIX, POSITION
@@ -164,8 +164,10 @@ def _list_skipped(report: BlockReport, writer: ScratchWriter) -> None:
 
 
 def _summed(stream: BinaryIO, report: BlockReport) -> Iterator[bytes]:
+    summed = xxhash.xxh3_64()
     while chunk := stream.read(_BUFFER_BYTES):
-        report.checksum = zlib.crc32(chunk, report.checksum)
+        summed.update(chunk)
+        report.checksum = summed.intdigest()
         yield chunk
 
 

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+import xxhash
 
 from sparkseq.arrays.ragged import offsets_of
 from sparkseq.columns import BRANCH, ORIGIN, POSITION
@@ -102,6 +103,6 @@ def _unchanged(piece: Piece, checksum: int) -> bytes:
             content = stream.read()
     except (UnreadableError, FileNotFoundError):
         content = None
-    if content is None or zlib.crc32(content) != checksum:
+    if content is None or xxhash.xxh3_64_intdigest(content) != checksum:
         raise DataError(f"{piece.path} {CHANGED} {_IF_SO_AGAIN}")
     return content

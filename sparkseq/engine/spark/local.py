@@ -20,7 +20,7 @@ _LATE_OPTIMISING = (
 
 
 def local_settings(master: str | None, input_bytes: int | None, java: Java | None) -> dict[str, str]:
-    """With `java`, Spark's classes come from an archive."""
+    """`java` says that Spark is just as pip installed it. Its classes then come from an archive."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     asked = (master or "").partition("[")[2].rstrip("]").partition(",")[0]
     cores = int(asked) if asked.isdigit() else cores
@@ -35,7 +35,9 @@ def local_settings(master: str | None, input_bytes: int | None, java: Java | Non
     if java and heap_mb < _MOST_COMPRESSED_HEAP_MB:
         jars = Path(sys.modules["pyspark"].__path__[0], "jars")
         java_options += f" {class_archive_option(java.version, jars)}"
+    has_own_workers = java and os.environ.get("PYSPARK_PYTHON", sys.executable) == sys.executable
     return {
+        **({"spark.python.daemon.module": "sparkseq.engine.spark.daemon"} if has_own_workers else {}),
         "spark.app.name": "sparkseq",
         "spark.driver.memory": f"{heap_mb}m",
         "spark.driver.host": "127.0.0.1",

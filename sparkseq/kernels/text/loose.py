@@ -6,6 +6,7 @@ import functools
 import re
 from collections.abc import Iterator
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -39,7 +40,7 @@ def loosen(texts: pa.Array, *, keep_numbers: bool = True) -> pa.Array:
     needs_care = np.zeros(len(raw), bool)
     if keep_numbers:
         needs_care = pc.match_substring_regex(binary, _MAY_HAVE_MARKS).fill_null(False).to_numpy(False)
-    rows = [row and row.translate(_ASCII_LOWER, noise) for row in raw]
+    rows = _translated(raw, noise)
     others = [
         n
         for n, (row, care) in enumerate(zip(rows, needs_care.tolist(), strict=True))
@@ -54,6 +55,14 @@ def loosen(texts: pa.Array, *, keep_numbers: bool = True) -> pa.Array:
         for number, row in zip(chosen, _loosen_unicode([rows[n] for n in chosen], keep_numbers), strict=True):
             rows[number] = row
     return pa.array(rows, pa.binary())
+
+
+def _translated(raw: np.ndarray, noise: bytes) -> list[Any]:
+    """All rows in one call, as each call first builds a table. UTF-8 has no byte 0xFF."""
+    rows = b"\xff".join(row or b"" for row in raw).translate(_ASCII_LOWER, noise).split(b"\xff")
+    if len(rows) != len(raw):
+        return [row and row.translate(_ASCII_LOWER, noise) for row in raw]
+    return [old and new for old, new in zip(raw, rows, strict=True)]
 
 
 def without_noise(characters: Characters, texts: pa.Array) -> Characters:

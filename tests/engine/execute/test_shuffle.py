@@ -23,9 +23,14 @@ ALL = pa.RecordBatch.from_pylist(
             BRANCH: f"{n % 6:08X}" * (n % 6 > 0),
             "split": "train" if n % 3 else "test",
             "ids": None if n % 50 == 0 else list(range(n % 7, 2000 if n == 77 else 9)),
+            "labels": [n, {5: -100, 6: 1 << 16, 7: None}.get(n % 300, 65_535)],  # most pools fit two bytes
         }
         for n in np.random.default_rng(0).permutation(ROWS).tolist()
-    ]
+    ],
+    pa.schema(
+        {POSITION: pa.int64(), BRANCH: pa.string(), "split": pa.string()}
+        | dict.fromkeys(["ids", "labels"], pa.list_(pa.int32()))
+    ),
 )
 
 
