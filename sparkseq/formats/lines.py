@@ -95,8 +95,8 @@ def _split(run: bytes, source: Decoded, max_bytes: int) -> tuple[pa.Array, dict[
     data = np.frombuffer(run, np.uint8)
     ends = np.flatnonzero(data == ord("\n"))
     # To search Japanese for marks takes as long as all the rest, so look only where lines start.
-    heads = data.take(np.append(0, ends + 1)[:, None] + [0, 1], mode="clip")
-    if b"\r" in run or (heads == list(BOM_UTF8[:2])).all(axis=1).any():
+    starts = np.append(0, ends[:-1] + 1)
+    if b"\r" in run or BOM_UTF8[1] in data[starts[data[starts] == BOM_UTF8[0]] + 1]:
         run = without_crlf_and_marks(run)
         ends = np.flatnonzero(np.frombuffer(run, np.uint8) == ord("\n"))
     offsets = np.zeros(len(ends) + 1, np.int32)

@@ -127,8 +127,10 @@ class Shuffle:
         rows = joined(batches)
         batches.clear()
         _, ranks = self.plan.places(rows)
-        keys = pa.table({"rank": ranks, POSITION: rows[POSITION], BRANCH: rows[BRANCH]})
-        order = pc.sort_indices(keys, [(name, "ascending") for name in keys.column_names]).to_numpy()
+        order = np.argsort(ranks)
+        if not np.diff(ranks[order]).all():  # ties, for which a slower sort is needed
+            keys = pa.table({"rank": ranks, POSITION: rows[POSITION], BRANCH: rows[BRANCH]})
+            order = pc.sort_indices(keys, [(name, "ascending") for name in keys.column_names]).to_numpy()
         return take_rows(rows, order), ranks[order]
 
 

@@ -23,6 +23,7 @@ from sparkseq.engine.read.blocks import CHANGED, SLOT, BlockReport, Piece, open_
 from sparkseq.engine.read.scan import Scan
 from sparkseq.errors import DataError
 from sparkseq.formats.base import LINE, Block, UnreadableError
+from sparkseq.formats.compression import stored_chunks
 
 _PACKED_TOGETHER = 256
 # The checksums may be from the stage cache, which would hand them to every rerun.
@@ -100,7 +101,7 @@ def _placed(names: list[str], blocks: np.ndarray, batch: pa.RecordBatch) -> pa.R
 def _unchanged(piece: Piece, checksum: int) -> bytes:
     try:
         with open_piece(piece) as stream:
-            content = stream.read()
+            content = b"".join(stored_chunks(stream))  # `read()` would take 8 KB at a time
     except (UnreadableError, FileNotFoundError):
         content = None
     if content is None or xxhash.xxh3_64_intdigest(content) != checksum:

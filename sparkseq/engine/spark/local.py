@@ -46,6 +46,8 @@ def local_settings(master: str | None, input_bytes: int | None, java: Java | Non
         "spark.ui.enabled": "false",
         "spark.ui.showConsoleProgress": "false",
         "spark.python.sql.dataFrameDebugging.enabled": "false",  # spares some calls to the JVM a column
+        "spark.sql.execution.arrow.maxBytesPerBatch": "8m",  # or a task holds several copies of a shard
+        "spark.buffer.pageSize": "4m",
         "spark.sql.shuffle.partitions": str(4 * cores),
     }
 
