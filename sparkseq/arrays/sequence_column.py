@@ -124,6 +124,17 @@ def sequence_columns(entries: Mapping[str, Mapping[str, Any]]) -> list[SequenceC
     return [column for column in found if column.packed] or found
 
 
+def own_teaching(columns: Mapping[str, Mapping[str, Any]]) -> list[str]:
+    """The user's own labels and masks among a manifest's columns."""
+    companions = {name for column in sequence_columns(columns) for name in column.companions}
+    return [
+        name
+        for name, entry in columns.items()
+        if TEACHING_NAME.search(name) and name not in companions
+        if name in ("label", "labels") or "list<" in entry["type"]
+    ]
+
+
 def tokenized(columns: Iterable[SequenceColumn]) -> list[SequenceColumn]:
     """Those that hold token ids. Without any, the other integer lists stand in for them."""
     return [column for column in columns if column.vocab] or list(columns)

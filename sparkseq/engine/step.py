@@ -17,8 +17,8 @@ from sparkseq.dataset.read.store import Store
 from sparkseq.engine.dropped import list_dropped
 from sparkseq.engine.execute import staging
 from sparkseq.engine.execute.feed import Columns
-from sparkseq.engine.execute.frame import ADDED_BY, DROPPED_BY, MARK_PREFIX, VALUES_AT, Frame, Part
-from sparkseq.engine.execute.ledger import Entry, FedGauge, Gauge, RowsGauge
+from sparkseq.engine.execute.frame import ADDED_BY, DROPPED_BY, VALUES_AT, Frame, Part
+from sparkseq.engine.execute.ledger import Entry, FedGauge, Gauge, Marking, RowsGauge
 from sparkseq.engine.execute.run import Run
 from sparkseq.engine.execute.sharding import RoutePlan
 from sparkseq.engine.read.datasets import read_datasets
@@ -32,7 +32,7 @@ from sparkseq.engine.read.tables import ingest_table
 from sparkseq.engine.spark.sql import Column, DataFrame, F, SparkSession, column
 from sparkseq.findings import Code, Finding
 from sparkseq.kernels.base import Concealer, Kernel, Tally
-from sparkseq.plan.schema import Schema
+from sparkseq.plan.schema import SIDES, Schema
 
 ITEM = HIDDEN_PREFIX + "item"
 _MOST_BROADCAST = 1_000_000
@@ -181,16 +181,17 @@ class Step:
 
     def gauge(self, frame: Frame, value: Column, gauge: Gauge) -> Frame:
         """Has the next stage measure `value` over all rows, at no job of its own."""
-        name = f"{MARK_PREFIX}gauge_{len(self._run.record.ledger.gauges)}"
-        self._run.record.ledger.gauges[name] = (self._entry, gauge)
+        name = self._run.record.ledger.mark_for(self._entry, gauge)
         marked = frame.with_columns({name: value})
         return marked.fed_from(frame, partial(gauge.marks, name)) if isinstance(gauge, FedGauge) else marked
 
     def watch_for_shifts(self, frame: Frame, partners: Sequence[Part] | None = None) -> Frame:
-        """Warns if `encoder` and `decoder` are out of line. `partners` are the decoder's own files."""
+        """Warns if the sides, as text or ids, are out of line. `partners` are the decoder's own files."""
         if self.shifts_get_mended:
             return frame
         gauge = ShiftGauge(frame.parts, frame.total.bytes, partners)
+        if frame.kernels or any(dict(frame.df.dtypes).get(side) != "string" for side in SIDES):
+            return self.kernel(frame, Marking(self._run.record.ledger.mark_for(self._entry, gauge), gauge))
         # This gauge bears being read more than once, so it is no reason to store the rows again.
         return replace(self.gauge(frame, gauge.value(), gauge), staged=frame.staged)
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from dataclasses import replace
 from typing import Any
 
@@ -46,7 +47,7 @@ class Walk:
             )
             step = Step(run, scans, found, entry, node.schema, consulted=node not in tree.flowing)
             step.shifts_get_mended = node in tree.before_mending
-            step.may_go_by = tree.may_go_by
+            step.may_go_by = functools.partial(tree.may_go_by, node)
             self._entries[node], self._steps[node] = entry, step
 
     def identities(self) -> list[Any]:

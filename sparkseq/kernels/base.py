@@ -29,6 +29,8 @@ class Kernel(ABC):
     regroups: ClassVar[bool] = False
     # True if rows may come out much larger, so that they are better shuffled first.
     inflates: ClassVar[bool] = False
+    # True if its batches have a gauge's mark besides the columns of `schema`. The engine takes it off.
+    leaves_mark: ClassVar[bool] = False
 
     @property
     def goes_before_shuffle(self) -> bool:

@@ -47,13 +47,23 @@ class Tree:
             return {"op": options["op"], **options.get("options", {})}
         return options
 
-    def may_go_by(self, column: str) -> bool:
-        """Whether some step may pick rows, or give them their split, by what a source has in this column."""
-        if {"assign_split", "then"} & self.op_classes.keys():
-            return True
-        options = ((node.op.op_name(), str(self.options_of(node))) for node in self.steps if node.parent)
+    def may_go_by(self, source: Node, column: str) -> bool:
+        """Whether a later step may pick the source's rows, or give them their split, by this column."""
         word = re.compile(rf"\b{re.escape(column)}\b", re.IGNORECASE)
-        return any(word.search(text) for op, text in options if op != "select" or SPLIT in text)
+        for node in self._after(source):
+            op, options = node.op.op_name(), str(self.options_of(node)) if node.parent else ""
+            if op in ("assign_split", "then") or (op == "merge" and SPLIT in node.schema.columns):
+                return True
+            if word.search(options) and (op != "select" or SPLIT in options):
+                return True
+        return False
+
+    def _after(self, source: Node) -> list[Node]:
+        reached = {source: None}
+        for node in self.steps:
+            if not reached.keys().isdisjoint(node.inputs):
+                reached[node] = None
+        return list(reached)[1:]
 
     def _before_mending(self) -> set[Node]:
         """The steps all of whose rows go on to one that drops the pairs which are out of line."""

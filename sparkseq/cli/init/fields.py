@@ -25,7 +25,7 @@ _AFTER_REQUEST = (
 _BAD_ANSWERS = {"wrong", "incorrect", "false", "bad", "rejected", "negative", "distractor", "plausible"}
 _ABOUT_A_RECORD = {"id", "title", "url", "source", "author", "category", "topic", "subject", "type", "date"}
 # Words in the names of fields that a question needs, even if they are nested or hold single words.
-_NEEDED = re.compile(r"(context|passage|paragraph|choice|option|ending)s?\d*|op[a-e]")
+_NEEDED = re.compile(r"(context|passage|paragraph|choice|option|ending)s?\d*|op[a-e]|history")
 _OUTCOME = re.compile(r"(.* )?(labels?|class|code|sentiment)")  # what a model may be meant to give for a text
 _IS_A_GUESS = "so `columns` is a guess"
 _OTHERS_NAMED = 20
@@ -70,7 +70,7 @@ def choose_fields(
     if len(inputs) == 1 and not asked:
         inputs = _whole_prompt(inputs[0], [field for field in usable if field is not last])
     if not asked:
-        _doubt_left_out([*inputs, last], usable, notes)
+        _doubt_left_out([*inputs, last], fields, notes)
     return {"encoder": inputs, "decoder": [last]} if inputs else {"text": [last]}
 
 
@@ -101,6 +101,12 @@ def _doubt_left_out(chosen: Sequence[Field], fields: Sequence[Field], notes: lis
         note = (
             f"The text in {named(beside)} is not read. If the model needs it, name each part of the input "
             "with --field, and then the output."
+        )
+        notes.append(doubt(note))
+    if any(field.name == "choices.text" for field in chosen) and "choices.label" in (f.name for f in others):
+        note = (
+            'The choices are read without their letters in "choices.label", so an answer that is a letter '
+            "names nothing in the input. Join the two with `compute`."
         )
         notes.append(doubt(note))
     outer = (

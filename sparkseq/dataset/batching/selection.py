@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from sparkseq.arrays.ragged import is_list, lengths_of
-from sparkseq.arrays.sequence_column import TEACHING_NAME, SequenceColumn, sequence_columns
+from sparkseq.arrays.sequence_column import SequenceColumn, own_teaching, sequence_columns
 from sparkseq.arrays.token_rows import TokenRows
 from sparkseq.columns import TRAIN
 from sparkseq.dataset.batching.grids import each_window, items_beside
@@ -28,13 +28,7 @@ class Selection:
         self.named = columns is not None
         stored = {column.name: column for column in sequence_columns(manifest["columns"])}
         companions = {name for column in stored.values() for name in column.companions}
-        # The user's own labels and masks, whether they are read or not.
-        self.teaching = [
-            name
-            for name, entry in manifest["columns"].items()
-            if TEACHING_NAME.search(name) and name not in companions
-            if name in ("label", "labels") or "list<" in entry["type"]
-        ]
+        self.teaching = own_teaching(manifest["columns"])  # whether they are read or not
         if columns is None:
             columns = [name for name in manifest["columns"] if name not in companions]
         self.sequences = [stored[name] for name in columns if name in stored]

@@ -11,7 +11,7 @@ from typing import IO, Any
 import numpy as np
 import pyarrow as pa
 
-from sparkseq.arrays.sequence_column import SequenceColumn, sequence_columns, tokenized
+from sparkseq.arrays.sequence_column import SequenceColumn, own_teaching, sequence_columns, tokenized
 from sparkseq.dataset.export.documents import whole_documents
 from sparkseq.dataset.export.target import Target
 from sparkseq.dataset.read.shard_reader import Shard, ShardReader
@@ -31,6 +31,14 @@ def write_megatron(manifest: dict[str, Any], shards: Sequence[Shard], target: Ta
     columns = tokenized(sequence_columns(manifest["columns"]))
     if not columns:
         raise ConfigError("the megatron format holds token ids, and this dataset has none. Add tokenize.")
+    if left_out := [
+        name for name in own_teaching(manifest["columns"]) if name not in (c.name for c in columns)
+    ]:
+        log.warning(
+            "the megatron format leaves out %s, so a model would train on every token. It holds only ids, "
+            "and the loss masks that sparkseq makes.",
+            ", ".join(map(repr, left_out)),
+        )
     was_cut = any(entry["op"] == "pack" and entry["added"] for entry in manifest.get("ledger", []))
     if was_cut and columns[0].packed and not all(ShardReader(shard).chunks() for shard in shards):
         log.warning(

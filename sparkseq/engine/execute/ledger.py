@@ -19,7 +19,7 @@ from sparkseq.engine.execute.tasks import TaskFiles
 from sparkseq.errors import SparkseqError
 from sparkseq.figures import count
 from sparkseq.findings import Finding
-from sparkseq.kernels.base import Tally
+from sparkseq.kernels.base import Kernel, Tally
 
 _OF_DROPPED = (MATCH, VALUES_AT)  # marks that tell of a dropped row
 
@@ -47,6 +47,20 @@ class FedGauge(Gauge):
 
     def marks(self, name: str, batch: pa.RecordBatch) -> dict[str, pa.Array]:
         return {name: self.values_of(batch)}
+
+
+@dataclass(frozen=True)
+class Marking(Kernel):
+    """Gives a gauge its values where other kernels have made the columns."""
+
+    name: str
+    gauge: FedGauge
+    leaves_mark = True
+
+    def run(self, batches: Iterator[pa.RecordBatch], tally: Tally) -> Iterator[pa.RecordBatch]:
+        for batch in batches:
+            columns = [*batch.columns, self.gauge.values_of(batch)]
+            yield pa.RecordBatch.from_arrays(columns, [*batch.schema.names, self.name])
 
 
 @dataclass(frozen=True)
@@ -157,6 +171,12 @@ class Ledger:
     def code_for(self, entry: Entry, reason: str) -> int:
         self._reasons.append((entry.number, reason))
         return len(self._reasons) - 1
+
+    def mark_for(self, entry: Entry, gauge: Gauge) -> str:
+        """The name of the column that takes the gauge's values."""
+        name = f"{MARK_PREFIX}gauge_{len(self.gauges)}"
+        self.gauges[name] = (entry, gauge)
+        return name
 
     def blank_counts(self, rules: DropRules | None) -> Counts:
         return Counts(list(self._reasons), {name: gauge for name, (_, gauge) in self.gauges.items()}, rules)

@@ -231,6 +231,8 @@ def _transform(rows: Batches, kernels: Kernels, counts: Counts) -> Batches:
     batches = even_batches(rows)
     for step, kernel in kernels:
         batches = _run_kernel(step, kernel, batches, counts)
+        if kernel.leaves_mark:
+            batches = map(counts.take_marks, batches)
     return batches
 
 

@@ -122,8 +122,7 @@ def doubt_about_splits(files: Sequence[InputFile], is_heeded: Callable[[str], bo
     files = [file for file in files if not _ABOUT_THE_DATA.fullmatch(file.base_name)]
     if not files or _INSIDE_DATASET.fullmatch(files[0].path):
         return None
-    folder = os.path.commonprefix([file.path for file in files]).rfind("/")  # noqa: RUF071 (also of URIs)
-    named = {file.name: found for file in files if (found := splits_named_in(file.path[folder + 1 :]))}
+    named = _splits_named(files)
     held_out = [name for name, splits in named.items() if TRAIN not in splits]
     heeded = list(filter(is_heeded, files[0].captures))
     is_captured = any(splits_named_in(file.captures[name]) for file in files for name in heeded)
@@ -139,6 +138,23 @@ def doubt_about_splits(files: Sequence[InputFile], is_heeded: Callable[[str], bo
         "the split's name, or read those files in a node of their own, with assign_split. If all are meant "
         "for training, give 'path' a list with an entry for each split."
     )
+
+
+def doubt_about_sources(firsts: Sequence[InputFile]) -> str | None:
+    """Takes the first file of each source whose rows all go to train."""
+    named = _splits_named(firsts)
+    held_out = [name for name, splits in named.items() if TRAIN not in splits]
+    if not 0 < len(held_out) < len(named):
+        return None
+    return (
+        f"{_some(held_out)} named as held out, but read as train, like a source that is named so. "
+        "Follow each such source with assign_split, even if its split is to be train."
+    )
+
+
+def _splits_named(files: Sequence[InputFile]) -> dict[str, set[str]]:
+    folder = os.path.commonprefix([file.path for file in files]).rfind("/")  # noqa: RUF071 (also of URIs)
+    return {file.name: found for file in files if (found := splits_named_in(file.path[folder + 1 :]))}
 
 
 def _broken_sets(files: Sequence[InputFile]) -> Iterator[Finding]:

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sparkseq.engine.read import shifts
-from sparkseq.engine.read.shifts import AGREEING, DISAGREEING, STRETCH, WINDOW
+from sparkseq.engine.read.lags import STRETCH, WINDOW, agreement_in, lagging_runs, lengths_in, terms
+from sparkseq.engine.read.shifts import AGREEING, DISAGREEING
 
 _SOUND = 0.6  # windows that agree this well show what the misfit of good pairs is
 _LONGEST_GAP = 2  # in windows
@@ -30,9 +30,9 @@ class Alignment(NamedTuple):
 def alignment_of(pairs: np.ndarray) -> Alignment:
     """`pairs` holds `shifts.pair_value` of consecutive rows of one file, and 0 for a missing row."""
     pairs = np.pad(pairs, (0, -len(pairs) % STRETCH))
-    x, y = shifts.lengths_in(pairs)
+    x, y = lengths_in(pairs)
     counted = (x > 0) & (y > 0)
-    agreement = shifts.agreement_in(shifts.terms(x, y, counted).reshape(6, -1, WINDOW).sum(2).T)
+    agreement = agreement_in(terms(x, y, counted).reshape(6, -1, WINDOW).sum(2).T)
     lags = _lags(pairs, agreement)
     is_bad = (lags != 0) | (agreement < DISAGREEING)
     sound = counted & np.repeat(~is_bad & (agreement >= _SOUND), WINDOW)
@@ -60,7 +60,7 @@ def _lags(pairs: np.ndarray, agreement: np.ndarray) -> np.ndarray:
     doubtful = ~(agreement >= AGREEING).reshape(-1, STRETCH // WINDOW).all(1)
     if len(windows := np.flatnonzero(np.repeat(doubtful, STRETCH // WINDOW))):
         apart = np.cumsum(np.diff(windows, prepend=0) > 1)
-        for run, lag in shifts.lagging_runs(pairs.reshape(-1, STRETCH)[doubtful], range(len(windows)), apart):
+        for run, lag in lagging_runs(pairs.reshape(-1, STRETCH)[doubtful], range(len(windows)), apart):
             lags[windows[run]] = lag
     return lags
 

@@ -12,25 +12,32 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from sparkseq.arrays.ragged import is_list, lengths_of
 from sparkseq.columns import POSITION
 from sparkseq.engine.execute.frame import Frame, Part
 from sparkseq.engine.execute.ledger import FedGauge
+from sparkseq.engine.read.lags import (
+    CHECKSUM_BITS,
+    PAIR_BITS,
+    SIDE_BITS,
+    STRETCH,
+    WINDOW,
+    agreement_in,
+    describe_lag,
+    far_lag,
+    lagging_runs,
+    lengths_in,
+    terms,
+)
 from sparkseq.engine.spark.sql import Column, F, column
 from sparkseq.findings import Finding
 from sparkseq.plan.schema import SIDES, Kind
 
-WINDOW = 50  # the fewest rows whose agreement is judged
-STRETCH = 4 * WINDOW  # the rows that are sampled together
 _MOST_STRETCHES, _MOST_BUCKETS = 160, 1024
-_LAGS = np.arange(-20, 21)
-_CERTAIN = 8  # in standard deviations of what chance gives
 # A shifted stretch's correlation falls to about zero; a merely loose translation's does not.
 AGREEING, DISAGREEING = 0.8, 0.35
 _MOST_FILES_NAMED = 3
-
-# A pair is one number: its position, and then for each side 8 bits of length and 4 of a checksum.
-_SIDE_BITS, _CHECKSUM_BITS = 12, 4
-_PAIR_BITS = 2 * _SIDE_BITS
+_TOKEN_BYTES = 4
 
 
 def has_text_pairs(frame: Frame) -> bool:
@@ -39,7 +46,7 @@ def has_text_pairs(frame: Frame) -> bool:
 
 def can_be_shifted(frame: Frame) -> bool:
     """Whether the rows are pairs of texts that stand as they did in their source, one at each position."""
-    return has_text_pairs(frame) and frame.schema.ordered and not (frame.schema.multiplied or frame.kernels)
+    return has_text_pairs(frame) and frame.schema.ordered and not frame.schema.multiplied
 
 
 def log_length(name: str) -> Column:
@@ -51,47 +58,11 @@ def log_length(name: str) -> Column:
 
 def pair_value(columns: Sequence[str] = SIDES) -> Column:
     encoder, decoder = (
-        F.shiftleft(log_length(name), _CHECKSUM_BITS)
-        + F.coalesce(F.crc32(column(name).cast("binary")), F.lit(0)) % (1 << _CHECKSUM_BITS)
+        F.shiftleft(log_length(name), CHECKSUM_BITS)
+        + F.coalesce(F.crc32(column(name).cast("binary")), F.lit(0)) % (1 << CHECKSUM_BITS)
         for name in columns
     )
-    return F.shiftleft(encoder, _SIDE_BITS) + decoder
-
-
-def lengths_in(pairs: np.ndarray) -> list[np.ndarray]:
-    return [side >> _CHECKSUM_BITS for side in np.divmod(pairs, 1 << _SIDE_BITS)]
-
-
-def correlation(sums: np.ndarray) -> np.ndarray:
-    """Of each row of (n, Σx, Σy, Σxx, Σyy, Σxy); NaN where a side's lengths hardly vary."""
-    n, x, y, xx, yy, xy = sums.astype(float).T
-    with np.errstate(all="ignore"):
-        x_spread, y_spread = xx - x * x / n, yy - y * y / n
-        varies = np.minimum(x_spread, y_spread) > 4 * n
-        return np.where(varies, (xy - x * y / n) / np.sqrt(x_spread * y_spread), np.nan)
-
-
-def agreement_in(sums: np.ndarray) -> np.ndarray:
-    """As `correlation`, but NaN also for too few rows."""
-    return np.where(sums[:, 0] >= WINDOW * 0.6, correlation(sums), np.nan)
-
-
-def lagging_runs(
-    pairs: np.ndarray, windows: Iterable[int], parts: np.ndarray
-) -> Iterator[tuple[list[int], int]]:
-    """The runs of these windows, each within one part, that are certain to have a lag; and that lag."""
-    lags, evidence = _best_lags(*np.divmod(pairs.reshape(-1, STRETCH), 1 << _SIDE_BITS))
-    for (_, lag), group in itertools.groupby(windows, lambda w: (int(parts[w]), int(lags[w]))):
-        run = list(group)
-        if lag and evidence[run].sum() / math.sqrt(len(run)) >= _CERTAIN:
-            yield run, lag
-
-
-def describe_lag(lag: int) -> str:
-    if not lag:
-        return "some pairs' lengths do not agree as they do elsewhere"
-    apart = f"{abs(lag)} {'row' if abs(lag) == 1 else 'rows'} {'later' if lag > 0 else 'earlier'}"
-    return f"the encoder's lengths agree with those of the decoder {apart}, and not side by side"
+    return F.shiftleft(encoder, SIDE_BITS) + decoder
 
 
 class _Suspect(NamedTuple):
@@ -123,17 +94,22 @@ class ShiftGauge(FedGauge):
 
     @staticmethod
     def value() -> Column:
-        return F.shiftleft(F.col(POSITION), _PAIR_BITS) + pair_value()
+        return F.shiftleft(F.col(POSITION), PAIR_BITS) + pair_value()
 
     def values_of(self, batch: pa.RecordBatch) -> pa.Array:
         values = batch[POSITION].to_numpy()
         sampled = np.flatnonzero(self._stretch_at(values) >= 0)
         for side in SIDES:
-            lengths = pc.binary_length(pc.ascii_trim(batch[side], " ")).fill_null(0).to_numpy()
-            marks = np.minimum(np.log2(lengths + 1) * 10, 255).astype(np.int64) << _CHECKSUM_BITS
-            texts = batch[side].take(sampled).fill_null("").cast(pa.binary()).to_pylist()
-            marks[sampled] += np.array([zlib.crc32(text) for text in texts], np.int64) % (1 << _CHECKSUM_BITS)
-            values = (values << _SIDE_BITS) + marks
+            rows = batch[side if side in batch.schema.names else f"{side}_ids"]
+            if is_list(rows.type):
+                lengths = lengths_of(rows) * _TOKEN_BYTES
+                texts = [str(ids).encode() for ids in rows.take(sampled).to_pylist()]
+            else:
+                lengths = pc.binary_length(pc.ascii_trim(rows, " ")).fill_null(0).to_numpy()
+                texts = rows.take(sampled).fill_null("").cast(pa.binary()).to_pylist()
+            marks = np.minimum(np.log2(lengths + 1) * 10, 255).astype(np.int64) << CHECKSUM_BITS
+            marks[sampled] += np.array([zlib.crc32(text) for text in texts], np.int64) % (1 << CHECKSUM_BITS)
+            values = (values << SIDE_BITS) + marks
         return pa.array(values)
 
     def _stretch_at(self, positions: np.ndarray) -> np.ndarray:
@@ -142,7 +118,7 @@ class ShiftGauge(FedGauge):
         return np.where(positions < self._stops[stretch], stretch, -1)
 
     def measure(self, values: np.ndarray) -> np.ndarray:
-        positions, pairs = np.divmod(values, 1 << _PAIR_BITS)
+        positions, pairs = np.divmod(values, 1 << PAIR_BITS)
         stretch = self._stretch_at(positions)
         sampled = stretch >= 0
         slots = (stretch * STRETCH + positions - self._starts[stretch])[sampled]
@@ -159,9 +135,9 @@ class ShiftGauge(FedGauge):
     def review(self, sums: np.ndarray) -> Iterable[Finding]:
         sample, buckets = np.split(sums, [len(self._starts) * STRETCH])
         seen, total = np.divmod(sample, 1 << 44)
-        suspects = sorted(
-            [*self._lagging(total // np.maximum(seen, 1)), *self._disagreeing(buckets.reshape(-1, 6))]
-        )
+        pairs = total // np.maximum(seen, 1)
+        suspects = [*self._lagging(pairs), *self._disagreeing(buckets.reshape(-1, 6))]
+        suspects = sorted([*suspects, *self._far_apart(pairs, {suspect.part for suspect in suspects})])
         by_file = [list(group) for _, group in itertools.groupby(suspects, lambda suspect: suspect.part)]
         yield from (Finding("misaligned", self._describe(each)) for each in by_file[:_MOST_FILES_NAMED])
         if others := by_file[_MOST_FILES_NAMED:]:
@@ -181,6 +157,13 @@ class ShiftGauge(FedGauge):
             start = stops[windows[windows < run[0]]].max(initial=self._edges[part])
             stop = starts[windows[windows > run[-1]]].min(initial=self._edges[part + 1])
             yield _Suspect(part, int(start), int(stop), lag)
+
+    def _far_apart(self, pairs: np.ndarray, suspected: set[int]) -> Iterator[_Suspect]:
+        """Of the other files, those most of whose rows are out by more than the usual search covers."""
+        parts = np.where(self._starts < self._stops, self._part_at(self._starts), -1)
+        for part in sorted({*parts.tolist()} - {-1, *suspected}):
+            if lag := far_lag(pairs.reshape(-1, STRETCH)[parts == part].ravel()):
+                yield _Suspect(part, int(self._edges[part]), int(self._edges[part + 1]), lag)
 
     def _disagreeing(self, sums: np.ndarray) -> Iterator[_Suspect]:
         agreement = agreement_in(sums)
@@ -217,33 +200,3 @@ def _stretches(edges: np.ndarray, most: int) -> tuple[np.ndarray, np.ndarray]:
         starts += own.tolist()
         stops += np.minimum(own + STRETCH, edges[part + 1]).tolist()
     return np.array(starts), np.array(stops)
-
-
-def terms(x: np.ndarray, y: np.ndarray, counted: np.ndarray) -> np.ndarray:
-    return counted * np.stack([np.ones_like(x), x, y, x * x, y * y, x * y])
-
-
-def _agreement(left: np.ndarray, right: np.ndarray, lag: int, *, same_text: bool) -> np.ndarray:
-    """For each window: how many rows count, and how their lengths correlate with those `lag` rows on."""
-    reach = _LAGS[-1]
-    right = np.pad(right, ((0, 0), (reach, reach)))[:, reach + lag : reach + lag + STRETCH]
-    x, y = left >> _CHECKSUM_BITS, right >> _CHECKSUM_BITS
-    counted = (x > 0) & (y > 0) & (same_text | (left != right))
-    sums = terms(x, y, counted).reshape(6, -1, WINDOW).sum(2).T
-    return np.stack([sums[:, 0], np.nan_to_num(correlation(sums)) * (sums[:, 0] >= WINDOW * 0.4)])
-
-
-def _best_lags(encoder: np.ndarray, decoder: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """For each window: the lag that clearly beats none (or else 0), and by how many standard deviations."""
-    # The same text a row on is no sign of a shift: in a dialogue, each reply is the next prompt.
-    counts, found = np.stack([_agreement(encoder, decoder, int(lag), same_text=not lag) for lag in _LAGS], 1)
-    windows, best = np.arange(found.shape[1]), found.argmax(0)
-    # Lengths that repeat, as those of templates do, agree at some lag without meaning it.
-    repeats = [
-        np.max([_agreement(side, side, lag, same_text=True)[1] for lag in range(1, _LAGS[-1] + 1)], 0)
-        for side in (encoder, decoder)
-    ]
-    top, paired = found[best, windows], np.maximum(found[len(_LAGS) // 2], 0)
-    is_clear = (top >= 0.5) & (top - paired >= 0.25) & (np.minimum(*repeats) < 0.8)
-    gain = np.arctanh(np.clip(top, 0, 0.99)) - np.arctanh(np.minimum(paired, 0.99))
-    return np.where(is_clear, _LAGS[best], 0), gain * np.sqrt(counts[best, windows])

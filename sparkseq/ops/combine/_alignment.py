@@ -9,7 +9,8 @@ import numpy as np
 
 from sparkseq.columns import POSITION
 from sparkseq.engine.execute.ledger import Gauge
-from sparkseq.engine.read.shifts import correlation, log_length
+from sparkseq.engine.read.lags import correlation
+from sparkseq.engine.read.shifts import log_length
 from sparkseq.engine.spark.sql import DataFrame, F
 from sparkseq.findings import Finding
 

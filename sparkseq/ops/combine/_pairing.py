@@ -45,7 +45,7 @@ def pair_by_position(step: Step, encoder: Frame, decoder: Frame) -> Frame:
     ids = _shared_ids(encoder, decoder)
     if left and right and left.is_aligned and right.is_aligned and not (has_splits or ids):
         paired = _side_by_side(step, encoder, decoder, left, right)
-        return step.watch_for_shifts(paired, decoder.parts) if _are_text(encoder, decoder) else paired
+        return step.watch_for_shifts(paired, decoder.parts) if _have_lengths(encoder, decoder) else paired
     whole = partial or (encoder.gapless and decoder.gapless)
     paired = _join(encoder, decoder, [POSITION], "inner" if whole else "full", ids)
     for name in ids:
@@ -66,9 +66,8 @@ def pair_by_position(step: Step, encoder: Frame, decoder: Frame) -> Frame:
         own, other = F.col(RECORD), F.col(_OTHER + RECORD)
         apart = F.when(own["of"] == other["of"], (own != other).cast("bigint"))
         paired = step.gauge(paired, apart, RecordGauge())
-    if _are_text(encoder, decoder):
-        paired = step.watch_for_shifts(paired, decoder.parts)
-    return _tidied(step, replace(paired, partial=partial))
+    paired = _tidied(step, replace(paired, partial=partial))
+    return step.watch_for_shifts(paired, decoder.parts) if _have_lengths(encoder, decoder) else paired
 
 
 def pair_by_key(step: Step, encoder: Frame, decoder: Frame, key: Sequence[str]) -> Frame:
@@ -151,6 +150,13 @@ def _tidied(step: Step, frame: Frame) -> Frame:
 def _are_text(encoder: Frame, decoder: Frame) -> bool:
     return all(
         side.schema.columns.get(name) is Kind.TEXT
+        for side, name in zip((encoder, decoder), SIDES, strict=True)
+    )
+
+
+def _have_lengths(encoder: Frame, decoder: Frame) -> bool:
+    return all(
+        side.schema.columns.get(name, side.schema.columns.get(f"{name}_ids")) in (Kind.TEXT, Kind.INTEGERS)
         for side, name in zip((encoder, decoder), SIDES, strict=True)
     )
 

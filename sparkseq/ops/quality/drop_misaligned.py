@@ -11,8 +11,9 @@ import pyarrow as pa
 
 from sparkseq.columns import HIDDEN_PREFIX, ORIGIN, POSITION
 from sparkseq.engine.execute.frame import DROPPED_BY, Frame
+from sparkseq.engine.read.lags import STRETCH, describe_lag
 from sparkseq.engine.read.shifted_rows import alignment_of
-from sparkseq.engine.read.shifts import STRETCH, ShiftGauge, describe_lag, pair_value
+from sparkseq.engine.read.shifts import ShiftGauge, pair_value
 from sparkseq.engine.spark.sql import DataFrame, F
 from sparkseq.engine.spark.types import spark_schema
 from sparkseq.engine.step import Step

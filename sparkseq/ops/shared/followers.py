@@ -19,6 +19,7 @@ from sparkseq.errors import DataError
 from sparkseq.plan.schema import SIDES
 
 _TELLING_NAME = re.compile(r"mask|label|loss|weight|offset|type_ids|position_ids|_pieces$", re.IGNORECASE)
+_OF_ENCODER, _OF_DECODER = re.compile("^attention_mask$"), re.compile("label|loss|completion|assistant")
 
 
 class _Likeness(NamedTuple):
@@ -45,13 +46,17 @@ def with_followers(
     if not candidates:
         return frame, columns
     frame = step.stage(frame)
+    # A list may belong to the side of a pair that this step leaves alone.
+    sides = [f"{side}_ids" for side in SIDES if f"{side}_ids" in frame.df.columns]
+    rivals = list(dict.fromkeys([*names, *sides]))
     with step.working("comparing the lengths of lists"):
-        rows, likeness, varies = _compare(frame, names, candidates)
+        rows, likeness, varies = _compare(frame, rivals, candidates)
 
     leaders = {}
     for other in candidates:
-        # Among equals, `decoder_mask` goes with `decoder_ids`.
-        ids = max(names, key=lambda name: (likeness[name, other].equal, other.startswith(stem(name))))
+        ids = max(rivals, key=lambda name: (likeness[name, other].equal, _claim(name, other)))
+        if ids not in names:
+            continue
         if 0 < likeness[ids, other].equal == rows and (_TELLING_NAME.search(other) or varies[ids]):
             leaders[other] = ids
         elif other not in named:
@@ -60,6 +65,12 @@ def with_followers(
         replace(each, followers=tuple(other for other, ids in leaders.items() if ids == each.name))
         for each in columns
     ]
+
+
+def _claim(ids: str, other: str) -> int:
+    """Decides among equally long ids: `encoder_labels` go with the encoder, and `labels` with the decoder."""
+    usual = {"encoder_ids": _OF_ENCODER, "decoder_ids": _OF_DECODER}.get(ids)
+    return 2 if other.startswith(stem(ids)) else bool(usual and usual.search(other))
 
 
 def warn_of_parted_masks(step: Step, shapes: Mapping[str, object]) -> None:

@@ -13,6 +13,7 @@ from sparkseq.columns import SPLIT
 from sparkseq.engine.execute.frame import Frame
 from sparkseq.engine.read.file_checks import (
     check_dataset_files,
+    doubt_about_sources,
     doubt_about_splits,
     doubts_about,
     doubts_about_named,
@@ -120,13 +121,23 @@ class FileSource(BuiltinOp, ABC):
         if empty and not self.allow_empty and not (self.empty_parts_are_usual and ingested.frame.span):
             raise DataError(f"{empty[0]} holds no rows. If that is expected, set allow_empty: true.")
         frame = self.typed(step, ingested)
-        for pattern in self.path if SPLIT not in frame.df.columns else ():
-            if doubt := doubt_about_splits(step.list_files(pattern), step.may_go_by):
-                step.warn("split_not_read", doubt)
+        if SPLIT not in frame.df.columns:
+            self._warn_of_held_out_names(step, files)
         if files and hasattr(self, "columns"):
             look = partial(first_values_in_file, self.parser_of_all_fields(ingested.scan.parser), files[0])
             warn_of_unread_split(step, frame.df.columns, named_fields(self.columns), look)
         return frame
+
+    def _warn_of_held_out_names(self, step: Step, files: list[InputFile]) -> None:
+        doubts = [doubt_about_splits(step.list_files(pattern), step.may_go_by) for pattern in self.path]
+        names = (SPLIT, *capture_names(self.path[0]))
+        if files and doubts == [None] and not step.consulted and not any(map(step.may_go_by, names)):
+            firsts: list[InputFile] = step.once("the first file of each source without a split", list)
+            if not (firsts and doubt_about_sources(firsts)):  # one warning is enough
+                firsts.append(files[0])
+                doubts.append(doubt_about_sources(firsts))
+        for doubt in filter(None, doubts):
+            step.warn("split_not_read", doubt)
 
     def _files(self, step: Step) -> list[InputFile]:
         files = []

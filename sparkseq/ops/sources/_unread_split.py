@@ -39,12 +39,13 @@ def warn_of_unread_split(
     taken = {each if isinstance(each, int) else fold(str(each)) for each in read}
     for number, (name, values) in enumerate(look().items()):
         names_splits = any(str(value).strip().lower() in _SPELLINGS for value in values)
-        if taken.isdisjoint((number, fold(name))) and (names_splits or fold(name) == SPLIT):
+        if taken.isdisjoint((number, fold(name))) and (names_splits or fold(name) == SPLIT or _is_flag(name)):
+            remedy = f"Add {{{SPLIT}: {name!r}}} to 'columns'"
+            remedy = f"Make the column {SPLIT!r} from it with compute" if _is_flag(name) else remedy
             step.warn(
                 "split_not_read",
                 f"the data has a field {name!r}, which is not read as the split, so rows that it marks as "
-                f"held out go to train. Add {{{SPLIT}: {name!r}}} to 'columns' or, if it is no split, read "
-                "it under another name.",
+                f"held out go to train. {remedy} or, if it is no split, read it under another name.",
             )
 
 
@@ -78,4 +79,10 @@ def _by_field(names: Sequence[str], records: Sequence[Mapping[str, Any]]) -> Fir
 
 
 def _suspects(names: Iterable[str]) -> list[str]:
-    return [name for name in names if SPLIT_FIELDS.intersection(words_of(name))]
+    return [name for name in names if SPLIT_FIELDS.intersection(words_of(name)) or _is_flag(name)]
+
+
+def _is_flag(name: str) -> bool:
+    """Such as `is_test`. `is_valid` more often says that a row is sound."""
+    first, *rest = words_of(name) or [""]
+    return first == "is" and "".join(rest) in _SPELLINGS - {"valid"}

@@ -84,6 +84,22 @@ def chosen(files):
             {"a.jsonl": records(lambda a, b, n: {"text": a, "label": n % 2})},
             'The choices are "text", "label".',
         ),
+        (
+            {"a.jsonl": records(lambda a, b, n: {"instruction": a, "output": b, "history": [[b, a]]})},
+            'text in "history" is not read',
+        ),
+        (
+            {
+                "a.jsonl": records(
+                    lambda a, b, n: {
+                        "question": a,
+                        "choices": {"text": [a, b], "label": ["A", "B"]},
+                        "answerKey": "A",
+                    }
+                )
+            },
+            "without their letters",
+        ),
         ({"a.txt": [f"{a} ||| {b}" for a, b in PAIRS]}, "|||"),
         ({"a.txt": ["a\tb\tc", *map("\t".join, PAIRS)]}, "hold a tab"),
         ({"a.sgm": [f"<seg>{a}</seg>" for a in EN]}, "are markup"),

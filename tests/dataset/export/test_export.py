@@ -102,6 +102,13 @@ def test_a_file_that_appears_during_an_export_is_kept(tmp_path):
     assert [(path.name, path.read_text()) for path in tmp_path.iterdir()] == [("x.idx", "mine")]
 
 
+def test_megatron_warns_that_it_leaves_out_a_mask_of_the_users(tmp_path, caplog):
+    rows = table(text_ids=[[5, 6, 1]], loss_mask=[[0, 1, 1]])
+    data = ss.load(build(tmp_path / "data", rows))
+    assert len(data.export("megatron", tmp_path / "x")["files"]) == 2
+    assert "leaves out 'loss_mask'" in caplog.text
+
+
 def test_megatron_refuses_an_id_that_its_type_would_change(tmp_path):
     with pytest.raises(ss.DataError, match="holds 70000"):
         ss.load(build(tmp_path, table(text_ids=[[70_000]]))).export("megatron", tmp_path / "x")

@@ -92,8 +92,23 @@ def test_real_corpora(corpora):
         encoder, decoder = map(lines, names)
         assert warnings(encoder, decoder, apart=True) == []
         assert "1 row earlier" in warnings(encoder, shifted(decoder, 0))[0]
+        assert "70 rows earlier" in warnings(encoder, shifted(decoder, 0, 70))[0]
     problems = list(map(json.loads, lines("pairs/gsm8k/test.jsonl")))
     assert (
         warnings(*([problem[key] for problem in problems] for key in ("question", "answer")), apart=True)
         == []
     )
+
+
+@pytest.mark.parametrize(
+    ("rows", "start", "by"), [(1500, 0, 25), (1500, 60, 50), (9000, 0, 3000), (90_000, 0, 60)]
+)
+def test_a_whole_file_that_is_far_out_is_found(rows, start, by):
+    encoder, decoder = made_up_pairs(rows)
+    [warning] = warnings(encoder, shifted(decoder, start, by))
+    assert f"{by} rows earlier" in warning and f"line 1 and line {rows:,}" in warning
+
+
+def test_questions_and_answers_in_both_directions_are_no_shift():
+    questions, answers = made_up_pairs(700)[0], made_up_pairs(700, seed=1)[1]
+    assert warnings(questions + answers, answers + questions) == warnings(questions * 3, answers * 3) == []

@@ -5,6 +5,7 @@ import re
 import pytest
 
 import sparkseq as ss
+from tests.conftest import ROOT
 from tests.support.pipelines import (
     assert_balances,
     made_up_pairs,
@@ -168,6 +169,23 @@ def test_a_shifted_middle_gets_a_warning_and_an_aligned_corpus_none(spark, tmp_p
     shifted = [*decoder[:800], *decoder[801:1400], "extra", *decoder[1400:]]
     [warning] = paired(tmp_path, encoder, shifted).write(tmp_path / "bad").manifest["warnings"]
     assert "likely misalignment: between line 801 and line 1,400" in warning
+
+
+@pytest.mark.parametrize("by", [0, 1])
+def test_pairs_that_format_makes_or_that_are_ids_already_are_checked_too(spark, tmp_path, by):
+    encoder, decoder = made_up_pairs(600)
+    decoder = decoder[by:] + decoder[:by]
+    records = (json.dumps({"en": a, "decoder": b}) for a, b in zip(encoder, decoder, strict=True))
+    sides = [source(tmp_path / name, lines) for name, lines in (("a.en", encoder), ("a.de", decoder))]
+    ids = [side.tokenize(vocab=str(ROOT / "tests/stored/format_1")) for side in sides]
+    plans = [
+        ss.read_jsonl(write_lines(tmp_path / "a.jsonl", records)).format("encoder", "to German: {en}"),
+        ss.merge(encoder=ids[:1], decoder=ids[1:]),
+        ss.merge(encoder=sides[:1], decoder=ids[1:]).compute("n", "size(decoder_ids)"),
+    ]
+    for number, plan in enumerate(plans):
+        warnings = plan.write(tmp_path / f"out{number}").manifest["warnings"]
+        assert sum("1 row earlier" in warning for warning in warnings) == by
 
 
 @pytest.mark.slow

@@ -173,3 +173,20 @@ def test_the_same_ids_under_other_labels_are_no_copy(spark):
     assert [row["labels"] for row in ours.dedup().iterator(spark=spark)] == [[-100, 6], [5, 6]]
     new = ours.dedup(against=[rows([5, 6]).pad(length=4)])
     assert [row["labels"] for row in new.iterator(spark=spark)] == [[-100, 6]]
+
+
+@pytest.mark.parametrize(
+    ("options", "encoder", "decoder"),
+    [
+        ({"length": 2, "side": {"encoder": "left", "decoder": "right"}}, slice(-2, None), slice(2)),
+        ({"length": {"encoder": 2}}, slice(2), slice(None)),
+        ({"length": {"decoder": 2}}, slice(None), slice(2)),
+    ],
+)
+def test_where_both_sides_are_as_long_the_name_of_a_list_tells_its_side(spark, options, encoder, decoder):
+    names = ("encoder_ids", "attention_mask", "encoder_labels", "decoder_ids", "labels", "loss_mask")
+    pairs = table(spark, ", ".join(f"{name} array<int>" for name in names), [(ids,) * 6 for ids in IDS])
+    rows = list(pairs.truncate(**options).iterator(spark=spark))
+    assert [[row[name] for name in names] for row in rows] == [
+        [ids[encoder]] * 3 + [ids[decoder]] * 3 for ids in IDS
+    ]

@@ -6,8 +6,6 @@ import shutil
 from collections import Counter
 from dataclasses import dataclass
 
-import pyarrow as pa
-import pyarrow.parquet as pq
 import pytest
 
 import sparkseq as ss
@@ -33,16 +31,6 @@ class Sql(ss.Op):
         from pyspark.sql import functions as F
 
         return (df.withColumn("split", F.expr(self.split)) if self.split else df).where(self.where)
-
-
-@pytest.fixture
-def warnings_of(spark, caplog):
-    def run(plan):
-        caplog.clear()
-        rows = list(plan.iterator())
-        return rows, " | ".join(r.getMessage() for r in caplog.records if r.levelname == "WARNING")
-
-    return run
 
 
 def records(path, rows, **options):
@@ -143,13 +131,6 @@ def test_leaks_are_found_in_a_table_that_keeps_its_names(name, values, tmp_path,
     assert warnings_of(records(tmp_path / "b", rows[:2]))[1] == ""
 
 
-def test_a_split_inside_a_struct_is_warned_of(tmp_path, warnings_of):
-    given = records(tmp_path / "a", [{"text": "a", "meta": {"split": "test"}}])
-    assert "meta.split does not set the split" in warnings_of(given)[1]
-    rows, _ = warnings_of(given.compute("split", "meta.split"))
-    assert [row["split"] for row in rows] == ["test"]
-
-
 def test_a_split_of_a_written_dataset_comes_too_late_for_its_vocabulary(tmp_path, warnings_of):
     given = source(tmp_path / "a", [f"row {n}" for n in range(40)])
     trained = given.train_vocab(**VOCAB)
@@ -159,18 +140,6 @@ def test_a_split_of_a_written_dataset_comes_too_late_for_its_vocabulary(tmp_path
     assert "written with train_vocab" in warnings_of(learned.assign_split("test"))[1]
     assert "written with" not in warnings_of(learned)[1]
     assert "written with" not in warnings_of(applied.assign_split("test"))[1]
-
-
-def test_a_folder_of_splits_is_not_read_as_train_in_silence(tmp_path, warnings_of):
-    for name in ("train", "test"):
-        write_lines(tmp_path / f"{name}.txt", [name])
-    assert "test.txt is named as held out" in warnings_of(ss.read_text(tmp_path))[1]
-    assert warnings_of(ss.read_text(tmp_path / "{split}.txt"))[1] == ""
-
-
-def test_a_computed_split_in_capitals_is_warned_of_once(tmp_path, warnings_of):
-    _, said = warnings_of(source(tmp_path / "a", "ab").compute("Split", "'test'").normalize())
-    assert said.count("'Split' does not set the split") == 1
 
 
 def test_sides_that_were_tokenized_apart_are_compared_by_their_ids(tmp_path, warnings_of):
@@ -201,32 +170,6 @@ def test_an_op_of_your_own_is_watched(tmp_path, warnings_of):
     )
     assert "the op dropped 2 of 4 held-out rows" in said
     assert warnings_of(plan.then(Sql(where="text != 'a'")))[1] == ""
-
-
-def test_train_in_capitals_is_train(tmp_path, warnings_of):
-    rows = [
-        {"text": text, "split": name} for text, name in zip("aabc", ["Train"] * 3 + ["Test"], strict=True)
-    ]
-    dataset = records(tmp_path / "a", rows).dedup().write(tmp_path / "out", shuffle=False)
-    assert {name: [row["text"] for row in dataset.rows(name)] for name in dataset.splits} == {
-        "train": ["a", "b"],
-        "test": ["c"],
-    }
-    assert "counts as held out" in warnings_of(source(tmp_path / "b", "a").assign_split("training"))[1]
-
-
-def test_a_split_that_is_not_read_is_warned_of(spark, tmp_path, warnings_of):
-    rows = [{"text": "a", "split": "tr"}, {"text": "b", "split": "te"}]
-    pq.write_table(pa.Table.from_pylist(rows), tmp_path / "p")
-    sources = [
-        records(tmp_path / "j", rows, columns="text"),
-        ss.read_csv(write_lines(tmp_path / "c", ["text,Split", "a,test"]), columns="text"),
-        ss.read_parquet(tmp_path / "p", columns="text"),
-        ss.from_dataframe(spark.createDataFrame(rows), columns="text"),
-    ]
-    assert warnings_of(ss.concat(sources))[1].count("which is not read as the split") == 4
-    assert warnings_of(records(tmp_path / "j", rows, columns={"text": "text", "part": "split"}))[1] == ""
-    assert "none of the splits (te, tr) is called 'train'" in warnings_of(records(tmp_path / "j", rows))[1]
 
 
 def test_the_report_says_that_a_counted_split_moves(spark, tmp_path):
@@ -329,32 +272,6 @@ def test_a_text_that_is_tagged_before_split_gets_a_warning(warnings_of, tmp_path
         assert "rewritten" not in said
         splits = {(row["encoder"].split()[-1], row["split"]) for row in found if "left" in row["encoder"]}
         assert len(splits) == 20
-
-
-def test_a_split_field_of_another_name_is_not_left_out_in_silence(spark, warnings_of, tmp_path):
-    rows = [{"text": f"row {n}", "partition": part, "set": "A"} for n, part in enumerate(["train", "test"])]
-    table = write_lines(tmp_path / "a.csv", ["text,partition,set", *(",".join(r.values()) for r in rows)])
-    pq.write_table(pa.Table.from_pylist(rows), tmp_path / "a.parquet")
-    as_chat = {"prompt": "text", "completion": "set"}
-    for plan in (
-        records(tmp_path / "a.jsonl", rows, columns=["text"]),
-        ss.read_csv(table, columns=["text"]),
-        ss.read_csv(table).select(["text", "partition"]),
-        ss.read_parquet(tmp_path / "a.parquet", columns=["text"]),
-        ss.read_chat(tmp_path / "a.jsonl", columns=as_chat),
-        ss.read_chat(tmp_path / "a.parquet", columns=as_chat),
-        ss.from_dataframe(spark.createDataFrame(rows), columns=["text"]),
-    ):
-        said = warnings_of(plan)[1]
-        assert "Add {split: 'partition'}" in said and "'set'" not in said
-    renamed = {"text": "text", "split": "partition"}
-    for plan in (ss.read_csv(table, columns=renamed), ss.read_csv(table).select(renamed)):
-        found, said = warnings_of(plan)
-        assert (sorted(row["split"] for row in found), said) == (["test", "train"], "")
-    for part in ("train", "test"):
-        write_lines(tmp_path / f"parts/{part}.txt", [part])
-    parts = ss.read_text(f"{tmp_path}/parts/{{part}}.txt")
-    assert "named as held out" in warnings_of(parts)[1] and not warnings_of(parts.where("part = 'train'"))[1]
 
 
 def test_text_under_its_own_name_is_checked_for_leaks_or_a_note_says_not(spark, tmp_path):

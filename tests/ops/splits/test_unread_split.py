@@ -1,0 +1,100 @@
+"""A field or a name that marks rows as held out is heeded, or warned of."""
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+import sparkseq as ss
+from tests.ops.splits.test_held_out import records
+from tests.support.pipelines import source, write_lines
+
+
+def test_a_split_inside_a_struct_is_warned_of(tmp_path, warnings_of):
+    given = records(tmp_path / "a", [{"text": "a", "meta": {"split": "test"}}])
+    assert "meta.split does not set the split" in warnings_of(given)[1]
+    rows, _ = warnings_of(given.compute("split", "meta.split"))
+    assert [row["split"] for row in rows] == ["test"]
+
+
+def test_a_folder_of_splits_is_not_read_as_train_in_silence(tmp_path, warnings_of):
+    for name in ("train", "test"):
+        write_lines(tmp_path / f"{name}.txt", [name])
+    assert "test.txt is named as held out" in warnings_of(ss.read_text(tmp_path))[1]
+    assert warnings_of(ss.read_text(tmp_path / "{split}.txt"))[1] == ""
+
+
+def test_a_computed_split_in_capitals_is_warned_of_once(tmp_path, warnings_of):
+    _, said = warnings_of(source(tmp_path / "a", "ab").compute("Split", "'test'").normalize())
+    assert said.count("'Split' does not set the split") == 1
+
+
+def test_train_in_capitals_is_train(tmp_path, warnings_of):
+    rows = [
+        {"text": text, "split": name} for text, name in zip("aabc", ["Train"] * 3 + ["Test"], strict=True)
+    ]
+    dataset = records(tmp_path / "a", rows).dedup().write(tmp_path / "out", shuffle=False)
+    assert {name: [row["text"] for row in dataset.rows(name)] for name in dataset.splits} == {
+        "train": ["a", "b"],
+        "test": ["c"],
+    }
+    assert "counts as held out" in warnings_of(source(tmp_path / "b", "a").assign_split("training"))[1]
+
+
+def test_a_split_that_is_not_read_is_warned_of(spark, tmp_path, warnings_of):
+    rows = [{"text": "a", "split": "tr"}, {"text": "b", "split": "te"}]
+    pq.write_table(pa.Table.from_pylist(rows), tmp_path / "p")
+    sources = [
+        records(tmp_path / "j", rows, columns="text"),
+        ss.read_csv(write_lines(tmp_path / "c", ["text,Split", "a,test"]), columns="text"),
+        ss.read_parquet(tmp_path / "p", columns="text"),
+        ss.from_dataframe(spark.createDataFrame(rows), columns="text"),
+    ]
+    assert warnings_of(ss.concat(sources))[1].count("which is not read as the split") == 4
+    assert warnings_of(records(tmp_path / "j", rows, columns={"text": "text", "part": "split"}))[1] == ""
+    assert "none of the splits (te, tr) is called 'train'" in warnings_of(records(tmp_path / "j", rows))[1]
+
+
+def test_a_split_field_of_another_name_is_not_left_out_in_silence(spark, warnings_of, tmp_path):
+    rows = [{"text": f"row {n}", "partition": part, "set": "A"} for n, part in enumerate(["train", "test"])]
+    table = write_lines(tmp_path / "a.csv", ["text,partition,set", *(",".join(r.values()) for r in rows)])
+    pq.write_table(pa.Table.from_pylist(rows), tmp_path / "a.parquet")
+    as_chat = {"prompt": "text", "completion": "set"}
+    for plan in (
+        records(tmp_path / "a.jsonl", rows, columns=["text"]),
+        ss.read_csv(table, columns=["text"]),
+        ss.read_csv(table).select(["text", "partition"]),
+        ss.read_parquet(tmp_path / "a.parquet", columns=["text"]),
+        ss.read_chat(tmp_path / "a.jsonl", columns=as_chat),
+        ss.read_chat(tmp_path / "a.parquet", columns=as_chat),
+        ss.from_dataframe(spark.createDataFrame(rows), columns=["text"]),
+    ):
+        said = warnings_of(plan)[1]
+        assert "Add {split: 'partition'}" in said and "'set'" not in said
+    renamed = {"text": "text", "split": "partition"}
+    for plan in (ss.read_csv(table, columns=renamed), ss.read_csv(table).select(renamed)):
+        found, said = warnings_of(plan)
+        assert (sorted(row["split"] for row in found), said) == (["test", "train"], "")
+    for part in ("train", "test"):
+        write_lines(tmp_path / f"parts/{part}.txt", [part])
+    parts = ss.read_text(f"{tmp_path}/parts/{{part}}.txt")
+    assert "named as held out" in warnings_of(parts)[1] and not warnings_of(parts.where("part = 'train'"))[1]
+
+
+def test_sources_that_are_named_for_their_splits(tmp_path, warnings_of):
+    train, dev, test, other = (source(tmp_path / f"{n}.txt", [n]) for n in ("train", "dev", "test", "news"))
+    for plan in (ss.concat([train, other, dev]), ss.concat([dev, train, test.assign_split("test")])):
+        assert warnings_of(plan)[1].count("dev.txt is named as held out") == 1
+    for plan in (
+        ss.concat([train, dev.assign_split("train")]),
+        ss.concat([dev, other]),
+        train.decontaminate(against=[test]),
+    ):
+        assert warnings_of(plan)[1] == ""
+
+
+def test_a_flag_or_a_field_that_only_another_source_would_heed(tmp_path, warnings_of):
+    rows = [{"text": f"row {n}", "is_test": n == 0, "is_valid": True, "subset": "test"} for n in range(2)]
+    said = warnings_of(records(tmp_path / "a.jsonl", rows, columns=["text"]))[1]
+    assert "field 'is_test'" in said and "is_valid" not in said
+    idle = records(tmp_path / "a.jsonl", rows, columns=["text", "subset"])
+    held_out = records(tmp_path / "b.jsonl", [{"text": "b", "subset": "x"}]).assign_split("test")
+    assert "field 'subset'" in warnings_of(ss.concat([idle, held_out]))[1]
