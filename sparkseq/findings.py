@@ -49,6 +49,7 @@ Code = Literal[
     "bad_label",
     "loss_mask_lost",
     "column_not_cut",
+    "eos_cut",
     "too_long",
     "tokens_cut",
     "poor_packing",

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from dataclasses import replace
 
+from sparkseq.arrays.conversations import MESSAGES
 from sparkseq.columns import ORIGIN, TRAIN, stem
 from sparkseq.engine.execute.frame import Frame
 from sparkseq.engine.execute.run import Run
@@ -69,10 +70,11 @@ def warn_of_leaks(run: Run, step: Step, frame: Frame, after: Schema | None = Non
 
     leaked, first = run.stages.remember("the search for held-out text in train", look)
     if leaked:
+        what = "opening" if name == MESSAGES else name
         where = "".join(f" The first is {place}." for place in run.record.describe_origins({ORIGIN: first}))
         run.record.warn(
             "leak",
-            f"the {name} of {count(leaked, 'held-out row')} is also in train, so scores will be too good."
+            f"the {what} of {count(leaked, 'held-out row')} is also in train, so scores will be too good."
             f"{where} Add decontaminate after the last change to the text, before train_vocab and tokenize.",
         )
     return replace(frame, schema=checked)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import logging
 import os
+import pathlib
 import re
 from collections.abc import Callable
 from typing import Any
@@ -161,3 +162,9 @@ def _as_arrow(filesystem: Any) -> fs.FileSystem:
     if any(kind.__module__.startswith("fsspec") for kind in type(filesystem).__mro__):
         return fs.PyFileSystem(fs.FSSpecHandler(filesystem))
     raise ConfigError(f"filesystem must be a pyarrow or fsspec file system, not {type(filesystem).__name__}.")
+
+
+def file_above(location: Location) -> str | None:
+    """A local file that stands where this path needs a folder."""
+    parents = pathlib.Path(location.path).parents if location.is_local else ()
+    return next((str(parent) for parent in parents if parent.is_file()), None)

@@ -218,8 +218,11 @@ class Tokenizer:
         except (SparkseqError, MemoryError):
             raise
         except Exception as error:  # tokenizers raises nothing narrower
+            said = (
+                f" ({str(error).strip()[:200]})" if self.suffix == ".json" else ""
+            )  # the other names C++ files
             raise DataError(
-                f"this is neither a SentencePiece model nor a tokenizer.json ({str(error).strip()[:200]}). "
+                f"this is neither a SentencePiece model nor a tokenizer.json{said}. "
                 "Check that the file is whole, and not a Git LFS pointer or a .vocab listing."
             ) from None
 

@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+import re
 import unicodedata
 
 
@@ -22,7 +23,7 @@ def loose(text):
     operators = set(_operators(text))
     return "".join(
         _marks(
-            run, text[: stop - len(run)][-2:], text[stop : stop + 2], {n - stop + len(run) for n in operators}
+            run, text[: stop - len(run)][-2:], text[stop : stop + 6], {n - stop + len(run) for n in operators}
         )
         if is_noise(run[0])
         else run
@@ -68,7 +69,9 @@ def _is_sign(before, letter, after):
     if not after or ("a" <= before[-1:] <= "z" and not is_exponent):
         return False
     kind = unicodedata.category(after[0])
-    is_number = kind in ("Nd", "No") or ((kind == "Sc" or after[0] == ".") and after[1:2].isdecimal())
+    amount = re.match(r"[a-z]{0,3}([^a-z])[ \xa0\u202f]?\d", after)
+    is_number = kind in ("Nd", "No") or (after[0] == "." and after[1:2].isdecimal())
+    is_number = is_number or bool(amount and unicodedata.category(amount[1]) == "Sc")
     return is_number if letter == "-" else letter == "." and kind == "Nd"
 
 

@@ -8,7 +8,6 @@ import os
 import threading
 import time
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any
 
 from sparkseq.dataset.format.checked import DamagedFile
@@ -16,6 +15,7 @@ from sparkseq.dataset.format.commit import ATTEMPT, DATA, MANIFEST_NAME, is_comm
 from sparkseq.dataset.format.manifest import listed_files, read_manifest
 from sparkseq.errors import ConfigError
 from sparkseq.storage.location import Location
+from sparkseq.storage.paths import file_above
 from sparkseq.storage.processes import is_running, machine
 
 # Marks a folder that sparkseq made. It writes to no other, and reads none as input by accident.
@@ -42,7 +42,7 @@ def is_owned(root: Location) -> bool:
 def check_writable(root: Location) -> None:
     if root.is_file():
         raise ConfigError(f"the output path {root.shown} is a file. Name a new or empty folder.")
-    for above in filter(Path.is_file, Path(root.path).parents if root.is_local else ()):
+    if above := file_above(root):
         raise ConfigError(f"the output path {root.shown} cannot be made, as {above} is a file.")
     # Listed before the mark is looked for, as another run may be claiming the folder right now.
     names = [entry.base_name for entry in root.entries()]

@@ -16,6 +16,7 @@ from sparkseq.arrays.ragged import offsets_of, ranges, spans
 from sparkseq.kernels.text.characters import SIGNIFICANT, SPACES, Characters
 
 _CHUNK_BYTES = 1 << 20
+_CURRENCY_LETTERS = 3  # before its symbol, as in `US$`
 # A formula is a run of numbers and single letters with a symbol between two of them. Symbols are never
 # ignored, so prose does not become one by its punctuation.
 _SYMBOLS, _DASHES = "=+<>^×÷−≤≥≠", r"\-‐‑‒–—"
@@ -29,7 +30,10 @@ _MAY_HAVE_FORMULA = (
     rf"(?:[0-9]|(?:^|[^A-Za-z])[A-Za-z]){_BETWEEN}[{_SYMBOLS}]{_BETWEEN}(?:[.,]?[0-9]|[A-Za-z](?:[^A-Za-z]|$))"
     f"|{_HALF_OPEN}"
 )
-_MAY_HAVE_MARKS = f"[0-9][^A-Za-z0-9]+[0-9]|[-.][$]?[0-9]|[%#]|[*/][0-9]|[0-9][*/]|!=|{_MAY_HAVE_FORMULA}"
+_MAY_HAVE_MARKS = (
+    "[0-9][^A-Za-z0-9]+[0-9]|[-.][$]?[0-9]|-[A-Za-z]*[$] ?[0-9]|[%#]|[*/][0-9]|[0-9][*/]|!="
+    f"|{_MAY_HAVE_FORMULA}"
+)
 _ASCII_LOWER = bytes(range(256)).lower()
 
 
@@ -91,10 +95,14 @@ def without_noise(characters: Characters, texts: pa.Array) -> Characters:
     def follows(mask: np.ndarray) -> np.ndarray:
         return np.roll(mask, 1) & ~starts_row[:-1]
 
-    # A leading point, and the signs of `-4`, `-.4`, `-$4`, `-½` and `1e-4`, but not the hyphen of `COVID-19`.
+    # A leading point, and the signs of `-4`, `-.4`, `-R$ 4`, `-½` and `1e-4`, but no hyphen as in `COVID-19`.
     is_dash, is_point, before_digit = characters.matching(r"\p{Pd}"), codes == ord("."), followed_by(is_digit)
-    opens_number = characters.matching(r"[\p{Nd}\p{No}]") | (characters.matching(r"[.\p{Sc}]") & before_digit)
-    in_word = follows(characters.matching("[a-z]") & ~((codes == ord("e")) & follows(is_digit)))
+    is_letter, is_space = characters.matching("[a-z]"), characters.matching(r"[ \xa0\x{202f}]")
+    opens_amount = characters.matching(r"\p{Sc}") & (before_digit | followed_by(is_space & before_digit))
+    for _ in range(_CURRENCY_LETTERS if opens_amount.any() else 0):
+        opens_amount |= is_letter & followed_by(opens_amount)
+    opens_number = characters.matching(r"[\p{Nd}\p{No}]") | (is_point & before_digit) | opens_amount
+    in_word = follows(is_letter & ~((codes == ord("e")) & follows(is_digit)))
     signs = np.flatnonzero(((is_dash & followed_by(opens_number)) | (is_point & before_digit)) & ~in_word)
 
     kept |= characters.matching("[*/]") & (before_digit | follows(is_digit))

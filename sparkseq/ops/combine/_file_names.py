@@ -53,11 +53,20 @@ def _are_other_parts(one: str, other: str) -> bool:
         if ours and theirs and ours.isdisjoint(theirs):
             return True
     (our_stem, _, our_end), (their_stem, _, their_end) = (name.rpartition(".") for name in names)
+    pairs = [_language_pair(our_stem, our_end), _language_pair(their_stem, their_end)]
+    if all(pairs) and pairs[0] != pairs[1]:
+        return True
     # Without two endings, the numbers may be what tells the sides apart, as in lang1.txt and lang2.txt.
     if our_end == their_end or re.split("[0-9]+", our_stem) != re.split("[0-9]+", their_stem):
         return False
     numbers = [[*map(int, re.findall("[0-9]+", stem))] for stem in (our_stem, their_stem)]
     return numbers[0] != numbers[1]
+
+
+def _language_pair(stem: str, end: str) -> set[str]:
+    """Of a name such as `train.de-en.en`."""
+    pairs = re.findall(r"(?<![a-z])(?=([a-z]{2,3})-([a-z]{2,3})(?![a-z]))", stem)
+    return next((set(pair) for pair in reversed(pairs) if end in pair), set())
 
 
 def _labels(names: Sequence[str]) -> dict[Label, str]:

@@ -1,10 +1,10 @@
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import ClassVar
 
-from sparkseq.arrays.sequence_column import preference
+from sparkseq.arrays.sequence_column import MASK_NAME, TEACHING_NAME, SequenceColumn, preference
 from sparkseq.columns import TRAIN
 from sparkseq.engine.execute.frame import Frame
 from sparkseq.engine.step import Step
@@ -95,6 +95,8 @@ class Truncate(BuiltinOp):
         ]
         frame, columns = with_followers(step, frame, [name for name in lengths if name not in loose], loose)
         columns += [schema.sequence(name) for name in loose if not any(name in c.followers for c in columns)]
+        if {"tokenize", "compute"} <= {*schema.history}:
+            _warn_of_copied_ids(step, columns)
         cuts = sequences.cuts_of(step, frame, columns, lengths, sides)
         answers = tuple(column.name for column in preference(schema.tokens.values()) or ())[1:]
         trim = self._trimmed(tuple(lengths))
@@ -136,3 +138,13 @@ class Truncate(BuiltinOp):
         if self.trim is None or len(columns) < 2:
             return None
         return sequences.column_named("trim", self.trim, columns)
+
+
+def _warn_of_copied_ids(step: Step, columns: Sequence[SequenceColumn]) -> None:
+    for name in (each.name for each in columns if not each.vocab):
+        if not TEACHING_NAME.search(name) and not MASK_NAME.search(name):
+            step.warn(
+                "eos_cut",
+                f"column {name!r} has no vocabulary, so a bos or an eos in it is cut like any other token. "
+                "To keep them, rename the ids with select, and then compute on that column.",
+            )

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
 import pyarrow as pa
 
 from sparkseq.arrays.conversations import CONVERSATION_COLUMNS
-from sparkseq.arrays.sequence_column import MASK_NAME, SequenceColumn
+from sparkseq.arrays.sequence_column import MASK_NAME, TEACHING_NAME, SequenceColumn
 from sparkseq.columns import is_hidden, stem
 from sparkseq.engine.execute.frame import Frame
 from sparkseq.engine.spark.sql import F, column
@@ -39,6 +39,13 @@ def with_followers(
     Only all rows together can tell, so the rows are staged if there is any column to ask about.
     """
     columns = [frame.schema.sequence(name) for name in names]
+    for path in _nested_lists(field for field in frame.arrow if not is_hidden(field.name)):
+        if _TELLING_NAME.search(path) or TEACHING_NAME.search(path.rpartition(".")[2]):
+            step.warn(
+                "column_not_cut",
+                f"{path} is inside a struct, and was left as it is. If it holds an item for each token, make "
+                "it a column of its own with compute.",
+            )
     candidates = [name for name in _candidates(frame) if name not in names]
     if not any(name in frame.df.columns for name in names):
         # A pending kernel makes the ids, so a list from before it is no more than a list.
@@ -123,6 +130,13 @@ def _doubt(step: Step, ids: str, other: str, found: _Likeness, rows: int, ids_va
             f"{problem}, and was left as it is. "
             "If it holds an item for each token, name it in 'columns' too.",
         )
+
+
+def _nested_lists(fields: Iterable[pa.Field]) -> Iterator[str]:
+    for outer in (field for field in fields if pa.types.is_struct(field.type)):
+        inner = [field.with_name(f"{outer.name}.{field.name}") for field in outer.type]
+        yield from (field.name for field in inner if pa.types.is_list(field.type))
+        yield from _nested_lists(inner)
 
 
 def _candidates(frame: Frame) -> list[str]:

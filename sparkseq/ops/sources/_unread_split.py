@@ -39,7 +39,10 @@ def warn_of_unread_split(
     taken = {each if isinstance(each, int) else fold(str(each)) for each in read}
     for number, (name, values) in enumerate(look().items()):
         names_splits = any(str(value).strip().lower() in _SPELLINGS for value in values)
-        if taken.isdisjoint((number, fold(name))) and (names_splits or fold(name) == SPLIT or _is_flag(name)):
+        is_called_so = fold(name.rpartition(".")[2]) == SPLIT or _is_flag(name)
+        if taken.isdisjoint((number, fold(name), fold(name.partition(".")[0]))) and (
+            names_splits or is_called_so
+        ):
             remedy = f"Add {{{SPLIT}: {name!r}}} to 'columns'"
             remedy = f"Make the column {SPLIT!r} from it with compute" if _is_flag(name) else remedy
             step.warn(
@@ -52,7 +55,8 @@ def warn_of_unread_split(
 def first_values_in_table(df: DataFrame) -> FirstValues:
     suspects = _suspects(name for name, kind in df.dtypes if kind == "string")
     rows = df.select(*map(column, suspects)).limit(_ROWS_SEEN).collect() if suspects else []
-    return {name: [row[name] for row in rows if name in suspects] for name in df.columns}
+    inner = _inner_splits({field.name: getattr(field.dataType, "names", ()) for field in df.schema})
+    return {name: [row[name] for row in rows if name in suspects] for name in df.columns} | inner
 
 
 def first_values_in_file(parser: Parser, file: InputFile) -> FirstValues:
@@ -63,17 +67,25 @@ def first_values_in_file(parser: Parser, file: InputFile) -> FirstValues:
             return _in_parquet(pq.ParquetFile(stream))
         batch = next(iter(parser.parse(stream, block)))
         records = [dict(fields or ()) for fields in batch[ALL_FIELDS.name][:_ROWS_SEEN].to_pylist()]
-    return _by_field(list(block.facts or ()), records)
+    shapes = block.facts if isinstance(block.facts, dict) else {}
+    inner = _inner_splits({name: getattr(shape, "keys", None) or () for name, shape in shapes.items()})
+    return _by_field(list(block.facts or ()), records) | inner
 
 
 def _in_parquet(file: pq.ParquetFile) -> FirstValues:
     schema = file.schema_arrow
     suspects = _suspects(field.name for field in schema if not pa.types.is_nested(field.type))
     batch = next(file.iter_batches(_ROWS_SEEN, columns=suspects), None) if suspects else None
-    return _by_field(schema.names, batch.to_pylist() if batch else [])
+    structs = {outer.name: [f.name for f in outer.type] for outer in schema if pa.types.is_struct(outer.type)}
+    return _by_field(schema.names, batch.to_pylist() if batch else []) | _inner_splits(structs)
 
 
-def _by_field(names: Sequence[str], records: Sequence[Mapping[str, Any]]) -> FirstValues:
+def _inner_splits(keys: Mapping[str, Iterable[str]]) -> dict[str, list[Any]]:
+    """Such as `meta.split`."""
+    return {f"{outer}.{key}": [] for outer, inner in keys.items() for key in inner if fold(key) == SPLIT}
+
+
+def _by_field(names: Sequence[str], records: Sequence[Mapping[str, Any]]) -> dict[str, list[Any]]:
     suspects = _suspects(names)
     return {name: [record.get(name) for record in records if name in suspects] for name in names}
 

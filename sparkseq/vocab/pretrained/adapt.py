@@ -28,6 +28,12 @@ _STEPS_OF_CLASS = {
     "gpt2": ["ByteLevel"],
     "roberta": ["ByteLevel"],
 }
+# The tokens that these classes put before and after a text, whatever tokenizer.json says.
+_ENDS_OF_CLASS: dict[str | None, tuple[str | None, str]] = {
+    **dict.fromkeys(_T5, (None, "eos_token")),
+    **dict.fromkeys(("xlmroberta", "xlm-roberta"), ("bos_token", "eos_token")),
+    **dict.fromkeys(("bert", "roberta"), ("cls_token", "sep_token")),
+}
 _BERT_OPTIONS = {
     "do_lower_case": "lowercase",
     "strip_accents": "strip_accents",
@@ -208,7 +214,9 @@ class _Adapter:
             for role, ids in (("bos", before), ("eos", after)):
                 if asked[role] is not None and asked[role] != bool(ids):
                     self._not_followed(f"add_{role}_token")
-            return {"before": before, "after": after} if self.is_spm else None
+            own = {"before": before, "after": after}
+            frame = self._with_renamed_ends(own, vocab, tokens)
+            return frame if self.is_spm or frame != own else None
         if self.family in _T5:
             asked = {"bos": False, "eos": True}
         if asked == {"bos": None, "eos": None}:
@@ -221,6 +229,24 @@ class _Adapter:
         }
         before, after = ([found[role]] if asked[role] and found[role] is not None else [] for role in asked)
         return {"before": before, "after": after}
+
+    def _with_renamed_ends(
+        self, frame: dict[str, list[int]], vocab: Tokenizer, tokens: dict[str, str]
+    ) -> dict[str, list[int]]:
+        """`add_special_tokens` names a new eos in the config, and leaves the old one in tokenizer.json."""
+        ids = {name: found for name, text in tokens.items() if (found := vocab.codec.find(text)) is not None}
+        if ends := _ENDS_OF_CLASS.get(self.family):
+            return {
+                side: [ids[name]] if name in ids and len(own) == 1 else own
+                for (side, own), name in zip(frame.items(), ends, strict=True)
+            }
+        if self.family not in (None, GENERIC, "gpt2", *_LLAMA):
+            for own, name in zip(frame.values(), ("bos_token", "eos_token"), strict=True):
+                if own and name in ids and ids[name] not in own:
+                    self._warn(
+                        f"{TOKENIZER} does not put its {name} {tokens[name]!r} around a text, and is followed"
+                    )
+        return frame
 
 
 def _with_added(spec: Spec, tokens: list[Spec]) -> bytes:

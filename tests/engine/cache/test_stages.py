@@ -127,7 +127,7 @@ def test_a_failed_run_is_resumed_with_no_option_and_leaves_nothing(spark, tmp_pa
     else:
         dataset = plan.write(out, **options)
         assert [row["text"] for row in dataset.rows()] == ["one", "two"]
-        assert len(dataset.manifest["reused"]) == 3 and dataset.manifest["ledger"][-1]["dropped"] == {
+        assert len(dataset.manifest["reused"]) == 2 and dataset.manifest["ledger"][-1]["dropped"] == {
             "duplicate": 1
         }
     assert [*out.glob("_scratch/*"), *tmp_path.glob("work/*")] == []

@@ -181,6 +181,7 @@ def test_loose_text_with_formulas(rows):
 
 
 @given(st.lists(st.text("ae1٣ .-–*%,é$½\u200b", max_size=7), max_size=8))
+@example(["-R$ 5", "-€\xa05", "-abcd$5", "-us$", "5", "-$  5", "a-R$5"])
 @example(["-.5", "-$5", "-€5", "-½", "1e-5", "e-5", "1", "e-5", "-", "5", "-.", "5", "a-.5"])
 def test_loose_text_with_numbers(rows):
     assert loosen(pa.array(rows, pa.string())).cast(pa.string()).to_pylist() == list(map(oracles.loose, rows))

@@ -3,6 +3,7 @@
 import pytest
 
 import sparkseq as ss
+from tests.conftest import ROOT
 from tests.ops.running import ledger, table
 from tests.support.pipelines import made_up_pairs, paired
 
@@ -190,3 +191,19 @@ def test_where_both_sides_are_as_long_the_name_of_a_list_tells_its_side(spark, o
     assert [[row[name] for name in names] for row in rows] == [
         [ids[encoder]] * 3 + [ids[decoder]] * 3 for ids in IDS
     ]
+
+
+def test_labels_inside_a_struct_and_a_copy_of_ids_get_a_warning(spark, tmp_path, caplog):
+    schema = "input_ids array<int>, ann struct<ner_tags: array<int>, topics: array<string>>"
+    list(
+        table(spark, schema, [([1, 2, 3], ([4, 5, 6], ["a"]))])
+        .truncate(length=2, columns="input_ids")
+        .iterator(spark=spark)
+    )
+    assert "ann.ner_tags is inside a struct" in caplog.text and "topics" not in caplog.text
+    ids = paired(tmp_path, *made_up_pairs(3)).tokenize(vocab=str(ROOT / "tests/stored/format_1"))
+    for name, codes in (("input_ids", ["eos_cut"]), ("labels", [])):
+        cut = ids.compute(name, "decoder_ids").truncate(
+            length=3, columns=["decoder_ids", name][name != "labels" :]
+        )
+        assert cut.write(tmp_path / name).manifest["warning_codes"] == codes

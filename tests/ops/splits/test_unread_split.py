@@ -98,3 +98,18 @@ def test_a_flag_or_a_field_that_only_another_source_would_heed(tmp_path, warning
     idle = records(tmp_path / "a.jsonl", rows, columns=["text", "subset"])
     held_out = records(tmp_path / "b.jsonl", [{"text": "b", "subset": "x"}]).assign_split("test")
     assert "field 'subset'" in warnings_of(ss.concat([idle, held_out]))[1]
+
+
+def test_a_nested_split_that_columns_leaves_out(spark, tmp_path, warnings_of):
+    rows = [{"text": part, "meta": {"split": part}} for part in ("train", "test")]
+    pq.write_table(pa.Table.from_pylist(rows), tmp_path / "a.parquet")
+    for plan in (
+        records(tmp_path / "a.jsonl", rows, columns=["text"]),
+        ss.read_parquet(tmp_path / "a.parquet", columns=["text"]),
+        ss.from_dataframe(spark.read.parquet(str(tmp_path / "a.parquet")), columns=["text"]),
+    ):
+        assert warnings_of(plan)[1].count("field 'meta.split'") == 1
+    assert (
+        warnings_of(records(tmp_path / "a.jsonl", rows, columns={"text": "text", "split": "meta.split"}))[1]
+        == ""
+    )

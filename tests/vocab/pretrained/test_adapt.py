@@ -43,6 +43,10 @@ def assert_as_transformers(folder, special):
         (BERT, {"strip_accents": False, "tokenize_chinese_chars": False}, "[MASK]"),
         (ROBERTA, {"add_prefix_space": True}, "<mask>"),
         (XLMR, {}, "<mask>"),
+        (T5, {"eos_token": "<unk>"}, "<pad>"),
+        (XLMR, {"eos_token": "<unk>", "cls_token": "<pad>"}, "<mask>"),
+        (BERT, {"sep_token": "[MASK]", "bos_token": "[PAD]"}, "[SEP]"),
+        (ROBERTA, {"cls_token": "<pad>", "eos_token": "<unk>"}, "<mask>"),
     ],
 )
 def test_a_published_model_with_these_options(repository, options, special, tmp_path):
