@@ -80,6 +80,16 @@ def _claim(ids: str, other: str) -> int:
     return 2 if other.startswith(stem(ids)) else bool(usual and usual.search(other))
 
 
+def warn_of_stale_lists(step: Step, frame: Frame, ids: str) -> None:
+    """For a step that rearranges the ids, so that no list can follow them."""
+    for name in _candidates(frame):
+        if name != ids and (_TELLING_NAME.search(name) or TEACHING_NAME.search(name)):
+            step.warn(
+                "column_not_cut",
+                f"column {name!r} was left as it is, and cannot fit the new tokens. Leave it out with select.",
+            )
+
+
 def warn_of_parted_masks(step: Step, shapes: Mapping[str, object]) -> None:
     """`shapes` says how the step changes each column that it names. A named mask follows no ids."""
     of_ids = [shape for name, shape in shapes.items() if not MASK_NAME.search(name)]
