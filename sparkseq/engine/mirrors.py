@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from sparkseq.columns import TRAIN
 from sparkseq.engine.execute.frame import DROPPED_BY, Frame
-from sparkseq.engine.execute.ledger import FedGauge
+from sparkseq.engine.execute.gauges import FedGauge
 from sparkseq.engine.spark.sql import Column, F, column
 from sparkseq.figures import count
 from sparkseq.findings import Finding

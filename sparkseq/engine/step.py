@@ -18,7 +18,8 @@ from sparkseq.engine.dropped import list_dropped
 from sparkseq.engine.execute import staging
 from sparkseq.engine.execute.feed import Columns
 from sparkseq.engine.execute.frame import ADDED_BY, DROPPED_BY, VALUES_AT, Frame, Part
-from sparkseq.engine.execute.ledger import Entry, FedGauge, Gauge, Marking, RowsGauge
+from sparkseq.engine.execute.gauges import FedGauge, Gauge, Marking, RowsGauge
+from sparkseq.engine.execute.ledger import Entry
 from sparkseq.engine.execute.run import Run
 from sparkseq.engine.execute.sharding import RoutePlan
 from sparkseq.engine.read.datasets import read_datasets

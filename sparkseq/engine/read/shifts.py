@@ -15,7 +15,7 @@ import pyarrow.compute as pc
 from sparkseq.arrays.ragged import is_list, lengths_of
 from sparkseq.columns import POSITION
 from sparkseq.engine.execute.frame import Frame, Part
-from sparkseq.engine.execute.ledger import FedGauge
+from sparkseq.engine.execute.gauges import FedGauge
 from sparkseq.engine.read.lags import (
     CHECKSUM_BITS,
     PAIR_BITS,

@@ -8,7 +8,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from sparkseq.columns import POSITION
-from sparkseq.engine.execute.ledger import Gauge
+from sparkseq.engine.execute.gauges import Gauge
 from sparkseq.engine.read.lags import correlation
 from sparkseq.engine.read.shifts import log_length
 from sparkseq.engine.spark.sql import DataFrame, F

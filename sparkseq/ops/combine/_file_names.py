@@ -57,10 +57,13 @@ def _are_other_parts(one: str, other: str) -> bool:
     if all(pairs) and pairs[0] != pairs[1]:
         return True
     # Without two endings, the numbers may be what tells the sides apart, as in lang1.txt and lang2.txt.
-    if our_end == their_end or re.split("[0-9]+", our_stem) != re.split("[0-9]+", their_stem):
-        return False
-    numbers = [[*map(int, re.findall("[0-9]+", stem))] for stem in (our_stem, their_stem)]
-    return numbers[0] != numbers[1]
+    whole = (without_compression(path).rpartition(".")[0] for path in (one, other))
+    return our_end != their_end and (_differ_in_numbers(our_stem, their_stem) or _differ_in_numbers(*whole))
+
+
+def _differ_in_numbers(one: str, other: str) -> bool:
+    numbers = [[*map(int, re.findall("[0-9]+", text))] for text in (one, other)]
+    return re.split("[0-9]+", one) == re.split("[0-9]+", other) and numbers[0] != numbers[1]
 
 
 def _language_pair(stem: str, end: str) -> set[str]:

@@ -14,7 +14,7 @@ import numpy as np
 from sparkseq.columns import BRANCH, HIDDEN_PREFIX, ORIGIN, PARTNER, POSITION, SPLIT, TRAIN, is_hidden
 from sparkseq.engine.execute.feed import Feed, Zipped
 from sparkseq.engine.execute.frame import DROPPED_BY, Frame, Part, widened
-from sparkseq.engine.execute.ledger import Gauge
+from sparkseq.engine.execute.gauges import Gauge
 from sparkseq.engine.spark.sql import DataFrame, F, column
 from sparkseq.engine.step import Step
 from sparkseq.errors import ConfigError, DataError

@@ -12,7 +12,7 @@ from sparkseq.arrays.conversations import CONVERSATION_COLUMNS, MESSAGES, is_con
 from sparkseq.arrays.sequence_column import preference
 from sparkseq.columns import stem
 from sparkseq.engine.execute.frame import Frame
-from sparkseq.engine.execute.ledger import Gauge
+from sparkseq.engine.execute.gauges import Gauge
 from sparkseq.engine.spark.sql import Column, F, column
 from sparkseq.engine.step import Step
 from sparkseq.errors import ConfigError

@@ -9,6 +9,7 @@ from sparkseq.engine.step import Step
 from sparkseq.errors import ConfigError
 from sparkseq.kernels.sequences.span_corrupt import OUTPUTS, SpanCorruptKernel
 from sparkseq.ops.shared import sequences
+from sparkseq.ops.shared.followers import warn_of_stale_lists
 from sparkseq.plan.op import BuiltinOp
 from sparkseq.plan.options import at_least, option
 from sparkseq.plan.schema import Kind, Schema
@@ -69,6 +70,7 @@ class SpanCorrupt(BuiltinOp):
             raise ConfigError(
                 "the vocabulary has no eos id to end the targets with. Give tokenize an 'eos_id'."
             )
+        warn_of_stale_lists(step, frame, column.name)
         kernel = SpanCorruptKernel(
             column.name,
             sentinels=tuple(map(vocab.sentinel, range(vocab.extra_ids))),

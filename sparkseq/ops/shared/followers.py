@@ -19,6 +19,7 @@ from sparkseq.errors import DataError
 from sparkseq.plan.schema import SIDES
 
 _TELLING_NAME = re.compile(r"mask|label|loss|weight|offset|type_ids|position_ids|_pieces$", re.IGNORECASE)
+_POINTER_NAME = re.compile("(^|_)((start|end)_(positions?|tokens?)|tokens?_(start|end))$")
 _OF_ENCODER, _OF_DECODER = re.compile("^attention_mask$"), re.compile("label|loss|completion|assistant")
 
 
@@ -39,13 +40,7 @@ def with_followers(
     Only all rows together can tell, so the rows are staged if there is any column to ask about.
     """
     columns = [frame.schema.sequence(name) for name in names]
-    for path in _nested_lists(field for field in frame.arrow if not is_hidden(field.name)):
-        if _TELLING_NAME.search(path) or TEACHING_NAME.search(path.rpartition(".")[2]):
-            step.warn(
-                "column_not_cut",
-                f"{path} is inside a struct, and was left as it is. If it holds an item for each token, make "
-                "it a column of its own with compute.",
-            )
+    _warn_of_what_cannot_follow(step, frame)
     candidates = [name for name in _candidates(frame) if name not in names]
     if not any(name in frame.df.columns for name in names):
         # A pending kernel makes the ids, so a list from before it is no more than a list.
@@ -74,6 +69,22 @@ def with_followers(
     ]
 
 
+def _warn_of_what_cannot_follow(step: Step, frame: Frame) -> None:
+    for path in _nested_lists(field for field in frame.arrow if not is_hidden(field.name)):
+        if _TELLING_NAME.search(path) or TEACHING_NAME.search(path.rpartition(".")[2]):
+            step.warn(
+                "column_not_cut",
+                f"{path} is inside a struct, and was left as it is. If it holds an item for each token, make "
+                "it a column of its own with compute.",
+            )
+    for name in filter(_POINTER_NAME.search, frame.schema.columns):
+        step.warn(
+            "column_not_cut",
+            f"column {name!r} was left as it is. If it counts tokens, it may now point at others. Store a "
+            "mask or labels with an item for each token, which follow the ids.",
+        )
+
+
 def _claim(ids: str, other: str) -> int:
     """Decides among equally long ids: `encoder_labels` go with the encoder, and `labels` with the decoder."""
     usual = {"encoder_ids": _OF_ENCODER, "decoder_ids": _OF_DECODER}.get(ids)
@@ -86,7 +97,7 @@ def warn_of_stale_lists(step: Step, frame: Frame, ids: str) -> None:
         if name != ids and (_TELLING_NAME.search(name) or TEACHING_NAME.search(name)):
             step.warn(
                 "column_not_cut",
-                f"column {name!r} was left as it is, and cannot fit the new tokens. Leave it out with select.",
+                f"column {name!r} was left as it is, and cannot fit the new ids. Leave it out with select.",
             )
 
 

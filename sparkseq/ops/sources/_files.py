@@ -125,7 +125,10 @@ class FileSource(BuiltinOp, ABC):
             self._warn_of_held_out_names(step, files)
         if files and hasattr(self, "columns"):
             look = partial(first_values_in_file, self.parser_of_all_fields(ingested.scan.parser), files[0])
-            warn_of_unread_split(step, frame.df.columns, named_fields(self.columns), look)
+            names, chosen = frame.df.columns, named_fields(self.columns)
+            if getattr(self, "records", None):  # even all their fields leave out those of their holders
+                chosen = chosen or tuple(zip(names, names, strict=True))
+            warn_of_unread_split(step, names, chosen, look)
         return frame
 
     def _warn_of_held_out_names(self, step: Step, files: list[InputFile]) -> None:

@@ -3,23 +3,27 @@
 from __future__ import annotations
 
 import contextlib
+import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from sparkseq.columns import SPLIT, SPLIT_FIELDS, SPLIT_WORDS, words_of
+from sparkseq.columns import SPLIT, SPLIT_FIELDS, SPLIT_WORDS, TRAIN, words_of
 from sparkseq.engine.read.listing import InputFile
 from sparkseq.engine.spark.sql import DataFrame, column
 from sparkseq.engine.step import Step
 from sparkseq.formats.base import ALL_FIELDS, Block, Parser, UnreadableError
 from sparkseq.formats.csv.dialect import fold
+from sparkseq.formats.json.nested import OUTWARD, levels_of
+from sparkseq.formats.json.parser import JsonParser
 
 _ROWS_SEEN = 200
 _SPELLINGS = frozenset(word for words in SPLIT_WORDS.values() for word in words)
 
-FirstValues = Mapping[str, Sequence[Any]]  # of every field, in order; empty where the name rules a split out
+FirstValues = Mapping[str, Sequence[Any]]  # of every field, in order; empty where they are no split
 
 
 def warn_of_unread_split(
@@ -39,11 +43,11 @@ def warn_of_unread_split(
     taken = {each if isinstance(each, int) else fold(str(each)) for each in read}
     for number, (name, values) in enumerate(look().items()):
         names_splits = any(str(value).strip().lower() in _SPELLINGS for value in values)
-        is_called_so = fold(name.rpartition(".")[2]) == SPLIT or _is_flag(name)
+        is_called_so = fold(re.split("[./]", name)[-1]) == SPLIT or _is_flag(name)
         if taken.isdisjoint((number, fold(name), fold(name.partition(".")[0]))) and (
             names_splits or is_called_so
         ):
-            remedy = f"Add {{{SPLIT}: {name!r}}} to 'columns'"
+            remedy = f"Add {{{SPLIT}: {name if name == str(number) else repr(name)}}} to 'columns'"
             remedy = f"Make the column {SPLIT!r} from it with compute" if _is_flag(name) else remedy
             step.warn(
                 "split_not_read",
@@ -69,7 +73,20 @@ def first_values_in_file(parser: Parser, file: InputFile) -> FirstValues:
         records = [dict(fields or ()) for fields in batch[ALL_FIELDS.name][:_ROWS_SEEN].to_pylist()]
     shapes = block.facts if isinstance(block.facts, dict) else {}
     inner = _inner_splits({name: getattr(shape, "keys", None) or () for name, shape in shapes.items()})
-    return _by_field(list(block.facts or ()), records) | inner
+    return _by_field(list(block.facts or ()), records) | inner | _in_holders(parser, file)
+
+
+def _in_holders(parser: Parser, file: InputFile) -> dict[str, list[Any]]:
+    """Fields such as `../split`, of the objects that hold the lists of records."""
+    if not isinstance(parser, JsonParser) or not parser.records:
+        return {}
+    depths = range(1, len(levels_of(parser.records)) + 1)
+    paths = tuple(OUTWARD * depth + name for depth in depths for name in sorted(SPLIT_FIELDS))
+    outer = replace(parser, columns=tuple(zip(paths, paths, strict=True)), optional=paths)
+    with contextlib.suppress(UnreadableError, StopIteration), file.location.open() as stream:
+        batch = next(iter(outer.parse(stream, Block(file.path))))
+        return {path: found for path in paths if (found := batch[path].drop_null().unique().to_pylist())}
+    return {}
 
 
 def _in_parquet(file: pq.ParquetFile) -> FirstValues:
@@ -87,7 +104,14 @@ def _inner_splits(keys: Mapping[str, Iterable[str]]) -> dict[str, list[Any]]:
 
 def _by_field(names: Sequence[str], records: Sequence[Mapping[str, Any]]) -> dict[str, list[Any]]:
     suspects = _suspects(names)
-    return {name: [record.get(name) for record in records if name in suspects] for name in names}
+    values = {name: [record.get(name) for record in records] for name in names}
+    return {name: each if name in suspects or _are_all_splits(each) else [] for name, each in values.items()}
+
+
+def _are_all_splits(values: Sequence[Any]) -> bool:
+    """Enough for a field of any name, or of none."""
+    words = {str(value).strip().lower() for value in values if value}
+    return words <= _SPELLINGS and not words.isdisjoint(SPLIT_WORDS[TRAIN])
 
 
 def _suspects(names: Iterable[str]) -> list[str]:

@@ -5,7 +5,7 @@ import pytest
 import sparkseq as ss
 from tests.conftest import ROOT
 from tests.ops.running import ledger, table
-from tests.support.pipelines import made_up_pairs, paired
+from tests.support.pipelines import made_up_pairs, paired, source
 
 IDS = [list(range(10 * n, 10 * n + size)) for n, size in enumerate([7, 2, 5, 0, 9], 1)]
 
@@ -202,8 +202,21 @@ def test_labels_inside_a_struct_and_a_copy_of_ids_get_a_warning(spark, tmp_path,
     )
     assert "ann.ner_tags is inside a struct" in caplog.text and "topics" not in caplog.text
     ids = paired(tmp_path, *made_up_pairs(3)).tokenize(vocab=str(ROOT / "tests/stored/format_1"))
-    for name, codes in (("input_ids", ["eos_cut"]), ("labels", [])):
+    for name, codes in (("input_ids", ["eos_cut", "tokens_cut"]), ("labels", ["tokens_cut"])):
         cut = ids.compute(name, "decoder_ids").truncate(
             length=3, columns=["decoder_ids", name][name != "labels" :]
         )
         assert cut.write(tmp_path / name).manifest["warning_codes"] == codes
+
+
+def test_a_mask_that_span_corrupt_leaves_behind_gets_a_warning(spark, tmp_path, caplog):
+    texts = source(tmp_path / "a", made_up_pairs(3)[0])
+    ids = texts.tokenize(vocab=str(ROOT / "tests/stored/format_1"), extra_ids=100)
+    list(ids.compute("loss_mask", "transform(text_ids, id -> 1)").span_corrupt().iterator())
+    assert "column 'loss_mask' was left as it is" in caplog.text
+
+
+def test_positions_that_point_into_the_ids_get_a_warning(spark, caplog):
+    rows = table(spark, "input_ids array<int>, start_positions int, answer_start int", [([1, 2, 3], 2, 9)])
+    list(rows.truncate(length=2, side="left", columns="input_ids").iterator(spark=spark))
+    assert "'start_positions' was left as it is" in caplog.text and "answer_start" not in caplog.text

@@ -1,5 +1,7 @@
 """A field or a name that marks rows as held out is heeded, or warned of."""
 
+import json
+
 import pyarrow as pa
 import pyarrow.parquet as pq
 
@@ -113,3 +115,27 @@ def test_a_nested_split_that_columns_leaves_out(spark, tmp_path, warnings_of):
         warnings_of(records(tmp_path / "a.jsonl", rows, columns={"text": "text", "split": "meta.split"}))[1]
         == ""
     )
+
+
+def test_a_split_that_the_holder_of_the_records_has(tmp_path, warnings_of):
+    turns = [{"role": "user", "content": "a"}, {"role": "assistant", "content": "b"}]
+    parts = [{"split": part, "items": [{"text": part, "messages": turns}]} for part in ("train", "test")]
+    path, inside = (
+        write_lines(tmp_path / "a.json", [json.dumps({"data": parts})]),
+        {"records": "data[].items"},
+    )
+    for plan in (
+        ss.read_jsonl(path, **inside),
+        ss.read_jsonl(path, columns=["text"], **inside),
+        ss.read_chat(path, **inside),
+    ):
+        assert warnings_of(plan)[1].count("Add {split: '../split'}") == 1
+    assert warnings_of(ss.read_jsonl(path, columns={"text": "text", "split": "../split"}, **inside))[1] == ""
+
+
+def test_a_field_of_any_name_or_none_that_holds_only_splits(tmp_path, warnings_of):
+    path = write_lines(tmp_path / "a.csv", ["train,one two,train", "test,three,bus"])
+    said = warnings_of(ss.read_csv(path, header=False, columns={"text": 1}))[1]
+    assert "Add {split: 0}" in said and "{split: 2}" not in said
+    rows = [{"text": "a", "usage": "Training"}]
+    assert "field 'usage'" in warnings_of(records(tmp_path / "a.jsonl", rows, columns=["text"]))[1]
