@@ -42,7 +42,8 @@ class Ragged(NamedTuple):
             row = row_of(offsets, first)
             raise RowError(
                 f"{what} has a null at index {first - offsets[row]:,} of a sequence, where an integer must "
-                "be. Remove such items first, for example with the SQL function array_compact.",
+                "be. With compute, fill such items in by transform(..., n -> coalesce(n, -1)), or remove "
+                "them by array_compact.",
                 batch,
                 row,
             )

@@ -30,6 +30,10 @@ class Codec(ABC):
         """How large batches are encoded, for a file whose form decides that."""
         return None
 
+    def rival_tokens(self) -> tuple[str, str] | None:
+        """Two added tokens that match the same text. The library picks one anew at each load."""
+        return None
+
     @abstractmethod
     def encode(self, texts: pa.Array) -> Ragged:
         """The ids of a large_string array without nulls."""

@@ -18,8 +18,8 @@ Label = tuple[str | int, ...]
 
 def check_file_order(encoder: Sequence[str], decoder: Sequence[str]) -> str | None:
     """Refuses sides that have the same labels in another order. Gives a warning where that is less sure."""
-    if set(encoder) & set(decoder):  # both directions of one corpus
-        return None
+    if set(encoder) & set(decoder):  # several directions of one corpus
+        return _stray_pair(encoder, decoder) if len(encoder) == len(decoder) else None
     left, right = _labels(encoder), _labels(decoder)
     shared = left.keys() & right.keys()
     if len(encoder) == len(decoder) == len(left) == len(right):
@@ -42,6 +42,20 @@ def check_file_order(encoder: Sequence[str], decoder: Sequence[str]) -> str | No
     for one, other in zip(encoder, decoder, strict=True) if len(encoder) == len(decoder) else ():
         if _are_other_parts(one, other):
             return f"{one} is paired with {other}, but their names speak of different parts of a corpus."
+    return None
+
+
+def _stray_pair(encoder: Sequence[str], decoder: Sequence[str]) -> str | None:
+    """A glob that takes the other side's file too gives `a.de` with `a.en`, and then `a.en` with `b.en`."""
+    parts = [
+        [without_compression(name).rpartition(".") for name in pair]
+        for pair in zip(encoder, decoder, strict=True)
+    ]
+    if any(one[0] == other[0] and one[2] != other[2] for one, other in parts):
+        for number, (one, other) in enumerate(parts):
+            if one[0] != other[0] and one[2] == other[2]:
+                found = f"{encoder[number]} is paired with {decoder[number]}, and a file is on both sides."
+                return f"{found} Narrow 'path'."
     return None
 
 

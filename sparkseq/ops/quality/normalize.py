@@ -18,6 +18,7 @@ class Normalize(BuiltinOp):
 
     Newlines, tabs and indentation survive, as do the joiners that Persian and emoji need. CRLF and CR
     become LF. A form feed, vertical tab or next-line character becomes a space. It changes every split.
+    Columns that count characters, such as `answer_start`, are left as they are.
     """
 
     is_kernel: ClassVar[bool] = True

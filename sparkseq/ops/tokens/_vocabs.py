@@ -51,6 +51,15 @@ def load(source: Source, schema: Schema, preferred_name: str | None) -> Tokenize
     return files.load(source, preferred_name)
 
 
+def refuse_rival_tokens(vocab: Tokenizer) -> None:
+    if rivals := vocab.codec.rival_tokens():
+        raise ConfigError(
+            f"the vocabulary's added tokens {rivals[0]!r} and {rivals[1]!r} are the same once normalized, so "
+            "that text would get now one id and now the other. Add them with AddedToken(normalized=False), "
+            "or keep only one."
+        )
+
+
 def load_supplied(option: VocabOption, schema: Schema, name: str | None = None) -> list[Tokenizer]:
     """All vocabularies from outside that the option names."""
     sources = (

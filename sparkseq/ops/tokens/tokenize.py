@@ -119,6 +119,7 @@ class Tokenize(BuiltinOp):
                 assert source is not None
                 preferred = column if isinstance(self.vocab, Mapping) else self.name
                 vocabs[name] = _vocabs.load(source, frame.schema, preferred)
+                _vocabs.refuse_rival_tokens(vocabs[name])
             vocabs[name], before, after = whole = self._encoding(vocabs[name])
             for warning in self._warnings(whole):
                 step.warn(*warning)

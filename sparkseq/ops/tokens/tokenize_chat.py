@@ -98,6 +98,7 @@ class TokenizeChat(BuiltinOp):
         if name not in vocabs:
             assert self.vocab is not None
             vocabs[name] = _vocabs.load(self.vocab, frame.schema, None)
+            _vocabs.refuse_rival_tokens(vocabs[name])
         vocabs[name] = _as_in_transformers(vocabs[name])
         if template := self._given_template():  # so that save_pretrained writes the one that made the ids
             vocabs[name] = vocabs[name].with_settings(chat_template=template)

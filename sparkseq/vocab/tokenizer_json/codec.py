@@ -83,6 +83,23 @@ class JsonCodec(Codec):
         with self._lock:
             return self._path.name
 
+    def rival_tokens(self) -> tuple[str, str] | None:
+        spec = json.loads(self._text)
+        added = spec.get("added_tokens") or [] if spec.get("normalizer") else []
+        texts = {
+            each["id"]: each["content"]
+            for each in added
+            if each.get("normalized") and not each.get("special")
+        }
+        found = self._tokenizer.encode(list(texts.values())).to_arrow().to_pylist()
+        for own, ids in zip(texts, found, strict=True):
+            if (
+                own not in ids
+                and (other := next((token for token in ids if token in texts), None)) is not None
+            ):
+                return texts[min(own, other)], texts[max(own, other)]
+        return None
+
     def encode(self, texts: pa.Array) -> Ragged:
         offsets = text_buffers(texts)[1]
         with self._lock:

@@ -42,6 +42,7 @@ def test_the_same_names_in_another_order_are_refused(encoder, decoder, shown):
         ("c/train/en.txt", "c/valid/de.txt", "different parts"),
         ("train.de-en.en", "train.fr-en.fr", "different parts"),
         ("2023/news.en", "2024/news.de", "different parts"),
+        ("corpus.de corpus.en", "corpus.en extra.en", "corpus.en is paired with extra.en"),
         ("news2013.en.gz", "news2014.de.gz", "different parts"),
         ("p1.en p2.en", "p3.de p4.de", "p1.en is paired with p3.de"),
         ("p1.en p10.en p2.en", "all.de", "p10.en comes before p2.en"),

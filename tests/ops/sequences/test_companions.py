@@ -220,3 +220,13 @@ def test_positions_that_point_into_the_ids_get_a_warning(spark, caplog):
     rows = table(spark, "input_ids array<int>, start_positions int, answer_start int", [([1, 2, 3], 2, 9)])
     list(rows.truncate(length=2, side="left", columns="input_ids").iterator(spark=spark))
     assert "'start_positions' was left as it is" in caplog.text and "answer_start" not in caplog.text
+
+
+@pytest.mark.parametrize("first", [0, 1])
+def test_packing_rows_that_another_tool_padded_gets_a_warning(spark, caplog, first):
+    rows = [([0, 0, 5], [first, first, 1]), ([7, 8], [1, 1])]
+    padded = table(spark, "input_ids array<int>, attention_mask array<int>", rows)
+    list(padded.pack(length=8, columns="input_ids").iterator(spark=spark))
+    assert ("in 1 row, 'attention_mask' marks padding" in caplog.text, "marks padding" in caplog.text) == (
+        not first,
+    ) * 2
