@@ -292,6 +292,7 @@ def test_leading_empty_cells_of_a_single_column_keep_their_place(chunk_bytes):
             [4, 7, 9],
             {"title_row": 1, "empty_row": 4, "repeated_header": 2},
         ),
+        ("a,b\n1,2\nA,B\n3,4\nA,c\n", True, [2, 4, 5], {"repeated_header": 1}),
         ("\na\n1\n\n2\n\n\n", True, [3, 4, 5], {"empty_row": 3}),
         ("\n1\n\n2\n\n", False, [1, 2, 3, 4], {"empty_row": 1}),
         ("\n1,2\n\n3,4\n", False, [2, 4], {"empty_row": 2}),

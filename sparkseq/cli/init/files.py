@@ -12,6 +12,7 @@ from sparkseq.cli.init import names
 from sparkseq.cli.init.names import FORMATS, is_code, split_of, suffix
 from sparkseq.cli.init.notes import doubt, named
 from sparkseq.columns import SPLIT_WORDS, TRAIN
+from sparkseq.engine.read.file_checks import before_processing
 from sparkseq.engine.read.listing import InputFile, explain_no_match, list_files
 from sparkseq.errors import ConfigError, DataError
 from sparkseq.storage.archive import cut_after_archives
@@ -105,7 +106,21 @@ def _data_files(path: str, notes: list[str]) -> list[InputFile]:
         files = inside
     first_forms = {names.without_compression(file.path): file for file in reversed(files)}
     kept = list(reversed(first_forms.values()))
-    return _leave_out(files, kept, "as their names are those of other files, compressed", notes)
+    return _one_version(
+        _leave_out(files, kept, "as their names are those of other files, compressed", notes), notes
+    )
+
+
+def _one_version(files: list[InputFile], notes: list[str]) -> list[InputFile]:
+    """With a corpus and its tokenized copy, one sentence could be both held out and trained on."""
+    plainest = {
+        before_processing(file.path): file.path for file in sorted(files, key=lambda file: -len(file.path))
+    }
+    paths = set(plainest.values())
+    if others := [file.name for file in files if file.path not in paths]:
+        note = f"These files look like processed versions of others, and are not read: {named(others)}."
+        notes.append(doubt(f"{note} To read those instead, give init a glob."))
+    return [file for file in files if file.path in paths]
 
 
 def _leave_out(files: list[InputFile], kept: list[InputFile], why: str, notes: list[str]) -> list[InputFile]:

@@ -26,6 +26,9 @@ _BACKUP = re.compile(r"(~|\.(bak|backup|orig|old|tmp|part|crdownload))$", re.IGN
 _SAME_READER = re.compile(r"\.(jsonl?|ndjson|[ct]sv)$", re.IGNORECASE)
 _UNFINISHED = re.compile(r".*\.(tmp|part|partial|crdownload|download|incomplete|_COPYING_)", re.IGNORECASE)
 _COPY = re.compile(r"( \(\d+\)|( -)? copy( \(?\d+\)?)?)(?=(\.\w+)*$)", re.IGNORECASE)
+_PROCESSED = re.compile(
+    r"\.((de)?tok|bpe|spm?|tc|true|lc|lower|norm|clean|filtered|dedup|shuf)(\.?\d+k?)?(?=\.|$)"
+)
 _DOWNLOADED_AGAIN = re.compile(r"\.[1-9]$")
 _SHARD = re.compile(r"(.*?)(?<!\d)(\d+)-of-(\d+)(?:-[0-9a-f]{16})?([^/]*)")
 # Words that could also name a corpus count only in capitals.
@@ -38,6 +41,12 @@ _ABOUT_THE_DATA = re.compile(
 
 def without_compression(path: str) -> str:
     return _COMPRESSED.sub("", path)
+
+
+def before_processing(path: str) -> str:
+    """`train.en` for `train.tok.bpe.32000.en`."""
+    folder, _, name = without_compression(path).rpartition("/")
+    return f"{folder}/{_PROCESSED.sub('', name)}"
 
 
 def splits_named_in(name: str) -> set[str]:
@@ -192,7 +201,7 @@ def _some(names: list[str]) -> str:
 
 def _twins(files: Sequence[InputFile]) -> list[tuple[str, ...]]:
     paths = {file.path for file in files}
-    groups = _alike(files, lambda file: _SAME_READER.sub("", without_compression(_BACKUP.sub("", file.path))))
+    groups = _alike(files, lambda file: _SAME_READER.sub("", before_processing(_BACKUP.sub("", file.path))))
     filled = [file for file in files if file.size]
     groups += _alike(filled, lambda file: (_COPY.sub("", file.path), file.size))
     groups += _alike(

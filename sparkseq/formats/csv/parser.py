@@ -116,7 +116,8 @@ class _Table:
         return in_batches(schema, self._records(schema, positions))
 
     def _records(self, schema: pa.Schema, positions: list[int]) -> Iterator[Record | pa.RecordBatch]:
-        names = set(self.first.cells) if self._has_header else set()
+        header = list(map(_in_any_case, self.first.cells)) if self._has_header else []
+        names = set(header)
         for row in self._rows:
             if isinstance(row, pa.Table):
                 lines = np.arange(self._block.lines - len(row), self._block.lines) + 1
@@ -128,9 +129,13 @@ class _Table:
             elif len(cells) != len(self.first.cells):
                 detail = self._describe_width(len(cells), raw)
                 yield line, len(raw), Fault("field_count", detail, self._source.original(raw))
-            elif len(names) < 2 or cells[0] not in names or set(cells) != names:
+            elif (
+                len(names) < 2
+                or _in_any_case(cells[0]) not in names
+                or set(map(_in_any_case, cells)) != names
+            ):
                 yield line, len(raw), [cells[index] for index in positions]
-            elif cells != self.first.cells:
+            elif list(map(_in_any_case, cells)) != header:
                 raise UnreadableError(
                     "this row is the header again, in another order. Keep the joined files apart.", line
                 )
@@ -155,3 +160,8 @@ class _Table:
         if dialect.quoting:
             return f"{found} A value that holds the delimiter or a line break must be in quote marks."
         return f"{found} Mend the row."
+
+
+def _in_any_case(cell: str) -> bytes:
+    """Only A to Z, as in the check that leaves such rows to Python."""
+    return cell.encode().lower()

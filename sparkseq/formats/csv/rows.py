@@ -83,8 +83,9 @@ class RowReader:
         except pa.ArrowInvalid:
             return None
         # Rows that may be empty, or the header again.
-        odd = pa.array(["", *(cell.strip(" \t") for cell in dialect.rows[0].cells)])
-        first, last = (pc.is_in(pc.ascii_trim(table[name], " \t"), odd) for name in (names[0], names[-1]))
+        odd = pc.ascii_lower(pa.array(["", *(cell.strip(" \t") for cell in dialect.rows[0].cells)]))
+        ends = (pc.ascii_lower(pc.ascii_trim(table[name], " \t")) for name in (names[0], names[-1]))
+        first, last = (pc.is_in(cells, odd) for cells in ends)
         return table if len(table) == run.count(b"\n") and not pc.any(pc.and_(first, last)).as_py() else None
 
     def _looks_quoted(self, data: bytes) -> bool:

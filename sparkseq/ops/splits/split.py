@@ -53,7 +53,8 @@ class Split(BuiltinOp):
     test_rows: int | None = option("Whole groups, until `test` has at least this many rows.", None)
     by: tuple[str, ...] | None = option(
         "Rows that agree in these stay together. Default: the first text column, or a conversation's "
-        "first user turn. Text is compared without case, punctuation and spacing.",
+        "first user turn. Text is compared without case, punctuation and spacing. All rows with a null "
+        "there are one group.",
         None,
     )
     seed: int = option("Chooses another split.", 0)

@@ -159,3 +159,12 @@ def test_two_files_that_may_be_no_sides(names, is_doubted, caplog):
     corpus = find_corpus(*map(write, names.split(), [EN, DE]))
     assert [side.path for side in corpus.training_sides] == names.split()
     assert ("are the two sides of pairs" in caplog.text) == is_doubted
+
+
+def test_of_a_corpus_and_its_processed_versions_one_is_read(caplog):
+    for version in ("", ".tok", ".tok.bpe.32000"):
+        write(f"in/train{version}.en", EN)
+        write(f"in/train{version}.de", DE)
+    sides = find_corpus("in", None).training_sides
+    assert [[file.base_name for file in side.files] for side in sides] == [["train.en"], ["train.de"]]
+    assert "processed versions of others" in caplog.text and "train.tok.de" in caplog.text
