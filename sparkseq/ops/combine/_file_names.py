@@ -31,9 +31,9 @@ def check_file_order(encoder: Sequence[str], decoder: Sequence[str]) -> str | No
             if len(shared) == len(left) and not all(_may_be_language(a) for a, _ in wrong):
                 raise DataError(f"{found} If they do belong together, merge each pair, and concat those.")
             return found
-    for a, b in zip(*([label for label in side if label in shared] for side in (left, right)), strict=True):
-        if a != b:
-            return f"{left[a]} comes before {left[b]}, but {right[b]} before {right[a]}. {_REMEDY}"
+    # One side may have in several numbered files what the other has in one.
+    if crossed := _crossed(left, right) or _crossed(_by_words(left), _by_words(right)):
+        return f"{crossed}. {_REMEDY}"
     for side in (left, right) if list(left) != list(right) else ():
         if slip := _out_of_count(side):
             return (
@@ -43,6 +43,25 @@ def check_file_order(encoder: Sequence[str], decoder: Sequence[str]) -> str | No
         if _are_other_parts(one, other):
             return f"{one} is paired with {other}, but their names speak of different parts of a corpus."
     return None
+
+
+def _crossed(left: dict[Label, str], right: dict[Label, str]) -> str | None:
+    shared = left.keys() & right.keys()
+    for a, b in zip(*([label for label in side if label in shared] for side in (left, right)), strict=True):
+        if a != b:
+            return f"{left[a]} comes before {left[b]}, but {right[b]} before {right[a]}"
+    for one, other in ((left, right), (right, left)) if min(len(left), len(right)) > 1 else ():
+        if (
+            (first := next(iter(one))) == next(reversed(other))
+            and len(shared) == 1
+            and len(one) != len(other)
+        ):
+            return f"{one[first]} comes first, but {other[first]} last"
+    return None
+
+
+def _by_words(side: dict[Label, str]) -> dict[Label, str]:
+    return {tuple(word for word in label if isinstance(word, str)): name for label, name in side.items()}
 
 
 def _stray_pair(encoder: Sequence[str], decoder: Sequence[str]) -> str | None:
