@@ -43,7 +43,7 @@ def test_the_same_names_in_another_order_are_refused(encoder, decoder, shown):
         ("train.de-en.en", "train.fr-en.fr", "different parts"),
         ("2023/news.en", "2024/news.de", "different parts"),
         ("corpus.de corpus.en", "corpus.en extra.en", "corpus.en is paired with extra.en"),
-        ("news.en ted1.en ted2.en", "TED.de news.de", "TED.de"),
+        ("news.en ted1.en ted2.en", "TED.de news.de", "news.de last"),
         ("a.en news.en ted1.en ted2.en", "a.de ted.de news.de", "ted.de before news.de"),
         ("news.en x.en y.en", "rest.de news.de", "news.en comes first, but news.de last"),
         ("news2013.en.gz", "news2014.de.gz", "different parts"),
