@@ -28,7 +28,6 @@ DATA = ROOT / "examples/data"
 DRIVER = Path(__file__).with_name("dying_driver.py")
 MOMENTS = [
     "reading the files",
-    "staging rows for dedup",
     "staging the places",
     "staging rows for train_vocab",
     "sampling text",
@@ -97,8 +96,8 @@ def test_a_killed_driver(server, old, undisturbed, tmp_path, moment, replacing, 
     assert contents(dataset) == undisturbed
     if MOMENTS.index(moment) > MOMENTS.index("training the vocabulary"):
         assert "training the vocabulary" not in caplog.messages
-    if MOMENTS.index("staging rows for dedup") < MOMENTS.index(moment) < MOMENTS.index("after manifest.json"):
-        assert "rows for dedup" in dataset.manifest["reused"]
+    if MOMENTS.index("staging the places") < MOMENTS.index(moment) < MOMENTS.index("after manifest.json"):
+        assert "the places of the later copies" in dataset.manifest["reused"]
     gc(str(out))
     assert [f"data/{path.name}" for path in (out / "data").iterdir()] == [dataset.manifest["attempt"]]
     assert not list((out / "_scratch").iterdir())
@@ -123,7 +122,7 @@ def test_a_local_driver_leaves_no_jvm_behind(old, undisturbed, tmp_path, sent, c
     program += "runpy.run_module('sparkseq', run_name='__main__')"
     command = [sys.executable, "-c", program, *arguments(out, "--overwrite")]
     with Process(command, tmp_path / "log", user_environment()) as driver:
-        driver.wait_until(lambda: "staging rows for dedup" in driver.output)
+        driver.wait_until(lambda: "staging the places" in driver.output)
         assert "java" in living_members(driver.pid)
         os.kill(driver.pid, sent)
         assert driver.finish() == code, driver.output
