@@ -73,8 +73,9 @@ class Shuffle:
             shards = firsts + task % np.minimum(width, self.plan.count - firsts)
             order = np.lexsort((ranks, shards))
             pool, shards, ranks = take_rows(self._narrowed(pool), order), shards[order], ranks[order]
+            is_narrow = pool.schema != self.schema
             blocks = [
-                _Block(shards[start], ranks[start], pool[start:stop].serialize(), pool.schema != self.schema)
+                _Block(shards[start], ranks[start], pool[start:stop].serialize(), is_narrow)
                 for start, stop in _cuts(shards, row_bytes(pool), self.block_bytes)
             ]
             yield self._as_batch(blocks, routes)

@@ -63,6 +63,12 @@ class JsonCodec(Codec):
             self._text = json.dumps({**spec, "model": {**spec["model"], "dropout": None}})
         self._tokenizer = LibraryTokenizer(self._text)
         self._special = self._tokenizer.special
+        added = spec.get("added_tokens") if spec.get("normalizer") else None
+        self._normalized_tokens = {
+            each["id"]: each["content"]
+            for each in added or ()
+            if each.get("normalized") and not each.get("special")
+        }
         self._is_bpe = "merges" in spec["model"]
         self._lock, self._resting_bytes = threading.Lock(), RESTING_BYTES
         self.size = max(self._tokenizer.vocab().values()) + 1
@@ -84,13 +90,7 @@ class JsonCodec(Codec):
             return self._path.name
 
     def rival_tokens(self) -> tuple[str, str] | None:
-        spec = json.loads(self._text)
-        added = spec.get("added_tokens") or [] if spec.get("normalizer") else []
-        texts = {
-            each["id"]: each["content"]
-            for each in added
-            if each.get("normalized") and not each.get("special")
-        }
+        texts = self._normalized_tokens
         found = self._tokenizer.encode(list(texts.values())).to_arrow().to_pylist()
         for own, ids in zip(texts, found, strict=True):
             if (

@@ -65,3 +65,8 @@ def test_plain_files_are_not_staged_for_dedup_and_split(spark, tmp_path, monkeyp
     staged = [each["stage"] for each in dataset.manifest["timings"] if each["stage"].startswith("staging")]
     assert staged == ["staging the places of the later copies"] and fed[0] is not None
     assert "mirror" in " ".join(dataset.manifest["warnings"])
+
+
+def test_a_key_without_copies_drops_nothing(spark, tmp_path):
+    path = write_lines(tmp_path / "a.jsonl", (json.dumps({"url": url, "text": "same"}) for url in "ab"))
+    assert [row["url"] for row in ss.read_jsonl(path).dedup(columns=["url"]).iterator()] == ["a", "b"]
