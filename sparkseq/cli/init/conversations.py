@@ -12,7 +12,8 @@ import pyarrow as pa
 
 from sparkseq.arrays.conversations import LABELS, MESSAGES
 from sparkseq.arrays.ragged import lengths_of
-from sparkseq.cli.init.fields import Field, choose_split, left_out, note_others
+from sparkseq.cli.init.fields import Field, choose_split, note_others
+from sparkseq.cli.init.left_out import doubt_verdicts, left_out
 from sparkseq.cli.init.notes import doubt, named
 from sparkseq.cli.init.reading import GIVEN_SPLIT, Reading
 from sparkseq.errors import ConfigError, DataError
@@ -70,13 +71,16 @@ def chat_reading(
     others = [field for field in fields if re.split(r"[.\[]", field.name)[0] not in columns.values()]
     if split := choose_split(others, notes):
         columns[GIVEN_SPLIT] = split.name
-    if beside := left_out([], [field for field in others if field is not split]):
+    others = [field for field in others if field is not split]
+    if not preferences:
+        doubt_verdicts(None, others, notes)
+    if beside := left_out([], others):
         note = (
             f"The text in {named(beside)} is not read. If the model needs it, put it into the prompt in the "
             "files, or make plain pairs: name each part of the input with --field, and then the output."
         )
         notes.append(doubt(note))
-    note_others([field for field in others if field is not split], notes)
+    note_others(others, notes)
     return Reading(op="read_chat", options={"columns": columns}, is_preference=preferences, label=label)
 
 

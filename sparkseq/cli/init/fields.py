@@ -23,11 +23,7 @@ _AFTER_REQUEST = (
     *("question", "choices", "options", "choices.text"),
 )
 _BAD_ANSWERS = {"wrong", "incorrect", "false", "bad", "rejected", "negative", "distractor", "plausible"}
-_ABOUT_A_RECORD = {"id", "title", "url", "source", "author", "category", "topic", "subject", "type", "date"}
-# Words in the names of fields that a question needs, even if they are nested or hold single words.
-_NEEDED = re.compile(r"(context|passage|paragraph|choice|option|ending)s?\d*|op[a-e]|history")
-_OUTCOME = re.compile(r"(.* )?(labels?|class|code|sentiment)")  # what a model may be meant to give for a text
-_IS_A_GUESS = "so `columns` is a guess"
+IS_A_GUESS = "so `columns` is a guess"
 _OTHERS_NAMED = 20
 
 
@@ -69,59 +65,7 @@ def choose_fields(
     *inputs, last = [_by_name(usable, name, file) for name in asked] or _guess(usable, file, notes)
     if len(inputs) == 1 and not asked:
         inputs = _whole_prompt(inputs[0], [field for field in usable if field is not last])
-    if not asked:
-        _doubt_left_out([*inputs, last], fields, notes)
     return {"encoder": inputs, "decoder": [last]} if inputs else {"text": [last]}
-
-
-def left_out(chosen: Sequence[Field], fields: Sequence[Field]) -> list[str]:
-    """A question may make no sense without its options or its schema, whatever those are called."""
-    others = [field for field in fields if field.has_words and field not in chosen]
-    beside = [
-        field.name
-        for field in others
-        if re.fullmatch(r"[^.\[]+", field.name) and _ABOUT_A_RECORD.isdisjoint(words_of(field.name))
-    ]
-    taken = {_outermost(field) for field in chosen}
-    needed = [
-        _outermost(field)
-        for field in fields
-        if field.name in set("ABCDE") or any(map(_NEEDED.fullmatch, words_of(field.name)))
-    ]
-    return list(dict.fromkeys([*beside, *(name for name in needed if name not in taken)]))
-
-
-def _doubt_left_out(chosen: Sequence[Field], fields: Sequence[Field], notes: list[str]) -> None:
-    others, beside = [field for field in fields if field not in chosen], left_out(chosen, fields)
-    is_said = any(_IS_A_GUESS in note for note in notes)
-    outputs = [field for field in others if field.name in beside or _OUTCOME.fullmatch(field.own_name)]
-    if len(chosen) == 1 and outputs and not is_said:
-        notes.append(_unsure("The records may be single texts or pairs", [*chosen, *outputs]))
-    elif beside and not is_said:
-        note = (
-            f"The text in {named(beside)} is not read. If the model needs it, name each part of the input "
-            "with --field, and then the output."
-        )
-        notes.append(doubt(note))
-    if any(field.name == "choices.text" for field in chosen) and "choices.label" in (f.name for f in others):
-        note = (
-            'The choices are read without their letters in "choices.label", so an answer that is a letter '
-            "names nothing in the input. Join the two with `compute`."
-        )
-        notes.append(doubt(note))
-    outer = (
-        re.fullmatch(rf"\.\./([^.\[]+)\[0\]\.{re.escape(chosen[-1].name)}", field.name)
-        for field in others
-        if field.has_words
-    )
-    if lists := [found[1] for found in outer if found]:
-        notes.append(
-            doubt(f"The records in {named(lists)} are not read. Each list needs a source of its own.")
-        )
-
-
-def _outermost(field: Field) -> str:
-    return re.sub(r"(?<=[^./])[.\[].*", "", field.name)
 
 
 def _guess(fields: Sequence[Field], file: str, notes: list[str]) -> list[Field]:
@@ -135,7 +79,7 @@ def _guess(fields: Sequence[Field], file: str, notes: list[str]) -> list[Field]:
     languages = [field for field in prose if re.fullmatch(LANGUAGE, field.name.rpartition(".")[2])]
     if len(languages) > 1:
         if len(languages) > 2:
-            notes.append(_unsure("There are more than two languages", languages))
+            notes.append(unsure("There are more than two languages", languages))
         return languages[:2]
     # An answer may well be one word or a number, which is no prose, and some questions have none.
     answers = [field for field in fields if len(field.texts) > most / 4]
@@ -159,13 +103,13 @@ def _guess(fields: Sequence[Field], file: str, notes: list[str]) -> list[Field]:
         pair = [given or next(iter(documents + longest), None), output or next(iter(longest), None)]
         chosen = [field for field in pair if field]
     if len(prose) > 1 and not (output and (given or len(others) == 1)):
-        notes.append(_unsure("The fields' names do not tell which is the input and which the output", prose))
+        notes.append(unsure("The fields' names do not tell which is the input and which the output", prose))
     return chosen
 
 
-def _unsure(why: str, choices: Sequence[Field]) -> str:
+def unsure(why: str, choices: Sequence[Field]) -> str:
     return doubt(
-        f"{why}, {_IS_A_GUESS}. The choices are {named((field.name for field in choices), 20)}. "
+        f"{why}, {IS_A_GUESS}. The choices are {named((field.name for field in choices), 20)}. "
         "Choose with --field INPUT --field OUTPUT, or with one --field for single texts."
     )
 
@@ -221,9 +165,10 @@ def choose_split(fields: Sequence[Field], notes: list[str]) -> Field | None:
         has_train, is_all_known = bool(set(known) & set(SPLIT_WORDS[TRAIN])), len(known) > 0.9 * len(values)
         # The rows that were seen may all be of one split, as files are often sorted by it.
         has_values = has_train or (is_all_known and set(known) != {"valid"})
+        is_flag = split_of(field.own_name) and field.kind in ("text", "number")
         if known and (is_named or (has_train and is_all_known)):
             found.append(field)
-        elif (is_named or has_values or split_of(field.own_name)) and not field.has_words and values:
+        elif (is_named or has_values or is_flag) and not field.has_words and values:
             unclear.append(field)
     found.sort(key=lambda field: field.own_name != "split")
     for field in found[1:] + unclear * (not found):

@@ -12,10 +12,11 @@ from sparkseq.cli.init.conversations import chat_reading, refuse_conversations
 from sparkseq.cli.init.fields import PASSAGES, Field, choose_fields, choose_split, note_others
 from sparkseq.cli.init.files import Corpus
 from sparkseq.cli.init.languages import tmx_reading
+from sparkseq.cli.init.left_out import doubt_left_out, doubt_verdicts
 from sparkseq.cli.init.names import FORMATS, is_code, suffix
 from sparkseq.cli.init.notes import doubt, named
 from sparkseq.cli.init.reading import GIVEN_SPLIT, READ_BYTES, Part, Reading, opened
-from sparkseq.cli.init.second_look import doubt_other_fields, doubt_plain_text
+from sparkseq.cli.init.second_look import doubt_other_fields, doubt_plain_text, doubt_tagged_words
 from sparkseq.cli.init.tables import table_fields
 from sparkseq.engine.read.listing import InputFile
 from sparkseq.errors import ConfigError, DataError
@@ -55,6 +56,7 @@ def choose_reading(
             raise DataError(f"{file.name} holds no text.")
         if len(sides) == 1 and not is_code(file.name):
             kind = kind or _format_of(head)
+            doubt_tagged_words(file.name, head, corpus.notes)
         if kind == "json":
             records = _json_records(file, source, block)
             corpus, reading = _of_records(corpus, file, "read_jsonl", records, asked, vocab)
@@ -181,6 +183,13 @@ def _of_fields(
     keys: Mapping[str, str | int] | None = None,
 ) -> Reading:
     chosen = choose_fields(fields, asked, file.name, notes)
+    used = [field for made_of in chosen.values() for field in made_of]
+    others = [field for field in fields if field not in used]
+    if not asked:
+        doubt_left_out(used, fields, notes)
+        _doubt_direction(used, file, notes)
+    if len(chosen) == 2:
+        doubt_verdicts(used[-1], others, notes)
     notes.append(
         "Check `columns`" + (": a model reads `encoder` and writes `decoder`." if len(chosen) == 2 else ".")
     )
@@ -201,7 +210,7 @@ def _of_fields(
                 between_items = "\n" if re.match("choices|options", field.name) else " "
             lacks_answers = name == "decoder" and "[0]" in str(path) and len(field.texts) < most
             if lacks_answers:
-                notes.append("Some records have no answer. They are kept only in held-out splits.")
+                notes.append(doubt("Some records have no answer. They are kept only in held-out splits."))
             is_whole = len(made_of) == 1 and not between_items and not lacks_answers
             column = name if is_whole else _column_for(field, columns)
             columns[column] = path
@@ -211,13 +220,19 @@ def _of_fields(
             is_passage = len(made_of) > 1 and not between_items and field.own_name in PASSAGES
             if field.name.startswith(OUTWARD) or is_passage:
                 shared = column
-    others = [field for field in fields if not any(field in made_of for made_of in chosen.values())]
     if split := choose_split(others, notes):
         columns[GIVEN_SPLIT] = (keys or {}).get(split.name, split.name)
         optional.append(GIVEN_SPLIT)
     note_others([field for field in others if field is not split], notes)
     options = {"columns": columns, **({"optional": optional} if optional and op == "read_jsonl" else {})}
     return Reading(op=op, options=options, texts=texts, shared=shared)
+
+
+def _doubt_direction(used: Sequence[Field], file: InputFile, notes: list[str]) -> None:
+    given, output = used[0].own_name, used[-1].own_name
+    if len(used) == 2 and re.search(rf"\b{re.escape(output)}-{re.escape(given)}\b", file.name):
+        note = f"The model reads {given} and writes {output}, but {file.name} names the other direction."
+        notes.append(doubt(f"{note} Choose with --field INPUT --field OUTPUT."))
 
 
 def _column_for(field: Field, taken: Mapping[str, Any]) -> str:

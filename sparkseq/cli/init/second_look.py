@@ -17,6 +17,7 @@ from sparkseq.formats.json.values import read_values
 from sparkseq.formats.parquet import first_schema
 
 _FILES_SEEN = 20
+_TAGGED_WORD = re.compile(r"(\S+[ \t])+(O|[BIELSU]-[\w.-]+)\s*|[\d.-]+\t(\S+\t){8}\S+\s*")
 _AS_TABLE = "If it is a table, give the file the ending"
 _STRUCTURES = {
     r"^\s*<[A-Za-z/?].*>\s*$": "are markup, whose tags are read as text. To avoid that, extract the text",
@@ -34,6 +35,18 @@ def doubt_plain_text(file: str, head: str, notes: list[str]) -> None:
         if sum(bool(re.search(pattern, line)) for line in lines) > 0.8 * len(lines):
             notes.append(doubt(f"Most lines of {file} {finding}."))
             return
+
+
+def doubt_tagged_words(file: str, head: str, notes: list[str]) -> None:
+    """As CoNLL has them. Such a file passes for a table, or for text with one sentence to a line."""
+    lines = [line for line in head.splitlines() if line.strip() and not line.startswith("# ")]
+    if sum(bool(_TAGGED_WORD.fullmatch(line)) for line in lines) > 0.8 * len(lines):
+        note = (
+            f"Most lines of {file} hold one word with its tags, and each is read as an example. To keep "
+            "sentences whole, use read_text with unit: paragraph, and part the words from their tags with "
+            "`compute`."
+        )
+        notes.append(doubt(note))
 
 
 def doubt_other_fields(corpus: Corpus, first: InputFile, kind: str, encoding: str) -> None:

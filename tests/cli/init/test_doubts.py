@@ -100,6 +100,53 @@ def chosen(files):
             },
             "without their letters",
         ),
+        (
+            {"a.jsonl": records(lambda a, b, n: {"question": a, "table": {"rows": [[a, b]]}, "answer": b})},
+            'text in "table" is not read',
+        ),
+        (
+            {
+                "a.jsonl": records(
+                    lambda a, b, n: {"question": {"stem": a * 2, "choices": [{"text": b}]}, "answer": b}
+                )
+            },
+            'text in "question.choices[].text" is not read',
+        ),
+        (
+            {"a.jsonl": records(lambda a, b, n: {"question": a, "answers": [b, a], "correct": n % 2})},
+            'first of "answers" is read, but "correct" may say',
+        ),
+        (
+            {
+                "a.jsonl": records(
+                    lambda a, b, n: {"question": a, "answers": [{"text": t, "pm_score": n} for t in (b, b)]}
+                )
+            },
+            'first of "answers" is read, but "answers[].pm_score" may say',
+        ),
+        (
+            {"a.jsonl": records(lambda a, b, n: {"question": a, "answer": b, "is_correct": n % 2 == 0})},
+            '"is_correct" may mark some as bad',
+        ),
+        (
+            {"a.csv": ["prompt,response,safe", *(f"a {n},b {n},{n % 2 == 0}" for n in range(9))]},
+            '"safe" may mark some as bad',
+        ),
+        (
+            {"a.jsonl": records(lambda a, b, n: {"source": a, "target": b, "tgt_lang": ["de", "fr"][n % 2]})},
+            'text in "tgt_lang" is not read',
+        ),
+        (
+            {"a.jsonl": records(lambda a, b, n: {"question": a, "answers": [b] * (n % 3 > 0)})},
+            "Some records have no answer",
+        ),
+        (
+            {"en-de/a.jsonl": records(lambda a, b, n: {"translation": {"de": b, "en": a}})},
+            "reads de and writes en, but",
+        ),
+        ({"a.txt": ["EU NNP B-ORG", "rejects VBZ O", "", "Peter NNP B-PER"]}, "one word with its tags"),
+        ({"a.tsv": ["word\ttag", *["Bonn\tB-LOC", "is\tO", "old\tO", ""] * 3]}, "one word with its tags"),
+        ({"a.conllu": ["# text = Hi", "1\tHi\thi\tINTJ\tUH\t_\t0\troot\t_\t_"]}, "one word with its tags"),
         ({"a.txt": [f"{a} ||| {b}" for a, b in PAIRS]}, "|||"),
         ({"a.txt": ["a\tb\tc", *map("\t".join, PAIRS)]}, "hold a tab"),
         ({"a.sgm": [f"<seg>{a}</seg>" for a in EN]}, "are markup"),
@@ -117,6 +164,9 @@ def test_what_would_be_lost_is_warned_of(files, said, caplog):
         {"a.txt": EN},
         {"a.jsonl": records(lambda a, b, n: {"id": n, "text": a, "title": b, "url": f"site/{n}"})},
         {"a.jsonl": QA, "b.jsonl": QA},
+        {"a.jsonl": records(lambda a, b, n: {"text": a, "metadata": {"licence": b}})},
+        {"a.jsonl": records(lambda a, b, n: {"question": a, "answers": [{"text": b, "start": n}] * 2})},
+        {"a.jsonl": records(lambda a, b, n: {"question": a, "answer": b, "test_list": [f"f({n})"]})},
         {"a.jsonl": records(lambda a, b, n: {"question": a, "answer": b, "title": b, "check": "valid"})},
     ],
 )

@@ -1,0 +1,108 @@
+"""Warns of fields that are not read, though the examples may be wrong without them."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+
+from sparkseq.cli.init.fields import IS_A_GUESS, Field, unsure
+from sparkseq.cli.init.notes import doubt, named
+from sparkseq.columns import words_of
+from sparkseq.formats.json.nested import OUTWARD
+
+_ABOUT_A_RECORD = {
+    *("id", "title", "url", "source", "author", "category", "topic", "subject", "type", "date"),
+    *("meta", "metadata"),
+}
+# Words in the names of fields that a question needs, even if they are nested or hold single words.
+_NEEDED = re.compile(r"(context|passage|paragraph|choice|option|ending)s?\d*|op[a-e]|history")
+_TASK = re.compile(r"task( name| type)?|(target|tgt|trg|to|output) (lang(uage)?|style)")
+_OUTCOME = re.compile(r"(.* )?(labels?|class|code|sentiment)")  # what a model may be meant to give for a text
+# Words in the names of fields that say how good an answer is.
+_VERDICT = re.compile(
+    r"(in)?correct(ness)?|wrong|(label|score|(up)?vote|rating|reward)s?|gold|rank|accepted|best|preferred"
+    r"|winner|selected|verified|passed|success|helpful(ness)?|quality"
+)
+
+
+def doubt_left_out(chosen: Sequence[Field], fields: Sequence[Field], notes: list[str]) -> None:
+    others, beside = [field for field in fields if field not in chosen], left_out(chosen, fields)
+    is_said = any(IS_A_GUESS in note for note in notes)
+    outputs = [field for field in others if field.name in beside or _OUTCOME.fullmatch(field.own_name)]
+    if len(chosen) == 1 and outputs and not is_said:
+        notes.append(unsure("The records may be single texts or pairs", [*chosen, *outputs]))
+    elif beside and not is_said:
+        note = (
+            f"The text in {named(beside)} is not read. If the model needs it, name each part of the input "
+            "with --field, and then the output."
+        )
+        notes.append(doubt(note))
+    if any(field.name == "choices.text" for field in chosen) and "choices.label" in (f.name for f in others):
+        note = (
+            'The choices are read without their letters in "choices.label", so an answer that is a letter '
+            "names nothing in the input. Join the two with `compute`."
+        )
+        notes.append(doubt(note))
+    outer = (
+        re.fullmatch(rf"\.\./([^.\[]+)\[0\]\.{re.escape(chosen[-1].name)}", field.name)
+        for field in others
+        if field.has_words
+    )
+    if lists := [found[1] for found in outer if found]:
+        notes.append(
+            doubt(f"The records in {named(lists)} are not read. Each list needs a source of its own.")
+        )
+
+
+def doubt_verdicts(output: Field | None, others: Sequence[Field], notes: list[str]) -> None:
+    """`output` is None for conversations."""
+    verdicts = named(dict.fromkeys(_without_indexes(field) for field in others if _may_judge(field)))
+    if not verdicts:
+        return
+    if output and (output.kind == "texts" or _without_indexes(output) in map(_without_indexes, others)):
+        note = (
+            f"Only the first of {named([_outermost(output)])} is read, but {verdicts} may say that another "
+            "is the right one. If so, read them all and choose with `compute`."
+        )
+    else:
+        note = (
+            f"Every answer is trained on, but {verdicts} may mark some as bad. If so, read that too, and "
+            "add a step `where`."
+        )
+    notes.append(doubt(note))
+
+
+def left_out(chosen: Sequence[Field], fields: Sequence[Field]) -> list[str]:
+    """A question may make no sense without its options or its schema, whatever those are called."""
+    paths, taken = {_without_indexes(field) for field in chosen}, {_outermost(field) for field in chosen}
+    missed = (
+        _without_indexes(field) if _outermost(field) in taken else _outermost(field)
+        for field in fields
+        if _without_indexes(field) not in paths and _may_be_needed(field, _outermost(field) in taken)
+    )
+    return list(dict.fromkeys(missed))
+
+
+def _may_be_needed(field: Field, is_beside_chosen: bool) -> bool:
+    if field.name.startswith(OUTWARD) and "[" in field.name:  # other records, which have a note of their own
+        return False
+    words = words_of(field.name)
+    is_named_so = field.name in set("ABCDE") or any(map(_NEEDED.fullmatch, words))
+    sets_task = bool(_TASK.fullmatch(field.own_name)) and len(set(field.texts)) > 1
+    is_text = field.has_words and _ABOUT_A_RECORD.isdisjoint(words)
+    return is_text or ((is_named_so or sets_task) and not is_beside_chosen)
+
+
+def _may_judge(field: Field) -> bool:
+    values = {text.strip().lower() for text in field.texts}
+    is_named_so = any(map(_VERDICT.fullmatch, words_of(field.own_name))) and field.kind != "texts"
+    # The rows that were seen may be sorted, or an item's score may be the same in all of them.
+    return values == {"true", "false"} or (is_named_so and not field.has_words and values != {"true"})
+
+
+def _outermost(field: Field) -> str:
+    return re.sub(r"(?<=[^./])[.\[].*", "", field.name)
+
+
+def _without_indexes(field: Field) -> str:
+    return re.sub(r"\[\d+\]", "[]", field.name)
