@@ -20,6 +20,7 @@ LABELS, ATTENTION = "labels", "attention_mask"
 _LOSS_MASKS = ("completion_mask", "assistant_masks", "loss_mask")
 # Columns of the user's that are taken in place of those made here.
 _GIVEN = (LABELS, ATTENTION, *_LOSS_MASKS)
+_NOT_PASSED_ON = ("position_ids", "token_type_ids")
 
 
 class ForModel(Layout):
@@ -43,6 +44,9 @@ class ForModel(Layout):
                 ", ".join(map(repr, unused)),
                 ", ".join((LABELS, *_LOSS_MASKS)),
             )
+
+        for name in (name for name in _NOT_PASSED_ON if name in self.selection.stored):
+            log.warning("this layout does not give the stored %r. To get it, use layout='plain'.", name)
 
     def _choose(self) -> list[SequenceColumn]:
         columns = self._with_given() or self._ids()
@@ -69,8 +73,14 @@ class ForModel(Layout):
         if labels and named and self._named_labels_are_a_target and ATTENTION not in by_name:
             return [column for column in by_name.values() if column in (ids[0], labels)]
         if labels and LABELS not in self._given and (named or ids[0].name == "input_ids"):
+            if self.selection.starts_with(labels, NO_LOSS):
+                log.warning(
+                    "%s are taken for a decoder's, as they are not as long as %s, but they start with %d. "
+                    "If they belong to those ids, give them an item for each token, even a bos or an eos.",
+                    *(LABELS, ids[0].name, NO_LOSS),
+                )
             return [ids[0], labels]  # a decoder's
-        return ids if self._given else None
+        return ids if self._given or (not named and by_name.keys() & set(_NOT_PASSED_ON)) else None
 
     def _ids(self) -> list[SequenceColumn]:
         columns = self.selection.sequences if self.selection.named else tokenized(self.selection.sequences)
@@ -106,8 +116,8 @@ class ForModel(Layout):
             return None
         if (items := items_beside(tokens, rows, self._given[name])) is None:
             raise DataError(
-                f"{name} has an item for each token of {tokens.column.name} in some rows and not in others. "
-                "Mend it in the pipeline, or leave it out with columns=."
+                f"{name} has a whole number for each token of {tokens.column.name} in some rows and not in "
+                "others. Mend it in the pipeline, or leave it out with columns=."
             )
         return items
 

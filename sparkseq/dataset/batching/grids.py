@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 
 from sparkseq.arrays.ragged import Ragged, is_list, lengths_of
-from sparkseq.arrays.sequence_column import SequenceColumn
+from sparkseq.arrays.sequence_column import MASK_NAME, SequenceColumn
 from sparkseq.arrays.token_rows import TokenRows
 from sparkseq.errors import DataError
 
@@ -40,10 +40,24 @@ def items_beside(tokens: TokenRows, batch: pa.RecordBatch, other: SequenceColumn
     lists = batch[other.name]
     if tokens.column.packed and is_list(lists.type) and is_list(lists.type.value_type):
         batch = pa.RecordBatch.from_arrays([lists := lists.flatten()], [other.name])
-    if not is_list(lists.type) or not pa.types.is_integer(lists.type.value_type):
+    if not is_list(lists.type):
         return None
+    if not pa.types.is_integer(lists.type.value_type):
+        return _flags_beside(tokens, batch, lists) if MASK_NAME.search(other.name) else None
     items = TokenRows.of(other, batch)
     return items.ids.values if np.array_equal(items.example_lengths, tokens.example_lengths) else None
+
+
+def _flags_beside(tokens: TokenRows, batch: pa.RecordBatch, lists: pa.Array) -> np.ndarray | None:
+    """A mask of booleans, or of 0.0 and 1.0. Other fractions are weights, for which labels have no room."""
+    column, kind = tokens.column, lists.type.value_type
+    lengths = lengths_of(batch[column.name]) if column.padded else tokens.example_lengths
+    is_flag = pa.types.is_boolean(kind) or pa.types.is_floating(kind)
+    if not is_flag or not np.array_equal(lengths_of(lists), lengths):
+        return None
+    flags = lists.flatten().to_numpy(zero_copy_only=False)
+    flags = flags[column.real(batch)] if column.padded else flags
+    return flags.astype(np.int8) if ((flags == 0) | (flags == 1)).all() else None
 
 
 def stored_pad(column: SequenceColumn, batch: pa.RecordBatch) -> int | None:

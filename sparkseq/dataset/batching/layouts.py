@@ -14,7 +14,7 @@ from sparkseq.dataset.batching.column_layouts import Arrays, Batch, Layout, Plai
 from sparkseq.dataset.batching.for_model import ATTENTION, LABELS, ForModel
 from sparkseq.dataset.batching.grids import Grid, Padded, items_beside
 from sparkseq.dataset.batching.order import Side
-from sparkseq.errors import ConfigError
+from sparkseq.errors import ConfigError, DataError
 
 __all__ = ["LAYOUTS", "NO_LOSS", "Batch"]
 
@@ -92,6 +92,7 @@ class Causal(HuggingFace):
         source, target = (TokenRows.of(column, rows) for column in self._sequences)
         target = replace(target, per_token={LABELS: pa.array(self._labels(target, rows))})
         prompt, answer = self._examples(source, without="eos"), self._examples(target, without="bos")
+        answer = _without_padding(answer)
         edges = prompt.ids.offsets + answer.ids.offsets
         values, labels = np.empty(edges[-1], np.int64), np.full(edges[-1], NO_LOSS)
         values[ranges(edges[:-1], prompt.ids.lengths)] = prompt.ids.values
@@ -156,6 +157,21 @@ LAYOUTS: dict[str, type[Layout]] = {
     "causal": Causal,
     "t5x": T5X,
 }
+
+
+def _without_padding(answer: TokenRows) -> TokenRows:
+    """Stored labels stand in for a target's ids, and are often padded with NO_LOSS."""
+    is_id = answer.ids.values != NO_LOSS
+    if is_id.all():
+        return answer
+    lengths = np.diff(offsets_of(is_id)[answer.ids.offsets])
+    answer = answer.parts(np.arange(len(lengths)), np.zeros_like(lengths), lengths)
+    if (answer.ids.values == NO_LOSS).any():
+        raise DataError(
+            f"layout 'causal' puts {answer.column.name} after the source, but some have {NO_LOSS} before an "
+            "id, in the place of a token. Store the target's ids too, or use layout='hf'."
+        )
+    return answer
 
 
 def _attention(grid: Grid, attended: np.ndarray | None) -> Padded:

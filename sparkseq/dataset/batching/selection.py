@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from itertools import islice
 from typing import Any
 
 from sparkseq.arrays.ragged import is_list, lengths_of
@@ -29,6 +30,7 @@ class Selection:
         stored = {column.name: column for column in sequence_columns(manifest["columns"])}
         companions = {name for column in stored.values() for name in column.companions}
         self.teaching = own_teaching(manifest["columns"])  # whether they are read or not
+        self.stored = list(manifest["columns"])
         if columns is None:
             columns = [name for name in manifest["columns"] if name not in companions]
         self.sequences = [stored[name] for name in columns if name in stored]
@@ -52,6 +54,11 @@ class Selection:
                 return None
             break
         return other
+
+    def starts_with(self, column: SequenceColumn, value: int) -> bool:
+        """Whether any of the first rows does."""
+        batches = scan(self._shards, [column.name, *column.companions])
+        return any(TokenRows.of(column, rows).ids.starts_with(value).any() for rows in islice(batches, 1))
 
     def vocab(self, column: SequenceColumn) -> dict[str, Any]:
         """The manifest's entry of the column's vocabulary; empty if it has none."""

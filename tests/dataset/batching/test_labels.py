@@ -8,6 +8,7 @@ from tests.dataset.builder import as_lists, build, table
 
 NO = -100
 PLAIN = {"sequence": True}
+WITHOUT_VOCAB = {"input_ids": PLAIN, "labels": PLAIN}
 MASK = pa.list_(pa.int8())
 
 
@@ -125,9 +126,11 @@ def test_the_users_labels_are_taken_from_packed_rows(tmp_path):
 
 @pytest.mark.parametrize("layout", ["hf", "causal"])
 @pytest.mark.parametrize("name", ["completion_mask", "assistant_masks", "loss_mask"])
-def test_a_stored_mask_of_a_usual_name_keeps_the_loss_off_the_prompt(tmp_path, layout, name):
-    rows = table(input_ids=[[5, 6, 7], [8, 9]], **{name: [[0, 1, 1], [0, 1]]})
-    entries = {"input_ids": PLAIN, name: PLAIN}
+@pytest.mark.parametrize("kind", [int, bool, float])
+def test_a_stored_mask_of_a_usual_name_keeps_the_loss_off_the_prompt(tmp_path, layout, name, kind):
+    off, on = kind(0), kind(1)
+    rows = table(input_ids=[[5, 6, 7], [8, 9]], **{name: [[off, on, on], [off, on]]})
+    entries = {"input_ids": PLAIN, **({name: PLAIN} if kind is int else {})}
     for n, columns in enumerate([None, ["input_ids", name]]):
         batch = first(tmp_path / str(n), rows, entries, layout=layout, columns=columns)
         assert batch["labels"] == [[NO, 6, 7], [NO, 9, NO]]
@@ -179,7 +182,8 @@ def test_t5x_has_no_loss_where_a_target_of_labels_has_none(tmp_path):
         ("labels", 1, None),
         ("label", "spam", None),
         ("loss_mask", [0, 1], None),
-        ("loss_mask", [False, True, True], None),
+        ("loss_mask", [0.0, 0.5, 1.0], None),
+        ("loss_mask", [False, None, True], None),
         ("ner_tags", [0, 2, 0], None),
     ],
 )
@@ -205,3 +209,26 @@ def test_a_trainer_gets_the_users_labels_of_a_pair(tmp_path, layout, expected):
     rows = table(encoder_ids=[[5, 6, 1]], decoder_ids=[[8, 9, 1]], labels=[[NO, 9, 1]])
     dataset = ss.load(build(tmp_path / "data", rows, entries=OWN))
     assert dataset.to_hf("train", layout, cache_dir=tmp_path / "cache")[0]["labels"] == expected
+
+
+@pytest.mark.parametrize("layout", ["hf", "causal", "t5x"])
+@pytest.mark.parametrize("name", ["position_ids", "token_type_ids"])
+def test_stored_positions_and_segments_are_not_dropped_in_silence(tmp_path, caplog, layout, name):
+    rows = table(input_ids=[[5, 6, 7]], **{name: [[0, 1, 0]]})
+    batch = first(tmp_path, rows, {"input_ids": PLAIN, name: PLAIN}, layout=layout)
+    assert name not in batch and f"does not give the stored {name!r}" in caplog.text
+
+
+def test_causal_puts_no_padding_of_labels_among_the_ids(tmp_path):
+    rows = table(input_ids=pa.array([[5, 6, 7, 1], [8, 1]]), labels=[[20, 1, NO], [20, 21, 1]])
+    batch = first(tmp_path, rows, WITHOUT_VOCAB, layout="causal")
+    assert batch["input_ids"] == [[5, 6, 7, 1, 20, 1], [8, 1, 20, 21, 1, 0]]
+    assert batch["labels"] == [[NO, NO, NO, NO, 20, 1], [NO, NO, 20, 21, 1, NO]]
+
+
+def test_labels_that_have_fallen_out_of_step_are_not_taken_for_a_target_in_silence(tmp_path, caplog):
+    rows = table(input_ids=pa.array([[1, 5, 6]]), labels=[[NO, 6]])
+    first(tmp_path / "a", rows, WITHOUT_VOCAB, layout="hf")
+    assert "but they start with -100" in caplog.text
+    with pytest.raises(ss.DataError, match="-100 before an id"):
+        first(tmp_path / "b", rows, WITHOUT_VOCAB, layout="causal")
