@@ -50,7 +50,7 @@ Code = Literal[
     "loss_mask_lost",
     "column_not_cut",
     "eos_cut",
-    "padding_packed",
+    "stored_padding",
     "too_long",
     "tokens_cut",
     "poor_packing",

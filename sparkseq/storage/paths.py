@@ -25,6 +25,7 @@ log = logging.getLogger("sparkseq")
 Path = str | os.PathLike[str]
 VOLUMES = "/Volumes/"
 _MOUNTS = (VOLUMES, "/dbfs/", "/Workspace/")  # Databricks shows these as local folders on every machine
+_LONGEST_NAME = 255
 _SCHEME = re.compile(r"([A-Za-z][A-Za-z0-9+.-]+):/")
 # The second form is for a password with a bare slash, as S3 keys have. Digits before a slash are a port.
 _LOGIN = re.compile(r"(?<=://)(?:[^/]*:[^/]*@|[^/]*:(?!\d+/)[^@?]*@)")
@@ -164,7 +165,11 @@ def _as_arrow(filesystem: Any) -> fs.FileSystem:
     raise ConfigError(f"filesystem must be a pyarrow or fsspec file system, not {type(filesystem).__name__}.")
 
 
-def file_above(location: Location) -> str | None:
-    """A local file that stands where this path needs a folder."""
-    parents = pathlib.Path(location.path).parents if location.is_local else ()
-    return next((str(parent) for parent in parents if parent.is_file()), None)
+def obstacle_to(location: Location) -> str | None:
+    """Why a local path cannot be made, where the path alone tells."""
+    if not location.is_local:
+        return None
+    path = pathlib.Path(location.path)
+    if any(len(os.fsencode(name)) > _LONGEST_NAME for name in path.parts):
+        return f"a name in it is longer than {_LONGEST_NAME} bytes"
+    return next((f"{parent} is a file" for parent in path.parents if parent.is_file()), None)

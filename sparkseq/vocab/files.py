@@ -147,6 +147,11 @@ def _choose_file(folder: Location) -> Location:
             will_do = parsed is None or (not _note_of(tokenizer).is_file() and _agree(model, parsed))
             return file if will_do else tokenizer
     if not tokenizer.is_file():
+        for name in (name for name in ("vocab.txt", "vocab.json") if (folder / name).is_file()):
+            raise ConfigError(
+                f"{folder.shown} has only {name}, which does not say how text is cut. Give the {TOKENIZER} "
+                "that AutoTokenizer.from_pretrained(MODEL).save_pretrained(FOLDER) writes."
+            )
         raise ConfigError(
             f"{folder.shown} holds no manifest.json, {TOKENIZER} or {SPM_NAMES[0]}. "
             "Give a finished dataset, or the path of the vocabulary file itself."

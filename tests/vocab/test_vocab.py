@@ -151,6 +151,9 @@ def test_what_is_no_vocabulary_is_explained(tmp_path):
         Vocab.load(tmp_path / "missing.model")
     with pytest.raises(ConfigError, match="holds no manifest"):
         Vocab.load(tmp_path)
+    (tmp_path / "vocab.txt").write_text("[PAD]")
+    with pytest.raises(ConfigError, match=r"has only vocab.txt.*save_pretrained"):
+        Vocab.load(tmp_path)
     with pytest.raises(ConfigError, match="hf:ORG/NAME"):
         Vocab.load("hf:")
     for content in (b"", b"<unk>\t0\n", as_tokenizer(trained()).model[:5000]):

@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from sparkseq.errors import ConfigError
 from sparkseq.storage.location import Location
-from sparkseq.storage.paths import Path, file_above, locate_to_write, without_secrets
+from sparkseq.storage.paths import Path, locate_to_write, obstacle_to, without_secrets
 
 _NOT_WRITTEN = (".xz", ".lzma", ".zip", ".7z", ".zstd", ".tar", ".tgz")
 
@@ -19,10 +19,10 @@ class Target(ExitStack):
     def __init__(self, to: Path) -> None:
         super().__init__()
         location = locate_to_write(to)
+        if obstacle := obstacle_to(location):
+            raise ConfigError(f"cannot write {location.shown}, as {obstacle}. Choose another place.")
         if os.fspath(to).endswith("/") or location.is_folder():
             raise ConfigError(f"{without_secrets(to)} is a folder. Give the name of a file within it.")
-        if above := file_above(location):
-            raise ConfigError(f"cannot write {location.shown}, as {above} is a file. Choose another place.")
         self.path, self._folder = location.path, location.parent
         self.paths: list[str] = []
         self._drafts: list[tuple[Location, pa.NativeFile, Location]] = []

@@ -15,7 +15,7 @@ from sparkseq.dataset.format.commit import ATTEMPT, DATA, MANIFEST_NAME, is_comm
 from sparkseq.dataset.format.manifest import listed_files, read_manifest
 from sparkseq.errors import ConfigError
 from sparkseq.storage.location import Location
-from sparkseq.storage.paths import file_above
+from sparkseq.storage.paths import obstacle_to
 from sparkseq.storage.processes import is_running, machine
 
 # Marks a folder that sparkseq made. It writes to no other, and reads none as input by accident.
@@ -40,10 +40,10 @@ def is_owned(root: Location) -> bool:
 
 
 def check_writable(root: Location) -> None:
+    if obstacle := obstacle_to(root):
+        raise ConfigError(f"the output path {root.shown} cannot be made, as {obstacle}.")
     if root.is_file():
         raise ConfigError(f"the output path {root.shown} is a file. Name a new or empty folder.")
-    if above := file_above(root):
-        raise ConfigError(f"the output path {root.shown} cannot be made, as {above} is a file.")
     # Listed before the mark is looked for, as another run may be claiming the folder right now.
     names = [entry.base_name for entry in root.entries()]
     if names and not is_owned(root):

@@ -179,7 +179,12 @@ def _extents(batch: pa.RecordBatch) -> dict[str, Extent]:
         rows = np.flatnonzero(codes == code)
         if not isinstance(name, str) or not SPLIT_NAME.fullmatch(name):
             problem = f"column {SPLIT!r} holds {name!r:.80}, but a split's name is {SPLIT_NAME_RULE}"
-            raise RowError(f"{problem}. If the column is no split, rename it.", batch, int(rows[0]))
+            remedy = "If the column is no split, rename it."
+            if name is None:
+                remedy += (
+                    f" If null means {TRAIN}, read it as `part`, and compute: coalesce(part, '{TRAIN}')."
+                )
+            raise RowError(f"{problem}. {remedy}", batch, int(rows[0]))
         at = positions[rows]
         extents[name] = Extent(len(rows), int(sizes[rows].sum()), int(at.min()), int(at.max()))
     return extents

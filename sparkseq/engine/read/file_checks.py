@@ -20,6 +20,7 @@ from sparkseq.findings import Finding
 from sparkseq.storage.glob import split_pattern
 
 _NAMES_SHOWN = 3
+_TELLING_SIZE = 1000  # smaller files may add up by chance
 _INSIDE_DATASET = re.compile(rf"(.*)/((?:{DATA}|{SCRATCH})/{ATTEMPT.pattern}/.+)")
 _COMPRESSED = re.compile(r"\.(gz|bz2|xz|zstd?)$", re.IGNORECASE)
 _BACKUP = re.compile(r"(~|\.(bak|backup|orig|old|tmp|part|crdownload))$", re.IGNORECASE)
@@ -36,6 +37,7 @@ _ABOUT_THE_DATA = re.compile(
     r"((?i:readme)|LICEN[CS]E|COPYING|CHANGELOG)([._-].*)?"
     r"|((?i:licen[cs]e|copying|changelog)|NOTICE|CITATION|AUTHORS|COPYRIGHT)(\.\w+)?"
     r"|(?i:(md5|sha\d+|check)sums?(\.txt)?|.*\.(md5|sha\d+)|dataset_infos?\.json|desktop\.ini)"
+    r"|wget-log(\.\d+)?|nohup\.out"
 )
 
 
@@ -123,6 +125,14 @@ def doubts_about(files: Sequence[InputFile]) -> Iterator[Finding]:
             f"these look like copies of one file, and each is read: {'; '.join(twins[:_NAMES_SHOWN])}{more}. "
             "Narrow 'path', or remove the copies.",
         )
+    whole = max(files, key=lambda file: file.size, default=None)
+    parts = [file for file in files if file.size and file is not whole and file.name not in about]
+    if whole and len(parts) > 1 and whole.size >= _TELLING_SIZE and whole.size == sum(f.size for f in parts):
+        yield Finding(
+            "repeated_files",
+            f"{whole.name} is exactly as large as the other files together, and all are read. If it is made "
+            "of them, narrow 'path'.",
+        )
     yield from _broken_sets(files)
 
 
@@ -147,6 +157,10 @@ def doubt_about_splits(files: Sequence[InputFile], is_heeded: Callable[[str], bo
         "the split's name, or read those files in a node of their own, with assign_split. If all are meant "
         "for training, give 'path' a list with an entry for each split."
     )
+
+
+def named_as_held_out(files: Sequence[InputFile]) -> set[str]:
+    return {name for name, splits in _splits_named(files).items() if TRAIN not in splits}
 
 
 def doubt_about_sources(firsts: Sequence[InputFile]) -> str | None:

@@ -19,6 +19,7 @@ _BAD_VALUE = {
 }
 _OWN_DATA_ERROR = re.compile(r"^sparkseq\.errors\.DataError: (.+)", re.MULTILINE)
 _UNREAD_FILE = re.compile(r"Encountered error while reading file (\S+?)\.\s")
+_QUOTED_SQL = re.compile(r"^== SQL ?\(line \d+, position \d+\) ==\n(.+)", re.MULTILINE)
 _WORKER_DIED = re.compile(r"Python worker exited unexpectedly|ExecutorLostFailure")
 _WORKER_GONE = (
     "a worker of Spark was killed or crashed, as often as Spark would retry, and nothing was published. Most "
@@ -76,7 +77,9 @@ def _translate(error: Exception) -> SparkseqError | None:
         # Spark's list of near names would show the hidden columns.
         return ConfigError(re.sub(r"`_ss_\w+`, |, `_ss_\w+`", "", reason).rstrip(";"))
     if names & _BAD_VALUE:
-        return DataError(f"a SQL expression failed on some row: {reason}")
+        quoted = _QUOTED_SQL.search(str(error))
+        which = f"the SQL expression {quoted[1].strip()!r}" if quoted else "a SQL expression"
+        return DataError(f"{which} failed on some row: {reason}")
     return SparkseqError(_with_remedy(f"Spark failed: {reason}"))
 
 

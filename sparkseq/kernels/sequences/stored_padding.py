@@ -3,26 +3,39 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from sparkseq.arrays.ragged import lengths_of, offsets_of
 from sparkseq.findings import Finding
 from sparkseq.kernels.base import Kernel, Tally
 
 ATTENTION_MASK = "attention_mask"
-_PACKED = Finding(
-    "padding_packed",
-    f"{ATTENTION_MASK!r} marks padding, which is packed as if it were text, and is attended to. Remove it "
-    f"first with compute, as in filter(input_ids, (id, n) -> {ATTENTION_MASK}[n] = 1).",
+_TAKEN_FOR_TEXT = Finding(
+    "stored_padding",
+    f"{ATTENTION_MASK!r} marks padding, which this step takes for text. Remove it first with compute, from "
+    f"the ids and then from the mask, as in filter(input_ids, (id, n) -> {ATTENTION_MASK}[n] = 1).",
 )
 
 
+@dataclass(frozen=True)
 class WarnOfPadding(Kernel):
+    # A cut to this length at this side does harm only if the padding is at the other side.
+    cut: tuple[int, str] | None = None
+
     def run(self, batches: Iterator[pa.RecordBatch], tally: Tally) -> Iterator[pa.RecordBatch]:
         for batch in batches:
             masks = batch[ATTENTION_MASK]
-            is_padding = pc.invert(masks.flatten().cast(pa.bool_()))
-            tally.warn(_PACKED, len(np.unique(pc.list_parent_indices(masks).filter(is_padding))))
+            is_padding = pc.invert(masks.flatten().cast(pa.bool_())).fill_null(False).to_numpy(False)
+            lengths = lengths_of(masks)
+            edges = offsets_of(lengths)
+            if self.cut:
+                length, side = self.cut
+                harmed = is_padding[(edges[:-1] if side == "right" else edges[1:] - 1)[lengths > length]]
+            else:
+                harmed = np.diff(offsets_of(is_padding)[edges])
+            tally.warn(_TAKEN_FOR_TEXT, int(np.count_nonzero(harmed)))
             yield batch

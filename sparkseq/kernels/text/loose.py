@@ -22,17 +22,19 @@ _CURRENCY_LETTERS = 3  # before its symbol, as in `US$`
 _SYMBOLS, _DASHES = "=+<>^×÷−≤≥≠", r"\-‐‑‒–—"
 _OPERATORS = _DASHES + r"*/()\[\]{}"
 _BETWEEN = f"[ \t-\r\xa0\u2009\u202f{_SYMBOLS}{_OPERATORS}]*"
-_OPERAND = "(?:[.,]?[0-9]|(?<![a-z])[a-z](?![a-z]))"
+_LETTERS = "a-zά-ώ"  # in lower case
+_LONE_LETTER = f"(?<![{_LETTERS}])[{_LETTERS}](?![{_LETTERS}])"
+_OPERAND = f"(?:[.,]?[0-9]|{_LONE_LETTER})"
 _HALF_OPEN = r"\[[-\w. ]+,[-\w. ]+\)|\([-\w. ]+,[-\w. ]+\]"
-_RUN = re.compile(rf"(?:(?<![a-z])[{_DASHES}])?{_OPERAND}(?:{_BETWEEN}{_OPERAND})+")
-_SYMBOL, _NO_WORDS = re.compile(f"[{_SYMBOLS}]"), re.compile("(?:[^a-z]|(?<![a-z])[a-z](?![a-z]))+")
+_RUN = re.compile(rf"(?:(?<![{_LETTERS}])[{_DASHES}])?{_OPERAND}(?:{_BETWEEN}{_OPERAND})+")
+_SYMBOL, _NO_WORDS = re.compile(f"[{_SYMBOLS}]"), re.compile(f"(?:[^{_LETTERS}]|{_LONE_LETTER})+")
 _MAY_HAVE_FORMULA = (
-    rf"(?:[0-9]|(?:^|[^A-Za-z])[A-Za-z]){_BETWEEN}[{_SYMBOLS}]{_BETWEEN}(?:[.,]?[0-9]|[A-Za-z](?:[^A-Za-z]|$))"
-    f"|{_HALF_OPEN}"
+    rf"(?:[0-9]|(?:^|[^A-Za-z])[A-Z{_LETTERS}]){_BETWEEN}[{_SYMBOLS}]{_BETWEEN}"
+    f"(?:[.,]?[0-9]|[A-Z{_LETTERS}](?:[^A-Za-z]|$))|{_HALF_OPEN}"
 )
 _MAY_HAVE_MARKS = (
     "[0-9][^A-Za-z0-9]+[0-9]|[-.][$]?[0-9]|-[A-Za-z]*[$] ?[0-9]|[%#]|[*/][0-9]|[0-9][*/]|!="
-    f"|{_MAY_HAVE_FORMULA}"
+    rf"|-\\[A-Za-z]|{_MAY_HAVE_FORMULA}"
 )
 _ASCII_LOWER = bytes(range(256)).lower()
 
@@ -101,7 +103,8 @@ def without_noise(characters: Characters, texts: pa.Array) -> Characters:
     opens_amount = characters.matching(r"\p{Sc}") & (before_digit | followed_by(is_space & before_digit))
     for _ in range(_CURRENCY_LETTERS if opens_amount.any() else 0):
         opens_amount |= is_letter & followed_by(opens_amount)
-    opens_number = characters.matching(r"[\p{Nd}\p{No}]") | (is_point & before_digit) | opens_amount
+    opens_number = characters.matching(r"[\p{Nd}\p{No}√∛∞∑∫]") | (is_point & before_digit) | opens_amount
+    opens_number |= (codes == ord("\\")) & followed_by(is_letter)  # a command of LaTeX
     in_word = follows(is_letter & ~((codes == ord("e")) & follows(is_digit)))
     signs = np.flatnonzero(((is_dash & followed_by(opens_number)) | (is_point & before_digit)) & ~in_word)
 

@@ -6,6 +6,7 @@ import itertools
 import re
 from collections.abc import Sequence
 
+from sparkseq.columns import words_of
 from sparkseq.engine.read.file_checks import splits_named_in, without_compression
 from sparkseq.errors import DataError
 
@@ -87,7 +88,8 @@ def _are_other_parts(one: str, other: str) -> bool:
             return True
     (our_stem, _, our_end), (their_stem, _, their_end) = (name.rpartition(".") for name in names)
     pairs = [_language_pair(our_stem, our_end), _language_pair(their_stem, their_end)]
-    if all(pairs) and pairs[0] != pairs[1]:
+    corpora = {words_of(stem)[0] for stem in (our_stem, their_stem) if all(pairs)} - {our_end, their_end}
+    if all(pairs) and (pairs[0] != pairs[1] or len(corpora) > 1):
         return True
     # Without two endings, the numbers may be what tells the sides apart, as in lang1.txt and lang2.txt.
     whole = (without_compression(path).rpartition(".")[0] for path in (one, other))

@@ -26,6 +26,7 @@ from sparkseq.ops.shared.sequences import (
     may_be_preferences,
     refuse_packed,
     refuse_padded,
+    watched_for_padding,
 )
 from sparkseq.ops.shared.splits import splits_option
 from sparkseq.plan.op import BuiltinOp
@@ -92,6 +93,7 @@ class FilterLength(BuiltinOp):
         if self.unit == "tokens":
             for name, length in rules.longest.items():
                 step.limit(name, length)
+            frame = watched_for_padding(step, frame)
         else:
             for field in map(frame.arrow.field, rules.columns):
                 if not is_conversation(field.type):

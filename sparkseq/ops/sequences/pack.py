@@ -8,7 +8,6 @@ from sparkseq.engine.execute.frame import Frame
 from sparkseq.engine.step import Step
 from sparkseq.errors import ConfigError
 from sparkseq.kernels.sequences.pack import PackKernel
-from sparkseq.kernels.sequences.stored_padding import ATTENTION_MASK, WarnOfPadding
 from sparkseq.ops.shared import sequences
 from sparkseq.ops.shared.followers import with_followers
 from sparkseq.ops.shared.sequences import COLUMNS_DOC, Lengths
@@ -117,8 +116,7 @@ class Pack(BuiltinOp):
                 "wide_rows",
                 f"the reader pads each packed row to {width:,} tokens, which may not fit in memory.",
             )
-        if frame.schema.columns.get(ATTENTION_MASK) is Kind.INTEGERS:
-            frame = step.kernel(frame, WarnOfPadding())
+        frame = sequences.watched_for_padding(step, frame)
         cuts = sequences.cuts_of(step, frame, columns, lengths, {})
         return step.kernel(frame, PackKernel(cuts, self.strategy, overflow, total=self.total))
 

@@ -88,7 +88,10 @@ class SpanCorrupt(BuiltinOp):
         if len(columns) > 1:
             raise ConfigError(f"this takes one column, but has {', '.join(columns)}. Name one in 'columns'.")
         if not columns or schema.sequence(columns[0]).vocab is None:
-            raise ConfigError("the sentinels come from a vocabulary, so the column must come from tokenize")
+            found = f", but {columns[0]!r} does not" if columns else ""
+            raise ConfigError(
+                f"the sentinels come from a vocabulary, so the column must come from tokenize{found}"
+            )
         if schema.tokens[columns[0]].loss or schema.tokens[columns[0]].role:
             raise ConfigError(
                 "this is for plain text: it would hide spans of a conversation whatever its loss mask"

@@ -97,6 +97,8 @@ class Truncate(BuiltinOp):
         columns += [schema.sequence(name) for name in loose if not any(name in c.followers for c in columns)]
         if {"tokenize", "compute"} <= {*schema.history}:
             _warn_of_copied_ids(step, columns)
+        first = next(iter(lengths))
+        frame = sequences.watched_for_padding(step, frame, None if total else (lengths[first], sides[first]))
         cuts = sequences.cuts_of(step, frame, columns, lengths, sides)
         answers = tuple(column.name for column in preference(schema.tokens.values()) or ())[1:]
         trim = self._trimmed(tuple(lengths))

@@ -5,12 +5,15 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Literal, TypeAlias
 
+import pyarrow as pa
+
 from sparkseq.arrays.ragged import MOST_ITEMS
 from sparkseq.arrays.sequence_column import PREFERENCE_ROLES, SequenceColumn, preference
 from sparkseq.columns import stem
 from sparkseq.engine.execute.frame import Frame
 from sparkseq.engine.step import Step
 from sparkseq.errors import ConfigError, suggest
+from sparkseq.kernels.sequences.stored_padding import ATTENTION_MASK, WarnOfPadding
 from sparkseq.kernels.sequences.truncate import Cut
 from sparkseq.plan.options import at_least
 from sparkseq.plan.schema import Kind, Schema
@@ -144,3 +147,12 @@ def cuts_of(
         cuts[column] = Cut(lengths[column.name], sides.get(column.name, "right"), bos, eos)
         step.limit(column.name, lengths[column.name])
     return cuts
+
+
+def watched_for_padding(step: Step, frame: Frame, cut: tuple[int, str] | None = None) -> Frame:
+    """Warns of rows that another tool has padded. `cut` is a length and a side."""
+    if ATTENTION_MASK not in frame.arrow.names or any(each.padded for each in frame.schema.tokens.values()):
+        return frame
+    kind = frame.arrow.field(ATTENTION_MASK).type
+    is_mask = pa.types.is_list(kind) and pa.types.is_primitive(kind.value_type)
+    return step.kernel(frame, WarnOfPadding(cut)) if is_mask else frame

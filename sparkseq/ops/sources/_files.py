@@ -13,8 +13,6 @@ from sparkseq.columns import SPLIT
 from sparkseq.engine.execute.frame import Frame
 from sparkseq.engine.read.file_checks import (
     check_dataset_files,
-    doubt_about_sources,
-    doubt_about_splits,
     doubts_about,
     doubts_about_named,
     is_named,
@@ -26,6 +24,7 @@ from sparkseq.engine.step import Step
 from sparkseq.errors import ConfigError, DataError
 from sparkseq.formats.base import Parser
 from sparkseq.ops.sources._fields import named_fields
+from sparkseq.ops.sources._split_names import warn_of_held_out_names, watched_for_overruled_names
 from sparkseq.ops.sources._unread_split import first_values_in_file, warn_of_unread_split
 from sparkseq.plan.op import BuiltinOp
 from sparkseq.plan.options import at_least, option
@@ -122,7 +121,9 @@ class FileSource(BuiltinOp, ABC):
             raise DataError(f"{empty[0]} holds no rows. If that is expected, set allow_empty: true.")
         frame = self.typed(step, ingested)
         if SPLIT not in frame.df.columns:
-            self._warn_of_held_out_names(step, files)
+            warn_of_held_out_names(step, self.path, files)
+        elif SPLIT not in capture_names(self.path[0]):
+            frame = watched_for_overruled_names(step, frame, files)
         if files and hasattr(self, "columns"):
             look = partial(first_values_in_file, self.parser_of_all_fields(ingested.scan.parser), files[0])
             names, chosen = frame.df.columns, named_fields(self.columns)
@@ -130,17 +131,6 @@ class FileSource(BuiltinOp, ABC):
                 chosen = chosen or tuple(zip(names, names, strict=True))
             warn_of_unread_split(step, names, chosen, look)
         return frame
-
-    def _warn_of_held_out_names(self, step: Step, files: list[InputFile]) -> None:
-        doubts = [doubt_about_splits(step.list_files(pattern), step.may_go_by) for pattern in self.path]
-        names = (SPLIT, *capture_names(self.path[0]))
-        if files and doubts == [None] and not step.consulted and not any(map(step.may_go_by, names)):
-            firsts: list[InputFile] = step.once("the first file of each source without a split", list)
-            if not (firsts and doubt_about_sources(firsts)):  # one warning is enough
-                firsts.append(files[0])
-                doubts.append(doubt_about_sources(firsts))
-        for doubt in filter(None, doubts):
-            step.warn("split_not_read", doubt)
 
     def _files(self, step: Step) -> list[InputFile]:
         files = []

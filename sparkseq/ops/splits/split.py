@@ -1,6 +1,7 @@
 from __future__ import annotations
 
 import functools
+import operator
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar
@@ -10,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from sparkseq.arrays.conversations import MESSAGES
-from sparkseq.columns import SPLIT, TRAIN
+from sparkseq.columns import ORIGIN, SPLIT, TRAIN
 from sparkseq.engine.execute.frame import GROUP, Extent, Frame, add_extents
 from sparkseq.engine.spark.sql import Column, F, column, stable_hash
 from sparkseq.engine.spark.texts import conversations_among, exact_value, opening, split_text
@@ -26,6 +27,10 @@ from sparkseq.plan.schema import SIDES, Kind, Schema
 _TICKETS = 1 << 62
 _MOST_ROWS = 2_000_000  # a counted split sorts this many hashes in one task
 _PREVIEW_SHARE = 0.05
+_NO_KEY = (
+    "'by' is null. All such rows are one group, and land in one split. If they do not belong together, fill "
+    "the key in with compute, as in coalesce(url, text)."
+)
 _COUNTS_MOVE = (
     "a split by a number of rows changes when the corpus does: as it grows, rows that are held out today "
     "move to train. To keep them held out, give fractions (validation, test)."
@@ -132,6 +137,9 @@ class Split(BuiltinOp):
         drawn = drawn.with_columns({SPLIT: split})
         drawn = replace(drawn, df=drawn.df.drop(GROUP), extents=add_extents([given, carved]))
         by = self._by(frame.schema)
+        if self.by and {"text", *SIDES, MESSAGES}.isdisjoint(by):
+            keyless = functools.reduce(operator.and_, (column(name).isNull() for name in by))
+            return step.warn_of(drawn, frame.if_live(keyless), F.col(ORIGIN), "blank_key", _NO_KEY)
         if GROUP in frame.df.columns or any(frame.schema.columns[name] is not Kind.TEXT for name in by):
             return drawn
         return drawn.fed_from(frame, functools.partial(_drawn_by_text, by, self.seed, limits))

@@ -134,6 +134,11 @@ class _Adapter:
         for step in normalizers:
             if step["type"] == "BertNormalizer":
                 targets += [(option, step, field) for option, field in _BERT_OPTIONS.items()]
+                if self.family == "bert" and "do_lower_case" not in self.options and not step["lowercase"]:
+                    self._warn(
+                        f"without do_lower_case in {CONFIG}, transformers lowers the case, but {TOKENIZER} "
+                        "keeps it, and is followed"
+                    )
         for option, step, field in targets:
             wanted = self.options.get(option)
             own = (

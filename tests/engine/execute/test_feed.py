@@ -7,6 +7,8 @@ import pytest
 import sparkseq as ss
 from sparkseq.engine.execute.frame import Frame
 from sparkseq.engine.outputs import write
+from sparkseq.engine.step import Step
+from sparkseq.ops.shared import places
 from tests.support.pipelines import contents, made_up_pairs, paired, source, write_lines
 
 ENCODER, DECODER = made_up_pairs(1500)
@@ -70,3 +72,10 @@ def test_plain_files_are_not_staged_for_dedup_and_split(spark, tmp_path, monkeyp
 def test_a_key_without_copies_drops_nothing(spark, tmp_path):
     path = write_lines(tmp_path / "a.jsonl", (json.dumps({"url": url, "text": "same"}) for url in "ab"))
     assert [row["url"] for row in ss.read_jsonl(path).dedup(columns=["url"]).iterator()] == ["a", "b"]
+
+
+def test_copies_among_more_rows_than_a_bitmap_holds_are_found_by_a_join(spark, tmp_path, monkeypatch):
+    fed = contents(PLANS["pairs"](tmp_path).write(tmp_path / "fed"))
+    monkeypatch.setattr(places, "_MOST_BITS", len(ENCODER) - 1)
+    monkeypatch.delattr(Step, "drop_from_feed")
+    assert contents(PLANS["pairs"](tmp_path).write(tmp_path / "joined")) == fed

@@ -166,6 +166,11 @@ def test_an_output_path_below_a_file_is_refused(tmp_path):
         source(tmp_path / "a", ["x"]).write(tmp_path / "a" / "deep" / "out")
 
 
+def test_an_output_name_that_is_too_long_is_refused(tmp_path):
+    with pytest.raises(ss.ConfigError, match="longer than 255 bytes"):
+        source(tmp_path / "a", ["x"]).write(tmp_path / ("語" * 90) / "out")
+
+
 def test_gc_spares_an_attempt_until_its_lease_has_gone_silent(tmp_path):
     root, attempt = locate_for_spark(str(tmp_path)), "20260101T000000-0000abcd"
     attempts.claim(root)

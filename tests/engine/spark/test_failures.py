@@ -6,6 +6,8 @@ from pyspark.errors import PySparkValueError
 
 import sparkseq as ss
 from sparkseq.engine.spark.failures import explained
+from tests.engine.outputs.test_write import settings
+from tests.ops.running import table
 
 
 def call_a_jvm_that_is_gone():
@@ -28,3 +30,11 @@ def test_another_failure_of_pyspark_keeps_its_reason():
             int("x")
         except ValueError as error:
             raise PySparkValueError("no such type") from error
+
+
+@pytest.mark.tunes_spark
+def test_sql_that_fails_on_a_row_is_quoted(spark):
+    with settings(spark, {"spark.sql.ansi.enabled": "true"}), pytest.raises(ss.DataError) as caught:
+        rows = table(spark, "text string", [("1",), ("two",)]).compute("n", "cast(text as int)")
+        list(rows.iterator(spark=spark))
+    assert "'cast(text as int)' failed" in str(caught.value) and "'two'" in str(caught.value)

@@ -30,11 +30,17 @@ DIFFERENT = [
     ("Löse X*Y=2", "Löse X–Y=2"),
     ("2*(x+1)", "2*x+1"),
     ("in [0, 1)", "in (0, 1]"),
+    ("x = -√2", "x = √2"),
+    ("It tends to -∞", "It tends to ∞"),
+    ("θ = -π/2", "θ = π/2"),
+    ("α-β=0", "α/β=0"),
+    (r"So $-\frac{1}{2}$", r"So $\frac{1}{2}$"),
 ]
 ALIKE = [
     ("COVID-19 is over.", "covid 19 is over"),
     ("pages 3–9", "Pages 3 - 9!"),
     ("Hi, you", "hi you"),
+    ("-Πώς είσαι;", "πώς είσαι"),
     ("I won 5!", "I won 5."),
     ("In 2019 - a year", "In 2019, a year"),
     ("an F-16, x-ray", "an F16, X ray"),
@@ -132,3 +138,9 @@ def test_decontaminate_knows_a_conversation_by_its_opening(spark, tmp_path):
     train = conversations(tmp_path / "a", talks)
     assert [row["n"] for row in train.decontaminate(against=[test]).iterator()] == [2, 3]
     assert [row["n"] for row in train.decontaminate(against=[test], ngram=4).iterator()] == [2]
+
+
+def test_rows_without_a_key_are_not_split_as_one_group_in_silence(spark, caplog):
+    rows = [("a", "x"), ("b", None), ("c", None)]
+    list(table(spark, "text string, url string", rows).split(test=0.5, by="url").iterator(spark=spark))
+    assert "in 2 rows" in caplog.text and "'by' is null" in caplog.text

@@ -230,3 +230,33 @@ def test_packing_rows_that_another_tool_padded_gets_a_warning(spark, caplog, fir
     assert ("in 1 row, 'attention_mask' marks padding" in caplog.text, "marks padding" in caplog.text) == (
         not first,
     ) * 2
+
+
+@pytest.mark.parametrize("kind", ["int", "boolean"])
+@pytest.mark.parametrize(
+    ("op", "options", "harmed"),
+    [
+        ("truncate", {"length": 2}, "in 1 row"),
+        ("truncate", {"length": 2, "side": "left"}, "in 2 rows"),
+        ("truncate", {"length": 3}, None),
+        ("window", {"size": 2}, "in 3 rows"),
+        ("filter_length", {"unit": "tokens", "min": 3}, "in 3 rows"),
+    ],
+)
+def test_padding_that_is_kept_or_counted_as_text_gets_a_warning(spark, caplog, kind, op, options, harmed):
+    rows = [[0, 0, 5], [6, 0, 0], [7, 8, 0], [9, 9, 9], []]
+    rows = [(ids, [(bool if kind == "boolean" else int)(each > 0) for each in ids]) for ids in rows]
+    padded = table(spark, f"input_ids array<int>, attention_mask array<{kind}>", rows)
+    list(getattr(padded, op)(columns="input_ids", **options).iterator(spark=spark))
+    assert (
+        f"{harmed}, 'attention_mask' marks padding" in caplog.text if harmed else "padding" not in caplog.text
+    )
+
+
+@pytest.mark.parametrize("shaped", [lambda p: p.pad(length=4, side="left"), lambda p: p.pack(length=5)])
+def test_a_mask_of_booleans_says_where_the_loss_lies_after_pad_and_pack(spark, tmp_path, shaped):
+    rows = [([5, 6, 7], [False, False, True]), ([8, 9], [False, True])]
+    plan = table(spark, "input_ids array<int>, loss_mask array<boolean>", rows)
+    dataset = shaped(plan.truncate(length=3, columns="input_ids")).write(tmp_path / "out", shuffle=False)
+    (batch,) = dataset.batches("train", batch_size=2, layout="hf", shuffle=False)
+    assert sorted(batch["labels"][batch["labels"] != -100]) == [7, 9]

@@ -139,3 +139,13 @@ def test_a_field_of_any_name_or_none_that_holds_only_splits(tmp_path, warnings_o
     assert "Add {split: 0}" in said and "{split: 2}" not in said
     rows = [{"text": "a", "usage": "Training"}]
     assert "field 'usage'" in warnings_of(records(tmp_path / "a.jsonl", rows, columns=["text"]))[1]
+
+
+def test_a_held_out_file_whose_records_say_train(tmp_path, warnings_of):
+    for name, splits in {"dev": ["dev"], "test": ["train", "Train"], "train": ["train"] * 4}.items():
+        write_lines(tmp_path / f"{name}.jsonl", (json.dumps({"text": name + s, "split": s}) for s in splits))
+    for path in (tmp_path, tmp_path / "test.jsonl"):
+        assert "'split' puts 2 rows into train" in warnings_of(ss.read_jsonl(path))[1]
+    assert warnings_of(ss.read_jsonl([tmp_path / "dev.jsonl", tmp_path / "train.jsonl"]))[1] == ""
+    rows, said = warnings_of(ss.read_jsonl(tmp_path / "{split}.jsonl", columns=["text"]))
+    assert [row["split"] for row in rows].count("test") == 2 and "puts" not in said

@@ -136,6 +136,15 @@ def test_what_is_not_followed_is_said(files, warning, tmp_path, caplog):
     assert warning in caplog.text
 
 
+@pytest.mark.parametrize("options", [{}, {"do_lower_case": False}])
+def test_a_cased_bert_whose_config_does_not_say_so(options, tmp_path):
+    steps = {"clean_text": True, "handle_chinese_chars": True, "strip_accents": None, "lowercase": False}
+    spec = as_spec(as_tokenizer(trained()).model) | {"normalizer": {"type": "BertNormalizer", **steps}}
+    files = {"tokenizer.json": spec, CONFIG: {"tokenizer_class": "BertTokenizer", **options}}
+    said = " ".join(as_tokenizer(model_folder(tmp_path, files)).warnings)
+    assert ("transformers lowers the case" in said) == (not options)
+
+
 def test_a_class_that_cuts_text_otherwise_than_its_file_is_named(tmp_path):
     files = {
         "tokenizer.json": as_spec(as_tokenizer(trained()).model),
