@@ -37,7 +37,7 @@ _ABOUT_THE_DATA = re.compile(
     r"((?i:readme)|LICEN[CS]E|COPYING|CHANGELOG)([._-].*)?"
     r"|((?i:licen[cs]e|copying|changelog)|NOTICE|CITATION|AUTHORS|COPYRIGHT)(\.\w+)?"
     r"|(?i:(md5|sha\d+|check)sums?(\.txt)?|.*\.(md5|sha\d+)|dataset_infos?\.json|desktop\.ini)"
-    r"|wget-log(\.\d+)?|nohup\.out"
+    r"|wget-log(\.\d+)?|nohup\.out|.*\.log|(meta(data)?|manifest|stats)\.json"
 )
 
 

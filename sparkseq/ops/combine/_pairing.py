@@ -5,7 +5,6 @@ from __future__ import annotations
 import functools
 import math
 import operator
-import re
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -21,13 +20,13 @@ from sparkseq.errors import ConfigError, DataError
 from sparkseq.findings import Finding
 from sparkseq.ops.combine._alignment import RecordGauge, explain_drift
 from sparkseq.ops.combine._file_names import check_file_order
+from sparkseq.ops.shared.first_ids import IDENTIFIES, doubt_about_ids
 from sparkseq.plan.schema import SIDES, Kind
 
 _TASK_BYTES = 48 << 20
 _OTHER = HIDDEN_PREFIX + "other_"
 # On a side whose records became several rows: which record a row is from, and `of` how many.
 RECORD = HIDDEN_PREFIX + "record"
-_IDENTIFIES = re.compile(r"(.*[_ ])?(?i:id|idx|index|uid|uuid|guid|key)|.*[a-z]I[dD]")
 _HELD_OUT_LOST = (
     "a held-out pair is lost, since its other side was dropped or quarantined. Filter after merge, or give "
     "both sides their split first."
@@ -43,6 +42,8 @@ def pair_by_position(step: Step, encoder: Frame, decoder: Frame) -> Frame:
     left, right = encoder.feed, decoder.feed
     has_splits = SPLIT in (*encoder.df.columns, *decoder.df.columns)
     ids = _shared_ids(encoder, decoder)
+    if not ids and (doubt := doubt_about_ids(step, encoder, decoder)):
+        step.warn("misaligned", doubt)
     if left and right and left.is_aligned and right.is_aligned and not (has_splits or ids):
         paired = _side_by_side(step, encoder, decoder, left, right)
         return step.watch_for_shifts(paired, decoder.parts) if _have_lengths(encoder, decoder) else paired
@@ -89,7 +90,7 @@ def _shared_ids(encoder: Frame, decoder: Frame) -> list[str]:
     return [
         name
         for name, kind in encoder.df.dtypes
-        if _IDENTIFIES.fullmatch(name) and not is_hidden(name) and kind in plain and theirs.get(name) in plain
+        if IDENTIFIES.fullmatch(name) and not is_hidden(name) and kind in plain and theirs.get(name) in plain
     ]
 
 

@@ -6,7 +6,7 @@ import re
 from abc import ABC, abstractmethod
 from collections import Counter
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cache, partial
 from typing import Any, ClassVar, Literal
 
 from sparkseq.columns import SPLIT
@@ -23,9 +23,11 @@ from sparkseq.engine.read.scan import Scan
 from sparkseq.engine.step import Step
 from sparkseq.errors import ConfigError, DataError
 from sparkseq.formats.base import Parser
+from sparkseq.ops.shared.first_ids import offer_first_values
 from sparkseq.ops.sources._fields import named_fields
+from sparkseq.ops.sources._first_values import first_values_in_file
 from sparkseq.ops.sources._split_names import warn_of_held_out_names, watched_for_overruled_names
-from sparkseq.ops.sources._unread_split import first_values_in_file, warn_of_unread_split
+from sparkseq.ops.sources._unread_split import warn_of_unread_split
 from sparkseq.plan.op import BuiltinOp
 from sparkseq.plan.options import at_least, option
 from sparkseq.plan.schema import Kind, Schema
@@ -125,11 +127,15 @@ class FileSource(BuiltinOp, ABC):
         elif SPLIT not in capture_names(self.path[0]):
             frame = watched_for_overruled_names(step, frame, files)
         if files and hasattr(self, "columns"):
-            look = partial(first_values_in_file, self.parser_of_all_fields(ingested.scan.parser), files[0])
+            look = cache(
+                partial(first_values_in_file, self.parser_of_all_fields(ingested.scan.parser), files[0])
+            )
+            offer_first_values(step, files[0].name, look)
             names, chosen = frame.df.columns, named_fields(self.columns)
             if getattr(self, "records", None):  # even all their fields leave out those of their holders
                 chosen = chosen or tuple(zip(names, names, strict=True))
-            warn_of_unread_split(step, names, chosen, look)
+            if SPLIT not in names:
+                warn_of_unread_split(step, names, chosen, look())
         return frame
 
     def _files(self, step: Step) -> list[InputFile]:

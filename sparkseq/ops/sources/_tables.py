@@ -6,13 +6,14 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import ClassVar
 
-from sparkseq.columns import KEY, is_hidden
+from sparkseq.columns import KEY, SPLIT, is_hidden
 from sparkseq.engine.execute.frame import Frame
 from sparkseq.engine.spark.sql import DataFrame, F, column
 from sparkseq.engine.step import Step
 from sparkseq.errors import ConfigError, suggest
 from sparkseq.ops.sources._fields import named_fields
-from sparkseq.ops.sources._unread_split import first_values_in_table, warn_of_unread_split
+from sparkseq.ops.sources._first_values import first_values_in_table
+from sparkseq.ops.sources._unread_split import is_named_as_split, warn_of_unread_split
 from sparkseq.plan.op import BuiltinOp
 from sparkseq.plan.options import option
 from sparkseq.plan.schema import Kind, Schema
@@ -51,9 +52,9 @@ class TableSource(BuiltinOp):
 
     def read(self, step: Step, df: DataFrame, name: str) -> Frame:
         chosen = self.chosen(df)
-        warn_of_unread_split(
-            step, chosen.columns, named_fields(self.columns), lambda: first_values_in_table(df)
-        )
+        if SPLIT not in chosen.columns:
+            first = first_values_in_table(df, filter(is_named_as_split, df.columns))
+            warn_of_unread_split(step, chosen.columns, named_fields(self.columns), first)
         return step.read_table(chosen, name)
 
     def chosen(self, df: DataFrame) -> DataFrame:

@@ -23,6 +23,8 @@ from tests.ops.sources.files import write_files
         ("a.txt|a (1).txt|a - Copy.txt", ["a (1).txt and a - Copy.txt and a.txt"]),
         ("a.txt|b.txt.gz|sub/a.txt|a.de|authors.txt|licenses.txt", []),
         ("README.md|sub/README.md", []),
+        ("a.txt|metadata.json|run.log|wget-log", ["metadata.json, run.log, wget-log are read as data"]),
+        ("a.log|b.log", []),
         ("a.en|a.tok.bpe.32000.en|a.tok.de|b.tokyo.en|b.en", [": a.en and a.tok.bpe.32000.en."]),
         ("a.txt|a.txt.1|b.1|b.2|license_plates.txt", [": a.txt and a.txt.1."]),
         (

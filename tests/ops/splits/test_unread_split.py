@@ -4,6 +4,7 @@ import json
 
 import pyarrow as pa
 import pyarrow.parquet as pq
+import pytest
 
 import sparkseq as ss
 from tests.ops.splits.test_held_out import records
@@ -149,3 +150,17 @@ def test_a_held_out_file_whose_records_say_train(tmp_path, warnings_of):
     assert warnings_of(ss.read_jsonl([tmp_path / "dev.jsonl", tmp_path / "train.jsonl"]))[1] == ""
     rows, said = warnings_of(ss.read_jsonl(tmp_path / "{split}.jsonl", columns=["text"]))
     assert [row["split"] for row in rows].count("test") == 2 and "puts" not in said
+
+
+@pytest.mark.parametrize("kind", ["csv", "jsonl", "parquet"])
+@pytest.mark.parametrize("values", [["train", "test"], ["test", "test"]])
+def test_a_field_of_any_name_that_holds_only_splits(tmp_path, warnings_of, kind, values):
+    rows, path = [{"text": "a b", "Data_Type": value} for value in values], tmp_path / f"a.{kind}"
+    lines = (
+        ["text,Data_Type", *(f"a b,{value}" for value in values)] if kind == "csv" else map(json.dumps, rows)
+    )
+    pq.write_table(pa.Table.from_pylist(rows), path) if kind == "parquet" else write_lines(path, lines)
+    read = getattr(ss, f"read_{kind}")
+    for plan in (read(path, columns=["text"]), read(path).select(["text"])):
+        assert "a field 'Data_Type', which is not read as the split" in warnings_of(plan)[1]
+    assert warnings_of(read(path, columns={"text": "text", "kind": "Data_Type"}))[1] == ""

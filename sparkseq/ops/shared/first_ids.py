@@ -1,0 +1,48 @@
+"""Lets `merge` compare the ids of its sides' first records, which their sources may not have read."""
+
+from __future__ import annotations
+
+import itertools
+import re
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from sparkseq.engine.execute.frame import Frame
+from sparkseq.engine.step import Step
+
+FirstValues = Mapping[str, Sequence[Any]]  # of every field, in order; empty where they were not looked at
+IDENTIFIES = re.compile(r"(.*[_ ])?(?i:id|idx|index|uid|uuid|guid|key)|.*[a-z]I[dD]")
+
+
+def offer_first_values(step: Step, file: str, look: Callable[[], FirstValues]) -> None:
+    _looks(step)[file] = look
+
+
+def doubt_about_ids(step: Step, encoder: Frame, decoder: Frame) -> str | None:
+    if any(not side.parts or side.schema.multiplied for side in (encoder, decoder)):
+        return None
+    names = [side.parts[0].name for side in (encoder, decoder)]
+    if names[0] == names[1] or not _looks(step).keys() >= {*names}:
+        return None
+    ours, theirs = (_ids(_looks(step)[name]()) for name in names)
+    doubted = None
+    for (one, left), (other, right) in itertools.product(ours.items(), theirs.items()):
+        if all(a == b for a, b in zip(left, right, strict=False)):
+            return None
+        if one == other or not set(left).isdisjoint(right):
+            doubted = doubted or (one, other)
+    return doubted and (
+        f"the first records of the two sides differ in their ids: {doubted[0]!r} in {names[0]}, and "
+        f"{doubted[1]!r} in {names[1]}. If those tell which rows are a pair, read them under one name, and "
+        "make that the 'key'."
+    )
+
+
+def _looks(step: Step) -> dict[str, Callable[[], FirstValues]]:
+    return step.once("ways to look at the first records of files", dict)
+
+
+def _ids(first: FirstValues) -> dict[str, list[str]]:
+    """A field with one value throughout tells no records apart."""
+    found = {name: list(map(str, values)) for name, values in first.items() if IDENTIFIES.fullmatch(name)}
+    return {name: values for name, values in found.items() if len(set(values)) > 1}
