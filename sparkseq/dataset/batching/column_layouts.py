@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from sparkseq.arrays.ragged import is_list
-from sparkseq.arrays.sequence_column import SequenceColumn
+from sparkseq.arrays.sequence_column import MASK_NAME, NO_LOSS, SequenceColumn
 from sparkseq.arrays.token_rows import TokenRows
 from sparkseq.dataset.batching.grids import Grid, Padded, flat_windows, other_column, stored_pad
 from sparkseq.dataset.batching.order import Side
@@ -91,6 +91,21 @@ class Layout(ABC):
 
 
 class Plain(Layout):
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        own = [column for column in self._sequences if not column.vocab]
+        self._own_pads = {column.name: 0 for column in own if MASK_NAME.search(column.name)}
+        for column in own if (self.selection.pad_value or 0) >= 0 else ():
+            if "label" in column.name.lower() and NO_LOSS in self.selection.first_rows(column).values:
+                self._own_pads[column.name] = NO_LOSS
+
+    def _pad(self, column: SequenceColumn, rows: pa.RecordBatch) -> int:
+        """A pad id in a mask or among labels would put loss on the padding."""
+        if column.name not in self._own_pads:
+            return super()._pad(column, rows)
+        stored = stored_pad(column, rows) if column.padded else None
+        return self._own_pads[column.name] if stored is None else stored
+
     def _arrange(self, rows: pa.RecordBatch) -> Arrays:
         batch: Arrays = {}
         for column in self._sequences:

@@ -73,7 +73,7 @@ class ForModel(Layout):
         if labels and named and self._named_labels_are_a_target and ATTENTION not in by_name:
             return [column for column in by_name.values() if column in (ids[0], labels)]
         if labels and LABELS not in self._given and (named or ids[0].name == "input_ids"):
-            if self.selection.starts_with(labels, NO_LOSS):
+            if self.selection.first_rows(labels).starts_with(NO_LOSS).any():
                 log.warning(
                     "%s are taken for a decoder's, as they are not as long as %s, but they start with %d. "
                     "If they belong to those ids, give them an item for each token, even a bos or an eos.",

@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from itertools import islice
 from typing import Any
 
-from sparkseq.arrays.ragged import is_list, lengths_of
+from sparkseq.arrays.ragged import Ragged, is_list, lengths_of
 from sparkseq.arrays.sequence_column import SequenceColumn, own_teaching, sequence_columns
 from sparkseq.arrays.token_rows import TokenRows
 from sparkseq.columns import TRAIN
@@ -55,10 +54,9 @@ class Selection:
             break
         return other
 
-    def starts_with(self, column: SequenceColumn, value: int) -> bool:
-        """Whether any of the first rows does."""
-        batches = scan(self._shards, [column.name, *column.companions])
-        return any(TokenRows.of(column, rows).ids.starts_with(value).any() for rows in islice(batches, 1))
+    def first_rows(self, column: SequenceColumn) -> Ragged:
+        rows = next(iter(scan(self._shards, [column.name, *column.companions])), None)
+        return Ragged.from_lists([]) if rows is None else TokenRows.of(column, rows).ids
 
     def vocab(self, column: SequenceColumn) -> dict[str, Any]:
         """The manifest's entry of the column's vocabulary; empty if it has none."""

@@ -220,15 +220,23 @@ def test_stored_positions_and_segments_are_not_dropped_in_silence(tmp_path, capl
 
 
 def test_causal_puts_no_padding_of_labels_among_the_ids(tmp_path):
-    rows = table(input_ids=pa.array([[5, 6, 7, 1], [8, 1]]), labels=[[20, 1, NO], [20, 21, 1]])
+    rows = pa.table({"input_ids": [[5, 6, 7, 1], [8, 1]], "labels": [[20, 1, NO], [20, 21, 1]]})
     batch = first(tmp_path, rows, WITHOUT_VOCAB, layout="causal")
     assert batch["input_ids"] == [[5, 6, 7, 1, 20, 1], [8, 1, 20, 21, 1, 0]]
     assert batch["labels"] == [[NO, NO, NO, NO, 20, 1], [NO, NO, 20, 21, 1, NO]]
 
 
 def test_labels_that_have_fallen_out_of_step_are_not_taken_for_a_target_in_silence(tmp_path, caplog):
-    rows = table(input_ids=pa.array([[1, 5, 6]]), labels=[[NO, 6]])
+    rows = pa.table({"input_ids": [[1, 5, 6]], "labels": [[NO, 6]]})
     first(tmp_path / "a", rows, WITHOUT_VOCAB, layout="hf")
     assert "but they start with -100" in caplog.text
     with pytest.raises(ss.DataError, match="-100 before an id"):
         first(tmp_path / "b", rows, WITHOUT_VOCAB, layout="causal")
+
+
+@pytest.mark.parametrize(("pad_value", "of_ids", "of_labels"), [(None, 0, NO), (1, 1, NO), (-1, -1, -1)])
+def test_plain_fills_no_mask_and_no_labels_with_the_pad_id(tmp_path, pad_value, of_ids, of_labels):
+    lists = {"input_ids": [5, 6], "labels": [NO, 6], "attention_mask": [1, 1], "tag_labels": [3, 4]}
+    rows = pa.table({name: [items, items[:1]] for name, items in lists.items()})
+    batch = first(tmp_path, rows, dict.fromkeys(lists, PLAIN), pad_value=pad_value)
+    assert [batch[name][1][1] for name in lists] == [of_ids, of_labels, 0, of_ids]
