@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from typing import Any
 
 import pyarrow as pa
@@ -51,3 +52,14 @@ def with_columns(batch: pa.RecordBatch, schema: pa.Schema, changed: dict[str, pa
     """A batch of `schema`, whose columns come from `changed` or else from `batch`."""
     arrays = [changed[name] if name in changed else batch[name] for name in schema.names]
     return pa.RecordBatch.from_arrays(arrays, schema=schema)
+
+
+def python_rows(batch: pa.RecordBatch) -> list[dict[str, Any]]:
+    try:
+        return batch.to_pylist()
+    except OverflowError:
+        times = [repr(field.name) for field in batch.schema if re.search("timestamp|date", str(field.type))]
+        raise DataError(
+            f"{' or '.join(times)} holds a time outside the years 1 to 9999, which Python cannot hold. Its "
+            "file may state the wrong unit. Mend it with compute, or leave the column out."
+        ) from None

@@ -8,6 +8,7 @@ import os
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
+from sparkseq.arrays.rows import python_rows
 from sparkseq.columns import TRAIN
 from sparkseq.dataset.batching.batch_options import BatchOptions, integer
 from sparkseq.dataset.batching.batches import Batches
@@ -124,7 +125,7 @@ class Dataset:
             row
             for batch in scan(self._shards(split), list(self._manifest["columns"]))
             for start in range(0, batch.num_rows, _ROWS_AT_ONCE)
-            for row in batch.slice(start, _ROWS_AT_ONCE).to_pylist()
+            for row in python_rows(batch.slice(start, _ROWS_AT_ONCE))
         )
 
     def batches(

@@ -6,6 +6,7 @@ import re
 from collections.abc import Sequence
 
 from sparkseq.cli.init.fields import IS_A_GUESS, Field, unsure
+from sparkseq.cli.init.names import split_of
 from sparkseq.cli.init.notes import doubt, named
 from sparkseq.columns import words_of
 from sparkseq.formats.json.nested import OUTWARD
@@ -17,6 +18,7 @@ _ABOUT_A_RECORD = {
 # Words in the names of fields that a question needs, even if they are nested or hold single words.
 _NEEDED = re.compile(r"(context|passage|paragraph|choice|option|ending)s?\d*|op[a-e]|history")
 _TASK = re.compile(r"task( name| type)?|(target|tgt|trg|to|output) (lang(uage)?|style)")
+_POINTER = re.compile(r"\(?[A-Ja-j0-9]\)?")
 _OUTCOME = re.compile(r"(.* )?(labels?|class|code|sentiment)")  # what a model may be meant to give for a text
 # Words in the names of fields that say how good an answer is.
 _VERDICT = re.compile(
@@ -41,6 +43,12 @@ def doubt_left_out(chosen: Sequence[Field], fields: Sequence[Field], notes: list
         note = (
             'The choices are read without their letters in "choices.label", so an answer that is a letter '
             "names nothing in the input. Join the two with `compute`."
+        )
+        notes.append(doubt(note))
+    elif any(map(_is_choices, chosen[:-1])) and all(map(_POINTER.fullmatch, chosen[-1].texts)):
+        note = (
+            "The answers are letters or numbers, but the choices are read without any, so an answer may name "
+            "nothing in the input. With `compute`, number the choices, or take the answer's text from them."
         )
         notes.append(doubt(note))
     outer = (
@@ -93,11 +101,18 @@ def _may_be_needed(field: Field, is_beside_chosen: bool) -> bool:
     return is_text or ((is_named_so or sets_task) and not is_beside_chosen)
 
 
+def _is_choices(field: Field) -> bool:
+    """Unless they bring their own letters, as in `A) iron`."""
+    is_lettered = all(re.match(r"\(?[Aa1][.):]", text) for text in field.texts)
+    return field.kind == "texts" and bool(re.match("choices|options", field.name)) and not is_lettered
+
+
 def _may_judge(field: Field) -> bool:
     values = {text.strip().lower() for text in field.texts}
     is_named_so = any(map(_VERDICT.fullmatch, words_of(field.own_name))) and field.kind != "texts"
     # The rows that were seen may be sorted, or an item's score may be the same in all of them.
-    return values == {"true", "false"} or (is_named_so and not field.has_words and values != {"true"})
+    is_flag = values == {"true", "false"} and not split_of(field.own_name)
+    return is_flag or (is_named_so and not field.has_words and values != {"true"})
 
 
 def _outermost(field: Field) -> str:

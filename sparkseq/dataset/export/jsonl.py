@@ -8,6 +8,7 @@ from typing import Any
 
 import pyarrow as pa
 
+from sparkseq.arrays.rows import python_rows
 from sparkseq.dataset.export.target import Target
 from sparkseq.dataset.format.json_ready import as_text, json_ready
 from sparkseq.dataset.read.shard_reader import Shard, scan
@@ -18,7 +19,7 @@ _LINE_BREAKS = {"\x85": "\\u0085", "\u2028": "\\u2028", "\u2029": "\\u2029"}
 
 def write_jsonl(manifest: dict[str, Any], shards: Sequence[Shard], target: Target) -> int:
     file = target.create(target.path)
-    return sum(write_lines(file, batch.to_pylist()) for batch in scan(shards, list(manifest["columns"])))
+    return sum(write_lines(file, python_rows(batch)) for batch in scan(shards, list(manifest["columns"])))
 
 
 def write_lines(file: pa.NativeFile, records: Iterable[Any]) -> int:

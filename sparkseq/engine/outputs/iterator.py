@@ -9,6 +9,7 @@ from typing import Any
 import pyarrow as pa
 
 from sparkseq.arrays.integers import is_whole
+from sparkseq.arrays.rows import python_rows
 from sparkseq.engine.execute.run import Run
 from sparkseq.engine.outputs.results import in_source_order
 from sparkseq.engine.spark.failures import explained
@@ -51,7 +52,7 @@ class RowIterator:
             )
         if self._rows is None:
             batches, names = self._start()(), self.column_names
-            self._rows = (row for batch in batches for row in batch.select(names).to_pylist())
+            self._rows = (row for batch in batches for row in python_rows(batch.select(names)))
         try:
             return next(self._rows)
         except StopIteration:

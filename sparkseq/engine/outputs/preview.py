@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
+from sparkseq.arrays.rows import python_rows
 from sparkseq.columns import ORIGINS
 from sparkseq.engine.execute.frame import Frame
 from sparkseq.engine.execute.run import Run
@@ -53,7 +54,7 @@ class Preview:
 
 def preview(run: Run, tree: Tree, wanted: int) -> Preview:
     frame, batches = in_source_order(run, tree)
-    rows = list(itertools.islice((row for batch in batches() for row in batch.to_pylist()), wanted))
+    rows = list(itertools.islice((row for batch in batches() for row in python_rows(batch)), wanted))
     shown = [
         (
             " and ".join(run.record.describe_origins({name: row.get(name) for name in ORIGINS}))

@@ -224,9 +224,9 @@ def _describe_columns(frame: Frame) -> dict[str, dict[str, Any]]:
         if tokens := frame.schema.tokens.get(field.name):
             if tokens.vocab is not None:
                 vocab = frame.vocabs[tokens.vocab]
-                tokens = replace(
-                    tokens, unk_id=vocab.unk_id, byte_ids=(vocab.byte_ids.start, vocab.byte_ids.stop)
-                )
+                # A byte-level vocabulary knows all text, and may call its eos the unknown token too.
+                unk_id = None if vocab.unk_id in (vocab.eos_id, vocab.bos_id) else vocab.unk_id
+                tokens = replace(tokens, unk_id=unk_id, byte_ids=(vocab.byte_ids.start, vocab.byte_ids.stop))
             entry |= tokens.entry()
             if missing := [name for name in tokens.companions if name not in frame.schema.columns]:
                 raise ConfigError(

@@ -40,7 +40,8 @@ class SpanCorrupt(BuiltinOp):
         at_least(1, mean_span=self.mean_span)
 
     def check(self, schema: Schema) -> Schema:
-        if schema.open and schema.vocabs and not schema.sequence_columns(self.columns):
+        is_tokenized = schema.vocabs or "tokenize" in schema.history
+        if schema.open and is_tokenized and not (schema.tokens and schema.sequence_columns(self.columns)):
             return schema  # checked again once the data has shown its columns
         if (
             "read_dataset" in schema.history

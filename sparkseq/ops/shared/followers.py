@@ -18,7 +18,9 @@ from sparkseq.engine.step import Step
 from sparkseq.errors import DataError
 from sparkseq.plan.schema import SIDES
 
-_TELLING_NAME = re.compile(r"mask|label|loss|weight|offset|type_ids|position_ids|_pieces$", re.IGNORECASE)
+_TELLING_NAME = re.compile(
+    r"mask|label|loss|logp|weight|offset|type_ids|position_ids|_pieces$", re.IGNORECASE
+)
 _POINTER_NAME = re.compile("(^|_)((start|end)_(positions?|tokens?)|tokens?_(start|end))$")
 _OF_ENCODER, _OF_DECODER = re.compile("^attention_mask$"), re.compile("label|loss|completion|assistant")
 

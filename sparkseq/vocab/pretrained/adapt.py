@@ -34,6 +34,7 @@ _ENDS_OF_CLASS: dict[str | None, tuple[str | None, str]] = {
     **dict.fromkeys(("xlmroberta", "xlm-roberta"), ("bos_token", "eos_token")),
     **dict.fromkeys(("bert", "roberta"), ("cls_token", "sep_token")),
 }
+_TAG_LANGUAGES = ("mbart", "mbart50", "plbart", "nllb", "m2m100", "seamlessm4t", "whisper")
 _BERT_OPTIONS = {
     "do_lower_case": "lowercase",
     "strip_accents": "strip_accents",
@@ -68,6 +69,12 @@ class _Adapter:
         model = self._with_tokens(model, scheme)
         vocab, tokens = Tokenizer(model), self.config.special_tokens()
         self._check_class()
+        if self.family in _TAG_LANGUAGES or any(map(self.options.get, ("src_lang", "tgt_lang"))):
+            self._warn(
+                "its class puts the tag of a language around each text, and may add tokens for those. "
+                f"`template` follows {TOKENIZER}, for a target too. Put the right tags into the text with "
+                "format, and list them in tokenize's `special`"
+            )
         for name, token in tokens.items():
             if vocab.codec.find(token) is None:
                 self._warn(f"its {name} {token!r} has no id in any of its files, so it is left out")

@@ -144,6 +144,17 @@ def chosen(files):
             {"en-de/a.jsonl": records(lambda a, b, n: {"translation": {"de": b, "en": a}})},
             "reads de and writes en, but",
         ),
+        *(
+            (
+                {
+                    "a.jsonl": records(
+                        lambda a, b, n, to=to: {"question": a, "choices": [a, b], "answer": to[n % 2]}
+                    )
+                },
+                "an answer may name nothing",
+            )
+            for to in ("AB", [0, 1])
+        ),
         ({"a.txt": ["EU NNP B-ORG", "rejects VBZ O", "", "Peter NNP B-PER"]}, "one word with its tags"),
         ({"a.tsv": ["word\ttag", *["Bonn\tB-LOC", "is\tO", "old\tO", ""] * 3]}, "one word with its tags"),
         ({"a.conllu": ["# text = Hi", "1\tHi\thi\tINTJ\tUH\t_\t0\troot\t_\t_"]}, "one word with its tags"),

@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from typing import ClassVar
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 import sparkseq as ss
@@ -262,3 +264,11 @@ def test_a_killed_worker_is_named(spark, tmp_path):
 
     with pytest.raises(ss.SparkseqError, match="a worker of Spark was killed or crashed"):
         source(tmp_path / "a", ["x"]).then(Dies()).write(tmp_path / "out")
+
+
+def test_a_time_that_python_cannot_hold_is_named(spark, tmp_path):
+    times = pa.array([1_700_000_000_000_000], pa.timestamp("ms"))
+    pq.write_table(pa.table({"text": ["a"], "seen": times}), tmp_path / "a.parquet")
+    dataset = ss.read_parquet(tmp_path / "a.parquet").write(tmp_path / "out")
+    with pytest.raises(ss.DataError, match="'seen' holds a time outside"):
+        list(dataset.rows("train"))

@@ -1,11 +1,13 @@
 """Columns that belong together stay in step on Spark."""
 
+import json
+
 import pytest
 
 import sparkseq as ss
 from tests.conftest import ROOT
 from tests.ops.running import ledger, table
-from tests.support.pipelines import made_up_pairs, paired, source
+from tests.support.pipelines import made_up_pairs, paired, source, write_lines
 
 IDS = [list(range(10 * n, 10 * n + size)) for n, size in enumerate([7, 2, 5, 0, 9], 1)]
 
@@ -260,3 +262,23 @@ def test_a_mask_of_booleans_says_where_the_loss_lies_after_pad_and_pack(spark, t
     dataset = shaped(plan.truncate(length=3, columns="input_ids")).write(tmp_path / "out", shuffle=False)
     (batch,) = dataset.batches("train", batch_size=2, layout="hf", shuffle=False)
     assert sorted(batch["labels"][batch["labels"] != -100]) == [7, 9]
+
+
+@pytest.mark.parametrize(
+    "shaped",
+    [
+        lambda ids: ids.span_corrupt(),
+        lambda ids: ids.span_corrupt(columns="text_ids"),
+        lambda ids: ids.pack(length=30, strategy="concat").span_corrupt().pad(length=40),
+        lambda ids: ids.window(size=9).truncate(length=8).filter_length(unit="tokens").sequence_enumerate(2),
+        lambda ids: ids.detokenize(),
+    ],
+)
+def test_a_source_whose_columns_show_with_the_data_takes_every_later_step(spark, tmp_path, shaped):
+    path = write_lines(tmp_path / "a", (json.dumps({"text": text}) for text in made_up_pairs(3)[0]))
+    vocab = {"vocab": str(ROOT / "tests/stored/format_1"), "extra_ids": 100}
+    found, named = (
+        list(shaped(ss.read_jsonl(path, columns=columns).tokenize(**vocab)).iterator())
+        for columns in (None, ["text"])
+    )
+    assert found == named != []

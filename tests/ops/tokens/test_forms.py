@@ -13,6 +13,7 @@ from sparkseq.kernels.tokens.special import SpecialEncoder
 from sparkseq.kernels.tokens.tokenize import Encoding, TokenizeKernel
 from sparkseq.vocab.training import sample
 from sparkseq.vocab.vocab import as_tokenizer, as_vocab
+from tests.support.pipelines import source
 from tests.vocab.models import (
     ENGLISH,
     GERMAN,
@@ -175,3 +176,19 @@ def test_rows_that_a_cut_at_digits_changes_are_counted():
     batch = pa.RecordBatch.from_pydict({"a": ["x  1", "x 1", None, "x\n 2", "x ½", "x½"]})
     list(TokenizeKernel({"a": Encoding(vocab)}).run(iter([batch]), tally))
     assert list(tally.warned.values()) == [3]
+
+
+def test_an_eos_that_is_also_the_unknown_token_is_not_counted_as_unknown(spark, tmp_path):
+    needs_byte_bpe()
+    texts = source(tmp_path / "a", ENGLISH[:40])
+    vocab = texts.train_vocab(model_type="byte_bpe", vocab_size=300).tokenize().write(tmp_path / "v").vocab()
+    files = {"tokenizer.json": json.loads(as_tokenizer(vocab).model)}
+    (eos,) = (
+        each["content"] for each in files["tokenizer.json"]["added_tokens"] if each["id"] == vocab.eos_id
+    )
+    files["tokenizer_config.json"] = {"eos_token": eos, "unk_token": eos}
+    folder = model_folder(tmp_path / "model", files)
+    assert ss.Vocab.load(folder).unk_id == vocab.eos_id
+    assert (
+        "unknown_tokens" not in texts.tokenize(vocab=folder).write(tmp_path / "out").manifest["warning_codes"]
+    )

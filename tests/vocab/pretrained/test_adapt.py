@@ -122,6 +122,8 @@ def test_added_tokens_get_their_ids_and_special_ones_are_not_matched(tmp_path):
             "has add_prefix_space: false",
         ),
         ({CONFIG: {"tokenizer_class": "PegasusTokenizer"}}, "pegasus tokenizer may shift"),
+        ({CONFIG: {"tgt_lang": "de_DE"}}, "the tag of a language"),
+        ({CONFIG: {"tokenizer_class": "NllbTokenizer"}}, "the tag of a language"),
         ({CONFIG: {"auto_map": {}}}, "its own tokenizer code"),
         ({CONFIG: {"pad_token": "[PAD]"}}, "pad_token '[PAD]' has no id"),
         ({CONFIG: {"additional_special_tokens": ["<tool>"]}}, "token '<tool>' has no id"),
