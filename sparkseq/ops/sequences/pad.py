@@ -24,6 +24,7 @@ class Pad(BuiltinOp):
     A longer sequence stops the run, and a null stays a null. The reader pads batches by itself:
     this is for other tools that need rows of one shape. A loss mask, and any list of yours with an
     item for each token, is padded with the ids: with -100 if its name has `label` in it, else with 0.
+    A list that `columns` names gets `value`, whatever its name.
     """
 
     is_kernel: ClassVar[bool] = True
@@ -50,10 +51,17 @@ class Pad(BuiltinOp):
 
     def compile(self, step: Step, frame: Frame) -> Frame:
         settings, paddings = self._settings(frame.schema), {}
-        warn_of_parted_masks(step, {name: (length, side) for name, (length, side, _) in settings.items()})
-        frame, columns = with_followers(step, frame, list(settings))
+        shapes = {name: (length, side) for name, (length, side, _) in settings.items()}
+        warn_of_parted_masks(step, shapes)
+        frame, columns = with_followers(step, frame, list(settings), shapes=shapes)
         for column in columns:
             length, side, value = settings[column.name]
+            if value is None and not column.vocab and "label" in column.name.lower():
+                step.warn(
+                    "labels_padded",
+                    f"column {column.name!r} is named, so it is padded with 0, which a loss takes for a "
+                    f"label. Give it a 'value', as in value: {{{column.name}: {NO_LOSS}}}.",
+                )
             # The reader takes a list of integers for a sequence, so it needs a true length of its own.
             integers = [name for name in column.followers if frame.schema.columns[name] is Kind.INTEGERS]
             column = replace(

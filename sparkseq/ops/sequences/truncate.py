@@ -83,9 +83,8 @@ class Truncate(BuiltinOp):
         schema = frame.schema
         lengths, sides, total = self._limits(schema), self._sides(schema), self._total(schema)
         # A total gives each column a share of its own.
-        warn_of_parted_masks(
-            step, {name: name if total else (lengths[name], sides[name]) for name in lengths}
-        )
+        shapes = {name: name if total else (lengths[name], sides[name]) for name in lengths}
+        warn_of_parted_masks(step, shapes)
         # Labels that are cut just as the ids are may follow them, and so keep the label of the eos.
         framed = {(lengths[n], sides[n]) for n in lengths if schema.sequence(n).eos or schema.sequence(n).bos}
         loose = [
@@ -93,12 +92,14 @@ class Truncate(BuiltinOp):
             for n in lengths
             if not total and not schema.sequence(n).vocab and (lengths[n], sides[n]) in framed
         ]
-        frame, columns = with_followers(step, frame, [name for name in lengths if name not in loose], loose)
+        leading = [name for name in lengths if name not in loose]
+        frame, columns = with_followers(step, frame, leading, loose, shapes)
         columns += [schema.sequence(name) for name in loose if not any(name in c.followers for c in columns)]
         if {"tokenize", "compute"} <= {*schema.history}:
             _warn_of_copied_ids(step, columns)
-        first = next(iter(lengths))
-        frame = sequences.watched_for_padding(step, frame, None if total else (lengths[first], sides[first]))
+        for each in columns:
+            cut = None if total else (lengths[each.name], sides[each.name])
+            frame = sequences.watched_for_padding(step, frame, [each.name, *each.followers], cut)
         cuts = sequences.cuts_of(step, frame, columns, lengths, sides)
         answers = tuple(column.name for column in preference(schema.tokens.values()) or ())[1:]
         trim = self._trimmed(tuple(lengths))

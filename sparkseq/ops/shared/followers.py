@@ -22,7 +22,8 @@ _TELLING_NAME = re.compile(
     r"mask|label|loss|logp|weight|offset|type_ids|position_ids|_pieces$", re.IGNORECASE
 )
 _POINTER_NAME = re.compile("(^|_)((start|end)_(positions?|tokens?)|tokens?_(start|end))$")
-_OF_ENCODER, _OF_DECODER = re.compile("^attention_mask$"), re.compile("label|loss|completion|assistant")
+_OF_DECODER = re.compile("^decoder_|label|loss|completion|assistant")
+_SIDE = re.compile(f"({'|'.join(SIDES)})_ids|(.+_)?input_ids")
 
 
 class _Likeness(NamedTuple):
@@ -35,10 +36,15 @@ class _Likeness(NamedTuple):
 
 
 def with_followers(
-    step: Step, frame: Frame, names: Sequence[str], named: Collection[str] = ()
+    step: Step,
+    frame: Frame,
+    names: Sequence[str],
+    named: Collection[str] = (),
+    shapes: Mapping[str, object] | None = None,
 ) -> tuple[Frame, list[SequenceColumn]]:
     """These columns, each with those that follow it. The step itself takes any of `named` that follows none.
 
+    `shapes` says how the step changes each column, if not all alike.
     Only all rows together can tell, so the rows are staged if there is any column to ask about.
     """
     columns = [frame.schema.sequence(name) for name in names]
@@ -51,18 +57,30 @@ def with_followers(
         return frame, columns
     frame = step.stage(frame)
     # A list may belong to the side of a pair that this step leaves alone.
-    sides = [f"{side}_ids" for side in SIDES if f"{side}_ids" in frame.df.columns]
+    sides = [name for name in frame.df.columns if _SIDE.fullmatch(name) and name not in named]
+    sides = [name for name in sides if pa.types.is_list(frame.arrow.field(name).type)]
     rivals = list(dict.fromkeys([*names, *sides]))
     with step.working("comparing the lengths of lists"):
         rows, likeness, varies = _compare(frame, rivals, candidates)
 
-    leaders = {}
-    for other in candidates:
-        ids = max(rivals, key=lambda name: (likeness[name, other].equal, _claim(name, other)))
+    leaders: dict[str, str] = {}
+    for other in sorted(candidates, key=lambda name: name not in rivals):  # ids that follow lead no others
+        claims = {
+            name: (likeness[name, other].equal, _claim(name, other))
+            for name in rivals
+            if name not in (other, *leaders)
+        }
+        ids, *ties = (name for name, claim in claims.items() if claim == max(claims.values()))
         if ids not in names:
             continue
         if 0 < likeness[ids, other].equal == rows and (_TELLING_NAME.search(other) or varies[ids]):
             leaders[other] = ids
+            if shapes and (ties := [name for name in ties if shapes.get(name) != shapes[ids]]):
+                step.warn(
+                    "column_not_cut",
+                    f"column {other!r} is as long as both {ids!r} and {ties[0]!r}, and follows the first. To "
+                    "make it follow the second, start its name as that one's starts.",
+                )
         elif other not in named:
             _doubt(step, ids, other, likeness[ids, other], rows, varies[ids])
     return frame, [
@@ -89,8 +107,17 @@ def _warn_of_what_cannot_follow(step: Step, frame: Frame) -> None:
 
 def _claim(ids: str, other: str) -> int:
     """Decides among equally long ids: `encoder_labels` go with the encoder, and `labels` with the decoder."""
-    usual = {"encoder_ids": _OF_ENCODER, "decoder_ids": _OF_DECODER}.get(ids)
-    return 2 if other.startswith(stem(ids)) else bool(usual and usual.search(other))
+    side = _side_of(ids)
+    if side and other.startswith(side):
+        return 2 + len(side)
+    if side in ("decoder", "labels") and _OF_DECODER.search(other):
+        return 2
+    return side == "" or (side == "encoder" and other == "attention_mask")
+
+
+def _side_of(ids: str) -> str:
+    """`query` for `query_ids` and `query_input_ids`, and nothing for `input_ids`."""
+    return re.sub("(^|_)input$", "", stem(ids))
 
 
 def warn_of_stale_lists(step: Step, frame: Frame, ids: str) -> None:

@@ -13,7 +13,7 @@ from sparkseq.columns import stem
 from sparkseq.engine.execute.frame import Frame
 from sparkseq.engine.step import Step
 from sparkseq.errors import ConfigError, suggest
-from sparkseq.kernels.sequences.stored_padding import ATTENTION_MASK, WarnOfPadding
+from sparkseq.kernels.sequences.stored_padding import WarnOfPadding
 from sparkseq.kernels.sequences.truncate import Cut
 from sparkseq.plan.options import at_least
 from sparkseq.plan.schema import Kind, Schema
@@ -149,10 +149,14 @@ def cuts_of(
     return cuts
 
 
-def watched_for_padding(step: Step, frame: Frame, cut: tuple[int, str] | None = None) -> Frame:
-    """Warns of rows that another tool has padded. `cut` is a length and a side."""
-    if ATTENTION_MASK not in frame.arrow.names or any(each.padded for each in frame.schema.tokens.values()):
+def watched_for_padding(
+    step: Step, frame: Frame, names: Iterable[str] | None = None, cut: tuple[int, str] | None = None
+) -> Frame:
+    """Warns of rows that another tool has padded, by the masks among `names`. `cut` is (length, side)."""
+    if any(each.padded for each in frame.schema.tokens.values()):
         return frame
-    kind = frame.arrow.field(ATTENTION_MASK).type
-    is_mask = pa.types.is_list(kind) and pa.types.is_primitive(kind.value_type)
-    return step.kernel(frame, WarnOfPadding(cut)) if is_mask else frame
+    for field in map(frame.arrow.field, names or frame.arrow.names):
+        is_flags = pa.types.is_list(field.type) and pa.types.is_primitive(field.type.value_type)
+        if is_flags and field.name.endswith("attention_mask"):
+            frame = step.kernel(frame, WarnOfPadding(field.name, cut))
+    return frame

@@ -282,3 +282,55 @@ def test_a_source_whose_columns_show_with_the_data_takes_every_later_step(spark,
         for columns in (None, ["text"])
     )
     assert found == named != []
+
+
+def lists(spark, **columns):
+    return table(spark, ", ".join(f"{name} array<int>" for name in columns), [tuple(columns.values())])
+
+
+def test_a_list_follows_the_ids_whose_name_starts_as_its_own(spark, caplog):
+    ids = {"chosen_input_ids": [1, 2, 3], "rejected_input_ids": [4, 5, 6]}
+    rows = lists(spark, **ids, chosen_labels=[1, 2, 3], rejected_labels=[4, 5, 6])
+    sides = dict(zip(ids, ["left", "right"], strict=True))
+    (row,) = rows.truncate(length=2, side=sides, columns=list(ids)).iterator(spark=spark)
+    assert (row["chosen_labels"], row["rejected_labels"]) == ([2, 3], [4, 5]) and not caplog.text
+    (row,) = rows.truncate(length=2, columns="rejected_input_ids").iterator(spark=spark)
+    assert (row["chosen_labels"], row["rejected_labels"]) == ([1, 2, 3], [4, 5])
+    (row,) = rows.pad(length=dict(zip(ids, [4, 5], strict=True))).iterator(spark=spark)
+    assert (row["chosen_labels"], row["rejected_labels"]) == ([1, 2, 3, -100], [4, 5, 6, -100, -100])
+
+
+def test_the_decoders_mask_follows_its_labels(spark):
+    rows = lists(
+        spark, input_ids=[1, 2, 3], labels=[4, 5, 6], attention_mask=[1] * 3, decoder_attention_mask=[1] * 3
+    )
+    (row,) = rows.truncate(length={"input_ids": 2, "labels": 1}).iterator(spark=spark)
+    assert (row["attention_mask"], row["decoder_attention_mask"]) == ([1, 1], [1])
+
+
+def test_a_list_that_may_follow_either_of_two_gets_a_warning(spark, caplog):
+    rows = lists(spark, a_ids=[1, 2, 3], b_ids=[4, 5, 6], weights=[7, 8, 9])
+    list(rows.truncate(length={"a_ids": 2, "b_ids": 2}).iterator(spark=spark))
+    assert not caplog.text
+    list(rows.truncate(length={"a_ids": 2, "b_ids": 1}).iterator(spark=spark))
+    assert "'weights' is as long as both 'a_ids' and 'b_ids'" in caplog.text
+
+
+def test_padding_is_known_by_a_mask_with_a_prefix(spark, caplog):
+    rows = lists(spark, chosen_input_ids=[1, 0, 0], chosen_attention_mask=[1, 0, 0])
+    list(rows.truncate(length=2, side="left", columns="chosen_input_ids").iterator(spark=spark))
+    assert "'chosen_attention_mask' marks padding" in caplog.text
+
+
+@pytest.mark.parametrize(("value", "filled"), [(None, 0), ({"labels": -100}, -100)])
+def test_labels_that_are_named_and_get_no_value(spark, caplog, value, filled):
+    rows = lists(spark, input_ids=[1, 2], labels=[-100, 2])
+    (row,) = rows.pad(length=3, columns=["input_ids", "labels"], value=value).iterator(spark=spark)
+    assert row["labels"] == [-100, 2, filled] and ("padded with 0" in caplog.text) == (not value)
+
+
+def test_labels_follow_ids_that_follow_others(spark):
+    rows = [(ids, ids, ids) for ids in IDS[:3]]
+    plan = table(spark, "source_ids array<int>, input_ids array<int>, labels array<int>", rows)
+    for row in plan.truncate(length=3, columns="source_ids").iterator(spark=spark):
+        assert row["labels"] == row["input_ids"] == row["source_ids"] and len(row["labels"]) <= 3
