@@ -48,6 +48,7 @@ class Walk:
             step = Step(run, scans, found, entry, node.schema, consulted=node not in tree.flowing)
             step.shifts_get_mended = node in tree.before_mending
             step.may_go_by = functools.partial(tree.may_go_by, node)
+            step.becomes_tokens = functools.partial(tree.becomes_tokens, node)
             self._entries[node], self._steps[node] = entry, step
 
     def identities(self) -> list[Any]:

@@ -26,8 +26,6 @@ _FAIRSEQ_NAME = "sentencepiece.bpe.model"
 _KINDS = {".model": "a SentencePiece model", ".json": "a tokenizer.json"}
 _SPM_NORMALIZERS = {"Precompiled", "Prepend", "Replace", "Strip"}  # what a converted model has of its own
 
-_PARTS_OF_A_TOKENIZER = ("vocab.txt", "vocab.json", "sentencepiece.bpe.model")
-
 
 class Found(NamedTuple):
     model: bytes
@@ -149,14 +147,11 @@ def _choose_file(folder: Location) -> Location:
             will_do = parsed is None or (not _note_of(tokenizer).is_file() and _agree(model, parsed))
             return file if will_do else tokenizer
     if not tokenizer.is_file():
-        for name in (name for name in _PARTS_OF_A_TOKENIZER if (folder / name).is_file()):
-            raise ConfigError(
-                f"{folder.shown} has only {name}, which alone does not give the model's ids. Give the "
-                f"{TOKENIZER} that AutoTokenizer.from_pretrained(MODEL).save_pretrained(FOLDER) writes."
-            )
         raise ConfigError(
             f"{folder.shown} holds no manifest.json, {TOKENIZER} or {SPM_NAMES[0]}. "
-            "Give a finished dataset, or the path of the vocabulary file itself."
+            "Give a finished dataset, or the path of the vocabulary file itself. For a model that has only "
+            "vocab.txt, vocab.json or sentencepiece.bpe.model, give the folder that "
+            "AutoTokenizer.from_pretrained(MODEL).save_pretrained(FOLDER) writes."
         )
     return tokenizer
 

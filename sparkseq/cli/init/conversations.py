@@ -42,6 +42,7 @@ def chat_reading(
         wanted = f"pass a model that has a chat template, as in {_EXAMPLE}, or its folder."
         has_turns = any(
             isinstance(record.get(key), list)
+            and any(isinstance(item, dict | list | str) for item in record[key])
             for record in objects
             for key in columns.values()
             if key != "history"

@@ -16,7 +16,7 @@ _ABOUT_A_RECORD = {
     *("meta", "metadata"),
 }
 # Words in the names of fields that a question needs, even if they are nested or hold single words.
-_NEEDED = re.compile(r"(context|passage|paragraph|choice|option|ending)s?\d*|op[a-e]|history")
+_NEEDED = re.compile(r"(context|passage|paragraph|choice|option|ending)s?\d*|op[a-e]?\d*|history")
 _TASK = re.compile(r"task( name| type)?|(target|tgt|trg|to|output) (lang(uage)?|style)")
 _POINTER = re.compile(r"\(?[A-Ja-j0-9]\)?")
 _OUTCOME = re.compile(r"(.* )?(labels?|class|code|sentiment)")  # what a model may be meant to give for a text

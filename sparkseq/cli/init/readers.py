@@ -210,7 +210,7 @@ def _of_fields(
                 between_items = "\n" if re.match("choices|options", field.name) else " "
             lacks_answers = name == "decoder" and "[0]" in str(path) and len(field.texts) < most
             if lacks_answers:
-                notes.append(doubt("Some records have no answer. They are kept only in held-out splits."))
+                notes.append(doubt("Some records have no answer. They are dropped, unless held out already."))
             is_whole = len(made_of) == 1 and not between_items and not lacks_answers
             column = name if is_whole else _column_for(field, columns)
             columns[column] = path

@@ -16,10 +16,10 @@ from sparkseq.dataset.read.shard_reader import Shards
 from sparkseq.dataset.trainers.examples import trainer_examples
 from sparkseq.errors import ConfigError, on_full_disk
 from sparkseq.storage.location import Location, sync
-from sparkseq.storage.paths import Path, locate
+from sparkseq.storage.paths import Path, locate, obstacle_to
 
 # Raised whenever the same shards come to give other examples.
-_CACHE_VERSION = 2
+_CACHE_VERSION = 3
 
 
 def cached_examples(
@@ -35,6 +35,8 @@ def cached_examples(
     root = locate(datasets.config.HF_DATASETS_CACHE if cache_dir is None else cache_dir)
     if not root.is_local:
         raise ConfigError(f"cache_dir is {root.shown}, but only a local folder can be mapped into memory.")
+    if obstacle := obstacle_to(root / "sparkseq"):
+        raise ConfigError(f"cache_dir cannot be used, as {obstacle}.")
     # Without their paths, which differ between two writes of the same data.
     vocabs = {name: {**entry, "path": None} for name, entry in manifest.get("vocabs", {}).items()}
     content = [shards.checksums, manifest["columns"], vocabs, layout, columns]

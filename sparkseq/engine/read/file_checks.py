@@ -26,7 +26,10 @@ _COMPRESSED = re.compile(r"\.(gz|bz2|xz|zstd?)$", re.IGNORECASE)
 _BACKUP = re.compile(r"(~|\.(bak|backup|orig|old|tmp|part|crdownload))$", re.IGNORECASE)
 _SAME_READER = re.compile(r"\.(jsonl?|ndjson|[ct]sv)$", re.IGNORECASE)
 _UNFINISHED = re.compile(r".*\.(tmp|part|partial|crdownload|download|incomplete|_COPYING_)", re.IGNORECASE)
-_COPY = re.compile(r"( \(\d+\)|( -)? copy( \(?\d+\)?)?)(?=(\.\w+)*$)", re.IGNORECASE)
+_COPY = re.compile(
+    r"( \(\d+\)|( -)? copy( \(?\d+\)?)?|[-_.](old|new|orig|bak|backup|copy|final|v\d+))(?=(\.\w+)*$)",
+    re.IGNORECASE,
+)
 _PROCESSED = re.compile(
     r"\.((de)?tok|bpe|spm?|tc|true|lc|lower|norm|clean|filtered|dedup|shuf)(\.?\d+k?)?(?=\.|$)"
 )
@@ -52,8 +55,11 @@ def before_processing(path: str) -> str:
 
 
 def splits_named_in(name: str) -> set[str]:
-    """Also in names such as `newstest2019`, `devset` and `TrainingSet`."""
-    words = {re.sub("^news|(sets?|data)$", "", word) for word in words_of(name) + words_of(name.lower())}
+    """Also in names such as `newstest2019`, `devset`, `testb` and `TrainingSet`."""
+    words = {
+        re.sub("^news|(sets?|data|(?<=test)[ab])$", "", word)
+        for word in words_of(name) + words_of(name.lower())
+    }
     return {split for split, spellings in SPLIT_WORDS.items() if words.intersection(spellings)}
 
 

@@ -33,7 +33,7 @@ _MAY_HAVE_FORMULA = (
     f"(?:[.,]?[0-9]|[A-Z{_LETTERS}](?:[^A-Za-z]|$))|{_HALF_OPEN}"
 )
 _MAY_HAVE_MARKS = (
-    "[0-9][^A-Za-z0-9]+[0-9]|[-.][$]?[0-9]|-[A-Za-z]*[$] ?[0-9]|[%#]|[*/][0-9]|[0-9][*/]|!="
+    "[0-9][^A-Za-z0-9]+[0-9]|[-.][$(]?[0-9]|-[A-Za-z]*[$] ?[0-9]|[%#]|[*/][0-9]|[0-9][*/]|!="
     rf"|-\\[A-Za-z]|{_MAY_HAVE_FORMULA}"
 )
 _ASCII_LOWER = bytes(range(256)).lower()
@@ -81,7 +81,8 @@ def without_noise(characters: Characters, texts: pa.Array) -> Characters:
 
     # The gaps between two digits keep their punctuation, or else one space.
     places = np.flatnonzero(significant)
-    between = is_digit[places[:-1]] & is_digit[places[1:]] & (np.diff(places) > 1)
+    is_amount = is_digit | characters.matching(r"\p{Sc}") & np.roll(is_digit, -1) & ~starts_row[1:]
+    between = is_digit[places[:-1]] & is_amount[places[1:]] & (np.diff(places) > 1)
     left, right = places[:-1][between], places[1:][between]
     in_one_row = characters.rows_of(left) == characters.rows_of(right)
     left, right = left[in_one_row], right[in_one_row]
@@ -105,6 +106,7 @@ def without_noise(characters: Characters, texts: pa.Array) -> Characters:
         opens_amount |= is_letter & followed_by(opens_amount)
     opens_number = characters.matching(r"[\p{Nd}\p{No}√∛∞∑∫]") | (is_point & before_digit) | opens_amount
     opens_number |= (codes == ord("\\")) & followed_by(is_letter)  # a command of LaTeX
+    opens_number |= (codes == ord("(")) & before_digit
     in_word = follows(is_letter & ~((codes == ord("e")) & follows(is_digit)))
     signs = np.flatnonzero(((is_dash & followed_by(opens_number)) | (is_point & before_digit)) & ~in_word)
 

@@ -81,6 +81,13 @@ class Dedup(BuiltinOp):
         marked = drop_staged_places(step, marked, copies, "duplicate")
         if marked is frame:
             return frame
+        uncompared = [name for name in frame.schema.columns if name not in names and name != SPLIT]
+        for name in filter(step.becomes_tokens, () if self.columns else uncompared):
+            step.warn(
+                "column_not_compared",
+                f"rows count as copies even if they differ in {name!r}, which a later step makes part of the "
+                "example. List what tells rows apart in 'columns'.",
+            )
         if self.columns and {"text", *SIDES, MESSAGES}.isdisjoint(map(stem, self.columns)):
             blanks = (F.coalesce(column(name).cast("string"), F.lit("")) == "" for name in self.columns)
             keyless = functools.reduce(operator.and_, blanks, F.col(DROPPED_BY).isNotNull())

@@ -11,7 +11,9 @@ from sparkseq.engine.execute.frame import Frame
 from sparkseq.engine.step import Step
 
 FirstValues = Mapping[str, Sequence[Any]]  # of every field, in order; empty where they were not looked at
-IDENTIFIES = re.compile(r"(.*[_ ])?(?i:id|idx|index|uid|uuid|guid|key)|.*[a-z]I[dD]")
+IDENTIFIES = re.compile(
+    r"(.*[_ ])?(?i:(u|uu|gu|[pqrs]|doc|pm|pub|seg|sent|row|pair)?id|idx|index|key)|.*[a-z]I[dD]"
+)
 
 
 def offer_first_values(step: Step, file: str, look: Callable[[], FirstValues]) -> None:

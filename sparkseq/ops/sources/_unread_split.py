@@ -7,12 +7,14 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from sparkseq.columns import SPLIT, SPLIT_FIELDS, SPLIT_WORDS, words_of
+from sparkseq.engine.read.file_checks import splits_named_in
 from sparkseq.engine.step import Step
 from sparkseq.formats.csv.dialect import fold
 from sparkseq.ops.shared.first_ids import FirstValues
 from sparkseq.plan.schema import SIDES
 
 _SPELLINGS = frozenset(word for words in SPLIT_WORDS.values() for word in words)
+_MOST_NAMES = 4
 _MAY_BE_LABELS = frozenset(("valid", "dev", "development", "evaluation", "testing"))
 
 
@@ -53,7 +55,9 @@ def _may_be_split(name: str, values: Sequence[Any]) -> bool:
     words = {str(value).strip().lower() for value in values if value}
     if is_named_as_split(name):
         return not words.isdisjoint(_SPELLINGS)
-    return words <= _SPELLINGS and not words <= _MAY_BE_LABELS
+    distinct = {str(value) for value in values if value}  # such as `Training` and `PublicTest`
+    are_names = len(distinct) <= _MOST_NAMES and all(" " not in v and splits_named_in(v) for v in distinct)
+    return (are_names or words <= _SPELLINGS) and not words <= _MAY_BE_LABELS
 
 
 def _folded(field: object) -> str | int:

@@ -41,6 +41,8 @@ class Decontaminate(BuiltinOp):
     A held-out conversation is known by its first user turn, which no turn of a training one may equal.
     `ngram` looks at all turns of both. System prompts are never compared.
 
+    Texts are compared whole. To find a question that stands after an instruction, set `ngram`.
+
     A node in `against` may have kept only the ids of its text.
     """
 

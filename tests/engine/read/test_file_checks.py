@@ -25,6 +25,7 @@ from tests.ops.sources.files import write_files
         ("README.md|sub/README.md", []),
         ("a.txt|metadata.json|run.log|wget-log", ["metadata.json, run.log, wget-log are read as data"]),
         ("a.log|b.log", []),
+        ("a.jsonl|a_old.jsonl|b_v2.jsonl", [": a.jsonl and a_old.jsonl."]),
         ("a.en|a.tok.bpe.32000.en|a.tok.de|b.tokyo.en|b.en", [": a.en and a.tok.bpe.32000.en."]),
         ("a.txt|a.txt.1|b.1|b.2|license_plates.txt", [": a.txt and a.txt.1."]),
         (
@@ -58,6 +59,7 @@ def test_shards_that_a_pattern_leaves_out_are_not_missing(tmp_path):
         ("MTS-Dialog-TrainingSet.csv|MTS-Dialog-ValidationSet.csv", "", True),
         ("TrainSet.txt|TestSet.txt", "", True),
         ("trainset.txt|devset.txt", "", True),
+        ("eng.train|eng.testa|eng.testb", "", True),
         ("europarl.cs|commoncrawl.cs|newstest2019.cs", "", True),
         ("europarl.txt|contest.txt|latest.txt|device.txt|news.txt", "", False),
         ("|".join(["nuclear_test.txt", *(f"{n}.txt" for n in range(20))]), "", False),

@@ -214,7 +214,7 @@ def test_sides_whose_ids_disagree_are_warned_of(name, spark, tmp_path, caplog):
     assert f"in 2 rows, first at {tmp_path / 'q'}:2, the two sides differ in {name!r}" in caplog.text
 
 
-@pytest.mark.parametrize("name", ["id", "custom_id"])
+@pytest.mark.parametrize("name", ["id", "custom_id", "qid"])
 @pytest.mark.parametrize("ids", ["123", "132"])
 def test_ids_that_are_not_read_are_compared_too(spark, tmp_path, caplog, name, ids):
     asked = write_lines(tmp_path / "q", [json.dumps({"id": n, "text": "q"}) for n in (1, 2, 3)])

@@ -30,6 +30,8 @@ DIFFERENT = [
     ("Löse X*Y=2", "Löse X–Y=2"),
     ("2*(x+1)", "2*x+1"),
     ("in [0, 1)", "in (0, 1]"),
+    ("What is $5 - $3?", "What is $5 / $3?"),
+    ("So -(3 + 4)", "So (3 + 4)"),
     ("x = -√2", "x = √2"),
     ("It tends to -∞", "It tends to ∞"),
     ("θ = -π/2", "θ = π/2"),
@@ -144,3 +146,11 @@ def test_rows_without_a_key_are_not_split_as_one_group_in_silence(spark, caplog)
     rows = [("a", "x"), ("b", None), ("c", None)]
     list(table(spark, "text string, url string", rows).split(test=0.5, by="url").iterator(spark=spark))
     assert "in 2 rows" in caplog.text and "'by' is null" in caplog.text
+
+
+@pytest.mark.parametrize(("columns", "rows"), [(None, 1), (["text"], 1), (["text", "hypothesis"], 2)])
+def test_a_text_that_is_used_later_is_not_ignored_in_silence(spark, caplog, columns, rows):
+    plan = table(spark, "text string, hypothesis string, url string", [("a", "b", "x"), ("a", "c", "y")])
+    plan = plan.dedup(columns=columns).format(column="text", template="{text} {hypothesis}")
+    assert len(list(plan.iterator(spark=spark))) == rows and "'url'" not in caplog.text
+    assert ("even if they differ in 'hypothesis'" in caplog.text) == (not columns)

@@ -153,7 +153,7 @@ def test_a_held_out_file_whose_records_say_train(tmp_path, warnings_of):
 
 
 @pytest.mark.parametrize("kind", ["csv", "jsonl", "parquet"])
-@pytest.mark.parametrize("values", [["train", "test"], ["test", "test"]])
+@pytest.mark.parametrize("values", [["train", "test"], ["test", "test"], ["Training", "PublicTest"]])
 def test_a_field_of_any_name_that_holds_only_splits(tmp_path, warnings_of, kind, values):
     rows, path = [{"text": "a b", "Data_Type": value} for value in values], tmp_path / f"a.{kind}"
     lines = (
