@@ -55,3 +55,8 @@ def words_of(name: str) -> list[str]:
 def stem(column: str) -> str:
     """`encoder_ids` to `encoder`: what the names of its companions start with."""
     return column.removesuffix("_ids")
+
+
+def is_tag(name: str) -> bool:
+    """Whether a column's name says that it holds what is put before many texts, such as a system prompt."""
+    return not {"system", "lang", "language", "task", "prefix", "persona"}.isdisjoint(words_of(name))

@@ -33,6 +33,9 @@ def is_last_chance(before: Schema, after: Schema, *, is_kernel: bool) -> bool:
     """Whether a step turns the examples into what can no longer be compared, or learns from them."""
     if after.vocabs.keys() - before.vocabs.keys():
         return True
+    source = before.source_column or ""
+    if after.rewritten.get(source) and not before.rewritten.get(source) and not before.separated:
+        return True  # one text under two tags
     return is_kernel if _has_ids(before) else after.source_column is None or _has_ids(after)
 
 

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 
 from sparkseq.arrays.conversations import CONVERSATION_COLUMNS, MESSAGES
 from sparkseq.arrays.sequence_column import SequenceColumn
-from sparkseq.columns import HIDDEN_PREFIX, SPLIT, TRAIN, is_hidden
+from sparkseq.columns import HIDDEN_PREFIX, SPLIT, TRAIN, is_hidden, is_tag
 from sparkseq.errors import ConfigError, suggest
 
 _V = TypeVar("_V")
@@ -170,6 +170,7 @@ class Schema:
         """Notes that a step makes this column from those."""
         texts = [read for read in reads if read in (name, *_SOURCES, *self.rewritten)]
         unlike = any(self.rewritten.get(text) or len({*reads}) > 1 for text in texts)
+        unlike = unlike or (len({*reads}) > 1 and any(map(is_tag, reads)))
         mark = {name: unlike} if unlike or name in reads else {}
         return replace(self, rewritten=_without(self.rewritten, [name]) | mark)
 

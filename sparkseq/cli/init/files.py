@@ -78,6 +78,9 @@ def _doubt_sides(source: str, target: str, notes: list[str]) -> None:
             "folder or one glob in quotes."
         )
         notes.append(doubt(note))
+    is_output = [names.input_first(side[0])[0] for name in (source, target) if (side := names.side_of(name))]
+    if is_output == [True, False]:
+        notes.append(doubt(f"The model reads {source} and writes {target}. If that is a slip, swap the two."))
 
 
 def _data_files(path: str, notes: list[str]) -> list[InputFile]:

@@ -18,6 +18,7 @@ from sparkseq.cli.init.notes import doubt, named
 from sparkseq.cli.init.reading import GIVEN_SPLIT, READ_BYTES, Part, Reading, opened
 from sparkseq.cli.init.second_look import doubt_other_fields, doubt_plain_text, doubt_tagged_words
 from sparkseq.cli.init.tables import table_fields
+from sparkseq.columns import is_tag
 from sparkseq.engine.read.listing import InputFile
 from sparkseq.errors import ConfigError, DataError
 from sparkseq.formats.base import Block
@@ -225,7 +226,9 @@ def _of_fields(
         optional.append(GIVEN_SPLIT)
     note_others([field for field in others if field is not split], notes)
     options = {"columns": columns, **({"optional": optional} if optional and op == "read_jsonl" else {})}
-    return Reading(op=op, options=options, texts=texts, shared=shared)
+    given = [part.column for part in texts.get("encoder", ())]
+    untagged = tuple(column for column in given if not is_tag(column)) if any(map(is_tag, given)) else ()
+    return Reading(op=op, options=options, texts=texts, shared=shared, untagged=untagged)
 
 
 def _doubt_direction(used: Sequence[Field], file: InputFile, notes: list[str]) -> None:

@@ -150,10 +150,8 @@ def _splitting(found: Survey, sizes: Sizes) -> list[str]:
     if sizes.held_out is None:
         return ["# - split: {validation: 0.05, test: 0.05}  # once there are enough rows"]
     shares = f"validation: {sizes.held_out}, test: {sizes.held_out}"
-    if found.reading.shared:
-        return [
-            f"- split: {{{shares}, by: [{found.reading.shared}]}}  # keeps records that share it together"
-        ]
+    if by := found.reading.shared or ", ".join(found.reading.untagged):
+        return [f"- split: {{{shares}, by: [{by}]}}  # keeps records that share it together"]
     return [f"- split: {{{shares}}}"]
 
 

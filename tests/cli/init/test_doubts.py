@@ -6,7 +6,7 @@ import pytest
 
 from sparkseq.cli.init.files import find_corpus
 from sparkseq.cli.init.readers import choose_reading
-from tests.cli.init.support import DE, EN, PAIRS, objects, pair, records, write
+from tests.cli.init.support import DE, EN, PAIRS, objects, ops_of, pair, records, write
 
 QA = records(lambda a, b, n: {"question": a, "answer": b})
 LISTS = {"p1": objects(lambda a, b, n: {"question": a, "answer": b})}
@@ -229,3 +229,19 @@ def test_of_a_corpus_and_its_processed_versions_one_is_read(caplog):
     sides = find_corpus("in", None).training_sides
     assert [[file.base_name for file in side.files] for side in sides] == [["train.en"], ["train.de"]]
     assert "processed versions of others" in caplog.text and "train.tok.de" in caplog.text
+
+
+@pytest.mark.parametrize("names", ["c.tgt c.src", "c.src c.tgt", "c.de c.en"])
+def test_a_target_that_is_given_first(names, caplog):
+    find_corpus(*map(write, names.split(), [EN, DE]))
+    assert ("swap the two" in caplog.text) == (names == "c.tgt c.src")
+
+
+def test_a_question_is_split_without_its_system_prompt(cli):
+    rows = [
+        {"system_prompt": f"Answer in {language}.", "question": question, "response": answer}
+        for language in ("German", "French")
+        for question, answer in zip(EN, DE, strict=True)
+    ]
+    config = cli("init", write("a.jsonl", map(json.dumps, rows))).out
+    assert [op.by for op in ops_of(config) if op.op_name() == "split"] == [("question_field",)]

@@ -259,6 +259,7 @@ def test_a_text_that_is_tagged_before_split_gets_a_warning(warnings_of, tmp_path
         pairs.format(**tag),
         pairs.compute("encoder", "concat(lang, ' ', encoder)").select({"text": "encoder"}),
         pairs.format("tagged", tag["template"]).select({"text": "tagged"}),
+        pairs.select({"question": "encoder", "lang": "lang"}).format("text", "{lang}: {question}"),
         ss.concat([there, back]),
     ):
         assert "an earlier step has rewritten" in warnings_of(plan.split(test=0.3))[1]
@@ -272,6 +273,14 @@ def test_a_text_that_is_tagged_before_split_gets_a_warning(warnings_of, tmp_path
         assert "rewritten" not in said
         splits = {(row["encoder"].split()[-1], row["split"]) for row in found if "left" in row["encoder"]}
         assert len(splits) == 20
+
+
+def test_a_tag_does_not_hide_a_leak_between_given_splits(warnings_of, tmp_path):
+    rows = [
+        {"text": "same", "lang": lang, "split": split} for lang, split in (("de", "train"), ("fr", "test"))
+    ]
+    tagged = records(tmp_path / "a.jsonl", rows).format("text", "<2{lang}> {text}")
+    assert warnings_of(tagged)[1].count("1 held-out row is also in train") == 1
 
 
 def test_text_under_its_own_name_is_checked_for_leaks_or_a_note_says_not(spark, tmp_path):
