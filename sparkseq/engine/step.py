@@ -63,7 +63,7 @@ class Step:
         self.schema = schema
         self.shifts_get_mended = False  # by a later step
         self.may_go_by: Callable[[str], bool] = lambda column: False  # see Tree.may_go_by
-        self.becomes_tokens: Callable[[str], bool] = lambda column: False  # likewise
+        self.is_used_later: Callable[[str], bool] = lambda column: False  # likewise
         self.consulted = consulted  # other steps only compare with its rows, which never reach the output
         self._datasets: dict[str, list[tuple[Store, Mapping[str, str]]]] = {}
 

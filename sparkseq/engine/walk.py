@@ -48,7 +48,7 @@ class Walk:
             step = Step(run, scans, found, entry, node.schema, consulted=node not in tree.flowing)
             step.shifts_get_mended = node in tree.before_mending
             step.may_go_by = functools.partial(tree.may_go_by, node)
-            step.becomes_tokens = functools.partial(tree.becomes_tokens, node)
+            step.is_used_later = functools.partial(tree.is_used_later, node)
             self._entries[node], self._steps[node] = entry, step
 
     def identities(self) -> list[Any]:

@@ -58,10 +58,10 @@ class Tree:
                 return True
         return False
 
-    def becomes_tokens(self, node: Node, column: str) -> bool:
-        """Whether a later step names the column, to tokenize it or to put it into a text."""
+    def is_used_later(self, node: Node, column: str) -> bool:
+        """Whether a later step names the column, to tokenize it, put it into a text, or filter by it."""
         word = re.compile(rf"\b{re.escape(column)}\b")
-        later = (each for each in self._after(node) if each.op.op_name() in ("tokenize", "format"))
+        later = (each for each in self._after(node) if each.op.op_name() in ("tokenize", "format", "where"))
         return any(word.search(str([*self.options_of(each).values()])) for each in later)
 
     def _after(self, source: Node) -> list[Node]:

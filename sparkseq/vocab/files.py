@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from sparkseq.errors import ConfigError, DataError, SparkseqError, suggest
 from sparkseq.storage.hub import HUB_PREFIX, download
 from sparkseq.storage.location import Location
-from sparkseq.storage.paths import locate_to_read, where_it_looked
+from sparkseq.storage.paths import locate_to_read, obstacle_to, where_it_looked
 from sparkseq.vocab.codec import SPECIAL_IDS
 from sparkseq.vocab.pretrained.adapt import adapted
 from sparkseq.vocab.pretrained.config import (
@@ -92,6 +92,8 @@ def save(vocab: Tokenizer, file: Location) -> None:
     """The model goes last, so that whoever finds it finds its note too."""
     check_suffix(file.name, vocab.suffix)
     try:
+        if obstacle := obstacle_to(file):
+            raise ConfigError(f"cannot save the vocabulary to {file.shown}, as {obstacle}.")
         if file.is_folder():
             raise ConfigError(f"{file.shown} is a folder. Give a file name that ends in {vocab.suffix}.")
         if vocab.facts == vocab.facts_in_file() and not vocab.settings:

@@ -7,7 +7,14 @@ import logging
 import numpy as np
 import pyarrow as pa
 
-from sparkseq.arrays.sequence_column import MASK_NAME, NO_LOSS, SequenceColumn, preference, tokenized
+from sparkseq.arrays.sequence_column import (
+    LOSS_MASKS,
+    MASK_NAME,
+    NO_LOSS,
+    SequenceColumn,
+    preference,
+    tokenized,
+)
 from sparkseq.arrays.token_rows import TokenRows
 from sparkseq.dataset.batching.column_layouts import Layout
 from sparkseq.dataset.batching.grids import items_beside
@@ -16,10 +23,8 @@ from sparkseq.errors import ConfigError, DataError
 log = logging.getLogger("sparkseq")
 
 LABELS, ATTENTION = "labels", "attention_mask"
-# As TRL, transformers and Megatron call them.
-_LOSS_MASKS = ("completion_mask", "assistant_masks", "loss_mask")
 # Columns of the user's that are taken in place of those made here.
-_GIVEN = (LABELS, ATTENTION, *_LOSS_MASKS)
+_GIVEN = (LABELS, ATTENTION, *LOSS_MASKS)
 _NOT_PASSED_ON = ("position_ids", "token_type_ids")
 
 
@@ -42,7 +47,7 @@ class ForModel(Layout):
                 "others, such as classes, use layout='plain'.",
                 self._sequences[-1].name,
                 ", ".join(map(repr, unused)),
-                ", ".join((LABELS, *_LOSS_MASKS)),
+                ", ".join((LABELS, *LOSS_MASKS)),
             )
 
         for name in (name for name in _NOT_PASSED_ON if name in self.selection.stored):
@@ -56,7 +61,7 @@ class ForModel(Layout):
                     f"this layout takes two columns for a source and a target, but {name!r} holds no tokens. "
                     "Leave it out of columns=, or use layout='plain'."
                 )
-            names = {LABELS, *_LOSS_MASKS} - {column.name for column in columns}
+            names = {LABELS, *LOSS_MASKS} - {column.name for column in columns}
             attention = {name: column for name, column in self._given.items() if name == ATTENTION}
             self._given = attention | self._beside(columns[1], names)
         return columns
@@ -125,7 +130,7 @@ class ForModel(Layout):
         self, target: TokenRows, rows: pa.RecordBatch, attended: np.ndarray | None = None
     ) -> np.ndarray:
         """One for each token: the user's own or else the ids, and NO_LOSS wherever a mask is 0."""
-        labels, masks = self._items(LABELS, target, rows), [self._items(n, target, rows) for n in _LOSS_MASKS]
+        labels, masks = self._items(LABELS, target, rows), [self._items(n, target, rows) for n in LOSS_MASKS]
         if labels is None:
             labels, masks = target.ids.values, [*masks, target.loss, attended]
         for mask in masks:

@@ -71,6 +71,8 @@ def manifest_bytes(manifest: dict[str, Any]) -> bytes:
 def read_manifest(folder: Location) -> dict[str, Any]:
     root, path = folder.path, (folder / MANIFEST_NAME).path
     if (content := committed(folder)) is None:
+        if folder.name == MANIFEST_NAME:
+            raise DataError(f"{root} is not a sparkseq dataset. Give the folder that holds it.")
         raise DataError(
             f"{root} is not a sparkseq dataset: it has no {MANIFEST_NAME}. "
             "Check the path; a run writes that file last, so the run may not have finished."

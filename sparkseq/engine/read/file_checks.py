@@ -30,6 +30,7 @@ _COPY = re.compile(
     r"( \(\d+\)|( -)? copy( \(?\d+\)?)?|[-_.](old|new|orig|bak|backup|copy|final|v\d+))(?=(\.\w+)*$)",
     re.IGNORECASE,
 )
+_OF_COPIES = re.compile(r"/(backups?|bak|old|orig|copy|archive)(?=/)", re.IGNORECASE)
 _PROCESSED = re.compile(
     r"\.((de)?tok|bpe|spm?|tc|true|lc|lower|norm|clean|filtered|dedup|shuf)(\.?\d+k?)?(?=\.|$)"
 )
@@ -223,7 +224,7 @@ def _twins(files: Sequence[InputFile]) -> list[tuple[str, ...]]:
     paths = {file.path for file in files}
     groups = _alike(files, lambda file: _SAME_READER.sub("", before_processing(_BACKUP.sub("", file.path))))
     filled = [file for file in files if file.size]
-    groups += _alike(filled, lambda file: (_COPY.sub("", file.path), file.size))
+    groups += _alike(filled, lambda file: (_COPY.sub("", _OF_COPIES.sub("", file.path)), file.size))
     groups += _alike(
         filled,
         lambda file: (

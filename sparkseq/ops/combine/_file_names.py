@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 import re
+import unicodedata
 from collections.abc import Sequence
 
 from sparkseq.columns import words_of
@@ -109,7 +110,8 @@ def _language_pair(stem: str, end: str) -> set[str]:
 
 def _labels(names: Sequence[str]) -> dict[Label, str]:
     """Each name by its label, in order."""
-    words = [re.findall(r"[0-9]+|[^\W0-9_]+", without_compression(name).casefold()) for name in names]
+    plain = (unicodedata.normalize("NFC", without_compression(name)).casefold() for name in names)
+    words = [re.findall(r"[0-9]+|[^\W0-9_]+", name) for name in plain]
     for _ in ("start", "end"):
         common = len(list(itertools.takewhile(lambda same: len(set(same)) == 1, zip(*words, strict=False))))
         words = [each[common:][::-1] for each in words]

@@ -82,11 +82,11 @@ class Dedup(BuiltinOp):
         if marked is frame:
             return frame
         uncompared = [name for name in frame.schema.columns if name not in names and name != SPLIT]
-        for name in filter(step.becomes_tokens, () if self.columns else uncompared):
+        for name in filter(step.is_used_later, () if self.columns else uncompared):
             step.warn(
                 "column_not_compared",
-                f"rows count as copies even if they differ in {name!r}, which a later step makes part of the "
-                "example. List what tells rows apart in 'columns'.",
+                f"rows count as copies even if they differ in {name!r}, which a later step uses. If that "
+                "step filters, move it before this one. Otherwise list what tells rows apart in 'columns'.",
             )
         if self.columns and {"text", *SIDES, MESSAGES}.isdisjoint(map(stem, self.columns)):
             blanks = (F.coalesce(column(name).cast("string"), F.lit("")) == "" for name in self.columns)

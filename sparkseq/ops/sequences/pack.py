@@ -118,7 +118,8 @@ class Pack(BuiltinOp):
             )
         frame = sequences.watched_for_padding(step, frame)
         cuts = sequences.cuts_of(step, frame, columns, lengths, {})
-        return step.kernel(frame, PackKernel(cuts, self.strategy, overflow, total=self.total))
+        frame = step.kernel(frame, PackKernel(cuts, self.strategy, overflow, total=self.total))
+        return sequences.watched_for_no_loss(step, frame, columns)
 
     def physical_steps(self) -> tuple[str, ...]:
         return ("Arrow kernel over whole shards",)

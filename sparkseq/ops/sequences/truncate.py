@@ -103,7 +103,8 @@ class Truncate(BuiltinOp):
         cuts = sequences.cuts_of(step, frame, columns, lengths, sides)
         answers = tuple(column.name for column in preference(schema.tokens.values()) or ())[1:]
         trim = self._trimmed(tuple(lengths))
-        return step.kernel(frame, TruncateKernel(cuts, total, trim, answers, self.splits))
+        frame = step.kernel(frame, TruncateKernel(cuts, total, trim, answers, self.splits))
+        return sequences.watched_for_no_loss(step, frame, columns)
 
     def _total(self, schema: Schema) -> int | None:
         if isinstance(self.length, int) and preference(map(schema.sequence, self._limits(schema))):

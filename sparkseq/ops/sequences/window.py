@@ -74,4 +74,5 @@ class Window(BuiltinOp):
             step.limit(column.name, self.size)
         drop_short_in = self.splits if self.drop_short else ()
         kernel = WindowKernel(tuple(columns), self.size, self.stride or self.size, drop_short_in, self.splits)
-        return step.kernel(sequences.watched_for_padding(step, frame), kernel)
+        frame = step.kernel(sequences.watched_for_padding(step, frame), kernel)
+        return sequences.watched_for_no_loss(step, frame, columns)

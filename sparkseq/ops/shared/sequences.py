@@ -8,11 +8,12 @@ from typing import Any, Literal, TypeAlias
 import pyarrow as pa
 
 from sparkseq.arrays.ragged import MOST_ITEMS
-from sparkseq.arrays.sequence_column import PREFERENCE_ROLES, SequenceColumn, preference
+from sparkseq.arrays.sequence_column import LOSS_MASKS, NO_LOSS, PREFERENCE_ROLES, SequenceColumn, preference
 from sparkseq.columns import stem
 from sparkseq.engine.execute.frame import Frame
 from sparkseq.engine.step import Step
 from sparkseq.errors import ConfigError, suggest
+from sparkseq.kernels.sequences.masks import WarnOfNoLoss
 from sparkseq.kernels.sequences.stored_padding import WarnOfPadding
 from sparkseq.kernels.sequences.truncate import Cut
 from sparkseq.plan.options import at_least
@@ -159,4 +160,12 @@ def watched_for_padding(
         is_flags = pa.types.is_list(field.type) and pa.types.is_primitive(field.type.value_type)
         if is_flags and field.name.endswith("attention_mask"):
             frame = step.kernel(frame, WarnOfPadding(field.name, cut))
+    return frame
+
+
+def watched_for_no_loss(step: Step, frame: Frame, columns: Iterable[SequenceColumn]) -> Frame:
+    """For after the kernel that cuts these. Only the masks that sparkseq made cause a row to be dropped."""
+    for name in (name for column in columns for name in (column.name, *column.followers)):
+        if name in LOSS_MASKS or name.rpartition("_")[2] == "labels":
+            frame = step.kernel(frame, WarnOfNoLoss(name, 0 if name in LOSS_MASKS else NO_LOSS))
     return frame

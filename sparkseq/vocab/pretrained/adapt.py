@@ -226,6 +226,10 @@ class _Adapter:
             for role, ids in (("bos", before), ("eos", after)):
                 if asked[role] is not None and asked[role] != bool(ids):
                     self._not_followed(f"add_{role}_token")
+            if self.family in ("gptneox", "gpt_neox") and (before or after):
+                self._warn(
+                    f"transformers 5 puts no bos or eos around a text, but {TOKENIZER} does, and is followed"
+                )
             own = {"before": before, "after": after}
             frame = self._with_renamed_ends(own, vocab, tokens)
             return frame if self.is_spm or frame != own else None

@@ -25,6 +25,7 @@ from tests.ops.sources.files import write_files
         ("README.md|sub/README.md", []),
         ("a.txt|metadata.json|run.log|wget-log", ["metadata.json, run.log, wget-log are read as data"]),
         ("a.log|b.log", []),
+        ("a.txt|backup/a.txt", [": a.txt and backup/a.txt."]),
         ("a.jsonl|a_old.jsonl|b_v2.jsonl", [": a.jsonl and a_old.jsonl."]),
         ("a.en|a.tok.bpe.32000.en|a.tok.de|b.tokyo.en|b.en", [": a.en and a.tok.bpe.32000.en."]),
         ("a.txt|a.txt.1|b.1|b.2|license_plates.txt", [": a.txt and a.txt.1."]),

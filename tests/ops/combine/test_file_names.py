@@ -85,3 +85,8 @@ def test_names_that_agree_or_are_unrelated_pass(encoder, decoder):
 
 def test_a_pair_of_unrelated_names_among_matching_ones_gets_a_warning():
     assert "ted.en with wiki.de" in check_file_order(["news.en", "ted.en"], ["news.de", "wiki.de"])
+
+
+def test_a_name_is_the_same_with_a_decomposed_accent():
+    with pytest.raises(ss.DataError, match="these names disagree"):
+        check("films.en \u00e9tude.en", "e\u0301tude.de films.de")

@@ -154,3 +154,10 @@ def test_a_text_that_is_used_later_is_not_ignored_in_silence(spark, caplog, colu
     plan = plan.dedup(columns=columns).format(column="text", template="{text} {hypothesis}")
     assert len(list(plan.iterator(spark=spark))) == rows and "'url'" not in caplog.text
     assert ("even if they differ in 'hypothesis'" in caplog.text) == (not columns)
+
+
+def test_a_copy_that_would_pass_a_later_filter_is_not_lost_in_silence(spark, caplog):
+    rows = table(spark, "text string, good boolean", [("a", False), ("a", True), ("b", True)])
+    assert len(list(rows.where("good").dedup().iterator(spark=spark))) == 2 and not caplog.text
+    list(rows.dedup().where("good").iterator(spark=spark))
+    assert "even if they differ in 'good'" in caplog.text

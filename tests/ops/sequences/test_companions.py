@@ -334,3 +334,13 @@ def test_labels_follow_ids_that_follow_others(spark):
     plan = table(spark, "source_ids array<int>, input_ids array<int>, labels array<int>", rows)
     for row in plan.truncate(length=3, columns="source_ids").iterator(spark=spark):
         assert row["labels"] == row["input_ids"] == row["source_ids"] and len(row["labels"]) <= 3
+
+
+@pytest.mark.parametrize("own", [{"labels": [-100, -100, 3, 4]}, {"completion_mask": [0, 0, 1, 1]}])
+@pytest.mark.parametrize("op", ["truncate", "window", "pack"])
+def test_a_row_that_is_left_with_nothing_to_learn_gets_a_warning(spark, caplog, own, op):
+    for length in (4, 2):
+        options = {"size" if op == "window" else "length": length, "columns": "input_ids"}
+        cut = getattr(lists(spark, input_ids=[1, 2, 3, 4], **own), op)(**options)
+        assert list(cut.iterator(spark=spark))
+        assert (f"in 1 row, {next(iter(own))!r} is" in caplog.text) == (length == 2)

@@ -147,6 +147,12 @@ def test_a_cased_bert_whose_config_does_not_say_so(options, tmp_path):
     assert ("transformers lowers the case" in said) == (not options)
 
 
+def test_a_class_that_drops_the_ends_in_its_file_is_named(tmp_path):
+    trained().save_pretrained(tmp_path, add_eos=True)
+    (tmp_path / CONFIG).write_text('{"tokenizer_class": "GPTNeoXTokenizer"}')
+    assert "transformers 5 puts no bos or eos" in " ".join(as_tokenizer(tmp_path).warnings)
+
+
 def test_a_class_that_cuts_text_otherwise_than_its_file_is_named(tmp_path):
     files = {
         "tokenizer.json": as_spec(as_tokenizer(trained()).model),
