@@ -53,6 +53,14 @@ class ForModel(Layout):
         for name in (name for name in _NOT_PASSED_ON if name in self.selection.stored):
             log.warning("this layout does not give the stored %r. To get it, use layout='plain'.", name)
 
+        for column in (column for column in self._sequences if not column.vocab and not column.companions):
+            for name in {column.length_column, column.segments_column}.intersection(self.selection.stored):
+                log.warning(
+                    "%r suggests that %s was padded or packed, but this dataset does not know that, so each "
+                    "row counts as one text. To keep the shape, read the first dataset with read_dataset.",
+                    *(name, column.name),
+                )
+
     def _choose(self) -> list[SequenceColumn]:
         columns = self._with_given() or self._ids()
         if len(columns) == 2:

@@ -35,29 +35,30 @@ class Grid:
         return grid, pad
 
 
-def items_beside(tokens: TokenRows, batch: pa.RecordBatch, other: SequenceColumn) -> np.ndarray | None:
+def items_beside(tokens: TokenRows, rows: pa.RecordBatch, other: SequenceColumn) -> np.ndarray | None:
     """The integers of a user's column, end to end. None unless it has one for each token of each example."""
-    lists = batch[other.name]
+    batch, lists = rows, rows[other.name]
     if tokens.column.packed and is_list(lists.type) and is_list(lists.type.value_type):
         batch = pa.RecordBatch.from_arrays([lists := lists.flatten()], [other.name])
     if not is_list(lists.type):
         return None
-    if not pa.types.is_integer(lists.type.value_type):
-        return _flags_beside(tokens, batch, lists) if MASK_NAME.search(other.name) else None
-    items = TokenRows.of(other, batch)
-    return items.ids.values if np.array_equal(items.example_lengths, tokens.example_lengths) else None
-
-
-def _flags_beside(tokens: TokenRows, batch: pa.RecordBatch, lists: pa.Array) -> np.ndarray | None:
-    """A mask of booleans, or of 0.0 and 1.0. Other fractions are weights, for which labels have no room."""
     column, kind = tokens.column, lists.type.value_type
-    lengths = lengths_of(batch[column.name]) if column.padded else tokens.example_lengths
-    is_flag = pa.types.is_boolean(kind) or pa.types.is_floating(kind)
-    if not is_flag or not np.array_equal(lengths_of(lists), lengths):
+    if pa.types.is_integer(kind):
+        stored = TokenRows.of(other, batch)
+        items, lengths = stored.ids.values, stored.example_lengths
+    elif MASK_NAME.search(other.name) and (pa.types.is_boolean(kind) or pa.types.is_floating(kind)):
+        items, lengths = lists.flatten().to_numpy(zero_copy_only=False), lengths_of(lists)
+        if not ((items == 0) | (items == 1)).all():  # weights, for which labels have no room
+            return None
+        items = items.astype(np.int8)
+    else:
         return None
-    flags = lists.flatten().to_numpy(zero_copy_only=False)
-    flags = flags[column.real(batch)] if column.padded else flags
-    return flags.astype(np.int8) if ((flags == 0) | (flags == 1)).all() else None
+    if np.array_equal(lengths, tokens.example_lengths):
+        return items
+    # A list that was made after pad or pack covers the whole row.
+    if (column.padded or column.packed) and np.array_equal(lengths, lengths_of(rows[column.name])):
+        return items[column.real(rows)] if column.padded else items
+    return None
 
 
 def stored_pad(column: SequenceColumn, batch: pa.RecordBatch) -> int | None:

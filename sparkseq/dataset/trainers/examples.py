@@ -83,6 +83,7 @@ def _unpadded(batch: Batch, is_pair: bool) -> dict[str, pa.Array]:
     is_pair = is_pair or real.shape != has_loss.shape or bool((has_loss & ~real).any())
     if "attention_mask" in batch:
         real &= batch["attention_mask"] != 0  # the user's own may hide padding that was stored
+        is_pair = is_pair or _labels_padding(batch, real)
     labelled = np.logical_or.accumulate(has_loss[:, ::-1], axis=1)[:, ::-1] if is_pair else real
     columns = {"input_ids": _lists(batch["input_ids"], real), "labels": _lists(batch["labels"], labelled)}
     if "position_ids" in batch:
@@ -91,6 +92,16 @@ def _unpadded(batch: Batch, is_pair: bool) -> dict[str, pa.Array]:
         columns["position_ids"] = _lists(batch["position_ids"], real)
         columns["seq_lengths"] = list_array(pa.array(lengths, pa.int32()), offsets_of(starts.sum(axis=1)))
     return columns
+
+
+def _labels_padding(batch: Batch, real: np.ndarray) -> bool:
+    """Two sides that were padded to one width show by labels where the source has only padding.
+
+    Labels that copy the padding do not count, nor does the shifted one before a row's first token.
+    """
+    is_own = (batch["labels"] != NO_LOSS) & (batch["labels"] != batch["input_ids"])
+    before_token = np.pad(real[:, 1:], ((0, 0), (0, 1)))
+    return bool((is_own & ~real & ~before_token).any())
 
 
 def _lists(grid: np.ndarray, kept: np.ndarray) -> pa.Array:

@@ -240,3 +240,28 @@ def test_plain_fills_no_mask_and_no_labels_with_the_pad_id(tmp_path, pad_value, 
     rows = pa.table({name: [items, items[:1]] for name, items in lists.items()})
     batch = first(tmp_path, rows, dict.fromkeys(lists, PLAIN), pad_value=pad_value)
     assert [batch[name][1][1] for name in lists] == [of_ids, of_labels, 0, of_ids]
+
+
+@pytest.mark.parametrize(
+    ("ids", "labels", "expected"),
+    [
+        ([8, 1, 0, 0], [7, 3, 5, 1], [7, 3, 5, 1]),
+        ([8, 1, 0, 0], [7, 3, 1, NO], [7, 3, 1]),
+        ([0, 0, 8, 1], [7, 3, 1, NO], [7, 3, 1]),
+        ([8, 1, 0, 0], [8, 1, 0, 0], [8, 1]),
+        ([0, 0, 8, 1], [NO, 8, 1, NO], [1, NO]),
+    ],
+)
+def test_a_trainer_gets_the_whole_target_of_sides_padded_to_one_width(tmp_path, ids, labels, expected):
+    pytest.importorskip("datasets")
+    lists = {"input_ids": ids, "attention_mask": [int(each > 0) for each in ids], "labels": labels}
+    rows = pa.table({name: [items] for name, items in lists.items()})
+    dataset = ss.load(build(tmp_path / "data", rows, entries=dict.fromkeys(lists, PLAIN)))
+    assert dataset.to_hf(cache_dir=tmp_path / "cache")[0] == {"input_ids": [8, 1], "labels": expected}
+
+
+@pytest.mark.parametrize("companion", [{"text_length": [2]}, {"text_segment_lengths": [[1, 2]]}])
+def test_ids_whose_shape_is_no_longer_known_get_a_warning(tmp_path, caplog, companion):
+    rows = pa.table({"text_ids": [[5, 6, 0]], **companion})
+    first(tmp_path, rows, {"text_ids": PLAIN}, layout="hf")
+    assert f"{next(iter(companion))!r} suggests that text_ids was padded or packed" in caplog.text
