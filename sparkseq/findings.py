@@ -49,6 +49,7 @@ Code = Literal[
     "no_stop_token",
     "bad_label",
     "loss_mask_lost",
+    "shape_lost",
     "no_loss",
     "column_not_cut",
     "eos_cut",

@@ -221,6 +221,8 @@ class Step:
 
     def warn_of(self, frame: Frame, rows: Column, origin: Column, code: Code, finding: str) -> Frame:
         """Warns if the condition `rows` holds for any: "in 12 rows, first at FILE:LINE, " and the finding."""
+        if dict(frame.df.dtypes).get(ORIGIN, "").startswith("array"):  # packed rows have several
+            origin = F.try_element_at(origin, F.lit(1))
         origins = F.when(rows, F.coalesce(origin, F.lit(-1)))
         return self.gauge(frame, origins, RowsGauge(Finding(code, finding), self.describe_origin))
 

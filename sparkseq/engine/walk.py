@@ -95,7 +95,7 @@ class Walk:
         frame = inherited.settle(replace(frame, schema=with_real_types(step.schema, frame.arrow)))
         _warn_of_misspelled_split(step, frame, inputs)
         if node.parent and not op.is_kernel:
-            _warn_of_lost_mask(step, inputs[0].schema, frame.schema)
+            _warn_of_copied_ids(step, inputs[0].schema, frame.schema)
         if len(inputs) <= 1 and can_be_shifted(frame) and not any(map(has_text_pairs, inputs)):
             frame = step.watch_for_shifts(frame)
         if SPLIT in frame.schema.columns and frame.schema.splits is None:
@@ -176,12 +176,19 @@ def _warn_of_late_split(step: Step, before: Schema) -> None:
             )
 
 
-def _warn_of_lost_mask(step: Step, before: Schema, after: Schema) -> None:
-    """Ids that were copied or renamed in SQL are plain integers, without the mask of the original."""
+def _warn_of_copied_ids(step: Step, before: Schema, after: Schema) -> None:
+    """Ids that were copied or renamed in SQL are plain integers, without the original's mask or shape."""
     had, has = ([name for name, each in schema.tokens.items() if each.loss] for schema in (before, after))
     if had and not has and Kind.INTEGERS in after.columns.values() and "labels" not in after.columns:
         step.warn(
             "loss_mask_lost",
             f"{had[0]!r} is gone, and no other column has its loss mask, so a model would train on every "
             "token. To rename ids with their mask, use select.",
+        )
+    had, has = ([n for n, each in s.tokens.items() if each.padded or each.packed] for s in (before, after))
+    if had and not has and Kind.INTEGERS in after.columns.values():
+        step.warn(
+            "shape_lost",
+            f"{had[0]!r} is gone, and a copy of it is not known to be padded or packed, so the reader would "
+            "take each row for one text. To rename ids, use select. Compute on them before pad and pack.",
         )

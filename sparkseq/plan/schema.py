@@ -230,8 +230,8 @@ def combine(schemas: Sequence[Schema]) -> Schema:
             known = vocabs.get(name, use)
             if known.maker != use.maker and not (use.content and known.content == use.content):
                 raise ConfigError(
-                    f"two different vocabularies are both called {name!r}. Give each train_vocab its own "
-                    "'name', or train and tokenize after the nodes are combined."
+                    f"two different vocabularies are both called {name!r}. Tokenize after the nodes are "
+                    "combined, or give each train_vocab its own 'name'."
                 )
             vocabs[name] = replace(use, columns=tuple(dict.fromkeys(known.columns + use.columns)))
     return Schema(

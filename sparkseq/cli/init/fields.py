@@ -24,7 +24,7 @@ _AFTER_REQUEST = (
 )
 _BAD_ANSWERS = {"wrong", "incorrect", "false", "bad", "rejected", "negative", "distractor", "plausible"}
 IS_A_GUESS = "so `columns` is a guess"
-_OTHERS_NAMED = 20
+_TEXTS_NAMED, _OTHERS_NAMED = 100, 20
 
 
 @dataclass(frozen=True)
@@ -182,10 +182,10 @@ def choose_split(fields: Sequence[Field], notes: list[str]) -> Field | None:
 
 
 def note_others(others: Sequence[Field], notes: list[str]) -> None:
-    """Names every field that holds text, and the first few of the rest."""
+    """Names the fields that hold text, and the first few of the rest."""
     texts = [field.name for field in others if field.has_words]
     rest = [field.name for field in others if not field.has_words]
     if texts:
-        notes.append(f"Other fields with text, not read: {named(texts, len(texts))}.")
+        notes.append(f"Other fields with text, not read: {named(texts, _TEXTS_NAMED)}.")
     if rest:
         notes.append(f"Other fields, not read: {named(rest, _OTHERS_NAMED)}.")

@@ -111,7 +111,7 @@ def _may_judge(field: Field) -> bool:
     values = {text.strip().lower() for text in field.texts}
     is_named_so = any(map(_VERDICT.fullmatch, words_of(field.own_name))) and field.kind != "texts"
     # The rows that were seen may be sorted, or an item's score may be the same in all of them.
-    is_flag = values == {"true", "false"} and not split_of(field.own_name)
+    is_flag = values == {"true", "false"} and not split_of(field.own_name) and OUTWARD not in field.name
     return is_flag or (is_named_so and not field.has_words and values != {"true"})
 
 

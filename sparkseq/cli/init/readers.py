@@ -30,6 +30,7 @@ from sparkseq.formats.parquet import ParquetParser, first_schema
 from sparkseq.formats.text import TextParser
 from sparkseq.vocab import Vocab
 
+_OF_A_LIST = "If its items make one text, join them. If each answers a question of its own, use `explode`."
 _LINES_SEEN = 200
 _TABLE_BYTES = 4 << 20
 
@@ -205,8 +206,9 @@ def _of_fields(
             if field.kind == "texts" and name == "decoder":
                 path = f"{path}[0]"
                 note = f"{named([field.name])} is a list, of which only the first item is read."
-                is_choice = re.search("answer|ref", field.name, re.IGNORECASE)
-                notes.append(note if is_choice else doubt(f"{note} If its items make one text, join them."))
+                asks_several = any(each.kind == "texts" and each.is_request for each in used)
+                is_choice = re.search("answer|ref", field.name, re.IGNORECASE) and not asks_several
+                notes.append(note if is_choice else doubt(f"{note} {_OF_A_LIST}"))
             elif field.kind == "texts":
                 between_items = "\n" if re.match("choices|options", field.name) else " "
             lacks_answers = name == "decoder" and "[0]" in str(path) and len(field.texts) < most

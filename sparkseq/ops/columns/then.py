@@ -9,7 +9,7 @@ from typing import Any
 
 from sparkseq.columns import BRANCH, BRANCH_DIGITS, ORIGIN, POSITION, SPLIT, TRAIN, is_hidden
 from sparkseq.engine.execute.frame import Extent, Frame
-from sparkseq.engine.spark.sql import DataFrame, F, content_hash
+from sparkseq.engine.spark.sql import DataFrame, F, column, content_hash
 from sparkseq.engine.step import Step
 from sparkseq.errors import ConfigError
 from sparkseq.figures import count
@@ -116,7 +116,7 @@ class Then(BuiltinOp):
             gone={} if removed is None else {"removed": removed},
         )
         step.schema = replace(step.schema, dropped=step.schema.dropped or survivors < before.total.rows)
-        return after
+        return _watched_for_stale_lengths(step, before, after)
 
     def _checked(self, df: Any) -> DataFrame:
         if not hasattr(df, "mapInArrow"):
@@ -175,6 +175,21 @@ def _warn_of_held_out(step: Step, before: Frame, after: Frame, placed: DataFrame
         )
     if result > kept:
         step.warn("held_out_changed", f"the op added {count(result - kept, 'row')} to the held-out splits.")
+
+
+def _watched_for_stale_lengths(step: Step, before: Frame, after: Frame) -> Frame:
+    for ids in step.schema.tokens.values():
+        lengths = ids.segments_column if ids.packed else ids.length_column
+        if not (ids.packed or ids.padded) or lengths not in after.df.columns:
+            continue
+        if ids.padded:
+            width = F.lit(before.df.agg(F.max(F.size(column(ids.name)))).collect()[0][0])
+        else:
+            width = F.aggregate(column(lengths), F.lit(0).cast("bigint"), lambda sum_, more: sum_ + more)
+        is_stale = column(ids.name).isNotNull() & (F.size(column(ids.name)) != width)
+        doubt = f"the op changed the length of {ids.name!r}, so {lengths!r} may not fit. Move the op earlier."
+        after = step.warn_of(after, is_stale, F.col(ORIGIN), "shape_lost", doubt)
+    return after
 
 
 def _has_place() -> Any:

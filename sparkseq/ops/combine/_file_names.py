@@ -72,6 +72,8 @@ def _stray_pair(encoder: Sequence[str], decoder: Sequence[str]) -> str | None:
         [without_compression(name).rpartition(".") for name in pair]
         for pair in zip(encoder, decoder, strict=True)
     ]
+    if list(encoder) == list(decoder) and len({one[0] for one, _ in parts}) < len({one for one, _ in parts}):
+        return f"both sides read {encoder[0]} and {encoder[1]}, so each is paired with itself. Narrow 'path'."
     if any(one[0] == other[0] and one[2] != other[2] for one, other in parts):
         for number, (one, other) in enumerate(parts):
             if one[0] != other[0] and one[2] == other[2]:

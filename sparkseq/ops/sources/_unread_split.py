@@ -56,8 +56,12 @@ def _may_be_split(name: str, values: Sequence[Any]) -> bool:
     if is_named_as_split(name):
         return not words.isdisjoint(_SPELLINGS)
     distinct = {str(value) for value in values if value}  # such as `Training` and `PublicTest`
-    are_names = len(distinct) <= _MOST_NAMES and all(" " not in v and splits_named_in(v) for v in distinct)
+    are_names = len(distinct) <= _MOST_NAMES and all(map(_names_split, distinct))
     return (are_names or words <= _SPELLINGS) and not words <= _MAY_BE_LABELS
+
+
+def _names_split(value: str) -> bool:
+    return bool(re.fullmatch(r"[\w.-]+", value) and splits_named_in(value))
 
 
 def _folded(field: object) -> str | int:

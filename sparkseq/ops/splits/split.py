@@ -20,6 +20,7 @@ from sparkseq.errors import ConfigError, DataError
 from sparkseq.kernels.spark_hashes import stable_hashes
 from sparkseq.kernels.text.loose import loosen
 from sparkseq.ops.shared.splits import refuse_late_split
+from sparkseq.ops.splits._sizes import SizeGauge
 from sparkseq.plan.op import BuiltinOp
 from sparkseq.plan.options import at_least, option
 from sparkseq.plan.schema import SIDES, Kind, Schema
@@ -137,12 +138,20 @@ class Split(BuiltinOp):
         drawn = drawn.with_columns({SPLIT: split})
         drawn = replace(drawn, df=drawn.df.drop(GROUP), extents=add_extents([given, carved]))
         by = self._by(frame.schema)
-        if self.by and {"text", *SIDES, MESSAGES}.isdisjoint(by):
-            keyless = functools.reduce(operator.and_, (column(name).isNull() for name in by))
-            return step.warn_of(drawn, frame.if_live(keyless), F.col(ORIGIN), "blank_key", _NO_KEY)
+        if {"text", *SIDES}.isdisjoint(by):
+            return self._watched_for_large_groups(step, frame, drawn)
         if GROUP in frame.df.columns or any(frame.schema.columns[name] is not Kind.TEXT for name in by):
             return drawn
         return drawn.fed_from(frame, functools.partial(_drawn_by_text, by, self.seed, limits))
+
+    def _watched_for_large_groups(self, step: Step, frame: Frame, drawn: Frame) -> Frame:
+        for name in self._held_out() if not frame.schema.may_hold_out and not step.previewing else ():
+            is_drawn = frame.if_live((F.col(SPLIT) == name).cast("bigint"))
+            drawn = step.gauge(drawn, is_drawn, SizeGauge(name, *self._sizes()[name]))
+        if not self.by:
+            return drawn
+        keyless = functools.reduce(operator.and_, (column(name).isNull() for name in self.by))
+        return step.warn_of(drawn, frame.if_live(keyless), F.col(ORIGIN), "blank_key", _NO_KEY)
 
     def _warn_of_rewritten(self, step: Step, frame: Frame) -> None:
         """No later check can see through a tag, so the plan has to tell."""

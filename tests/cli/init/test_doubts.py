@@ -155,6 +155,7 @@ def chosen(files):
             )
             for to in ("AB", [0, 1])
         ),
+        ({"a.jsonl": records(lambda a, b, n: {"question": [a, a], "answer": [b, b]})}, "use `explode`"),
         ({"a.txt": ["EU NNP B-ORG", "rejects VBZ O", "", "Peter NNP B-PER"]}, "one word with its tags"),
         ({"a.tsv": ["word\ttag", *["Bonn\tB-LOC", "is\tO", "old\tO", ""] * 3]}, "one word with its tags"),
         ({"a.conllu": ["# text = Hi", "1\tHi\thi\tINTJ\tUH\t_\t0\troot\t_\t_"]}, "one word with its tags"),

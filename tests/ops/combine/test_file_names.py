@@ -42,6 +42,7 @@ def test_the_same_names_in_another_order_are_refused(encoder, decoder, shown):
         ("c/train/en.txt", "c/valid/de.txt", "different parts"),
         ("train.de-en.en", "train.fr-en.fr", "different parts"),
         ("europarl.de-en.en", "news.de-en.de", "different parts"),
+        ("c.de c.en", "c.de c.en", "each is paired with itself"),
         ("2023/news.en", "2024/news.de", "different parts"),
         ("corpus.de corpus.en", "corpus.en extra.en", "corpus.en is paired with extra.en"),
         ("news.en ted1.en ted2.en", "TED.de news.de", "news.de last"),

@@ -161,3 +161,18 @@ def test_a_copy_that_would_pass_a_later_filter_is_not_lost_in_silence(spark, cap
     assert len(list(rows.where("good").dedup().iterator(spark=spark))) == 2 and not caplog.text
     list(rows.dedup().where("good").iterator(spark=spark))
     assert "even if they differ in 'good'" in caplog.text
+
+
+@pytest.mark.parametrize("size", [{"test": 0.1}, {"test_rows": 30}])
+def test_a_group_that_takes_over_a_split_gets_a_warning(spark, caplog, size):
+    def held_out(keys):
+        rows = table(spark, "text string, url string", [(str(n), key) for n, key in enumerate(keys)])
+        return [
+            row["url"] for row in rows.split(by="url", **size).iterator(spark=spark) if row["split"] == "test"
+        ]
+
+    keys = [f"page{n}" for n in range(300)]
+    first = held_out(keys)
+    assert not caplog.text
+    assert max(len(held_out([key] * 100 + keys[100:])) for key in first[:2]) >= 100
+    assert "where about 30 were asked for" in caplog.text

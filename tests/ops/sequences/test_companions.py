@@ -1,8 +1,10 @@
 """Columns that belong together stay in step on Spark."""
 
 import json
+from dataclasses import dataclass
 
 import pytest
+from pyspark.sql import functions as F
 
 import sparkseq as ss
 from tests.conftest import ROOT
@@ -344,3 +346,34 @@ def test_a_row_that_is_left_with_nothing_to_learn_gets_a_warning(spark, caplog, 
         cut = getattr(lists(spark, input_ids=[1, 2, 3, 4], **own), op)(**options)
         assert list(cut.iterator(spark=spark))
         assert (f"in 1 row, {next(iter(own))!r} is" in caplog.text) == (length == 2)
+
+
+SHAPES = [lambda p: p.pad(length=4, columns="input_ids"), lambda p: p.pack(length=4, columns="input_ids")]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Rewrite(ss.Op):
+    sql: str
+
+    def apply(self, df):
+        return df.withColumn("input_ids", F.expr(self.sql))
+
+
+@pytest.mark.parametrize("shaped", SHAPES)
+def test_ids_that_lose_their_shape_get_a_warning(spark, caplog, shaped):
+    rows = shaped(lists(spark, input_ids=[5, 6]))
+    list(rows.then(Rewrite(sql="transform(input_ids, id -> id + 1)")).iterator(spark=spark))
+    list(rows.select({"ids": "input_ids"}).iterator(spark=spark))
+    assert not caplog.text
+    list(rows.then(Rewrite(sql="concat(array(2), input_ids)")).iterator(spark=spark))
+    assert "the op changed the length of 'input_ids'" in caplog.text
+    list(rows.compute("ids", "cast(input_ids as array<bigint>)").select(["ids"]).iterator(spark=spark))
+    assert "not known to be padded or packed" in caplog.text
+
+
+@pytest.mark.parametrize("shaped", SHAPES)
+def test_labels_that_are_made_after_pad_or_pack_are_used(spark, tmp_path, shaped):
+    rows = shaped(table(spark, "input_ids array<int>", [([5, 6],), ([7, 8],)]))
+    rows = rows.compute("labels", "transform(input_ids, id -> if(id = 8, 9, -100))")
+    (batch,) = rows.write(tmp_path / "out").batches("train", batch_size=2, layout="hf")
+    assert batch["input_ids"][batch["labels"] != -100].tolist() == [8] and 9 in batch["labels"]

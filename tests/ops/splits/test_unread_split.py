@@ -13,7 +13,8 @@ from tests.support.pipelines import source, write_lines
 
 def test_a_split_inside_a_struct_is_warned_of(tmp_path, warnings_of):
     given = records(tmp_path / "a", [{"text": "a", "meta": {"split": "test"}}])
-    assert "meta.split does not set the split" in warnings_of(given)[1]
+    said = warnings_of(given)[1]
+    assert "meta.split does not set the split" in said and "a field 'meta'" not in said
     rows, _ = warnings_of(given.compute("split", "meta.split"))
     assert [row["split"] for row in rows] == ["test"]
 
