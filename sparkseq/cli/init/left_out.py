@@ -16,7 +16,9 @@ _ABOUT_A_RECORD = {
     *("meta", "metadata"),
 }
 # Words in the names of fields that a question needs, even if they are nested or hold single words.
-_NEEDED = re.compile(r"(context|passage|paragraph|choice|option|ending)s?\d*|op[a-e]?\d*|history")
+_NEEDED = re.compile(
+    r"(context|passage|paragraph|choice|option|ending|table|numbers|image|audio|video)s?\d*|op[a-e]?\d*|history"
+)
 _TASK = re.compile(r"task( name| type)?|(target|tgt|trg|to|output) (lang(uage)?|style)")
 _POINTER = re.compile(r"\(?[A-Ja-j0-9]\)?")
 _OUTCOME = re.compile(r"(.* )?(labels?|class|code|sentiment)")  # what a model may be meant to give for a text
@@ -75,7 +77,7 @@ def doubt_verdicts(output: Field | None, others: Sequence[Field], notes: list[st
     else:
         note = (
             f"Every answer is trained on, but {verdicts} may mark some as bad. If so, read that too, and "
-            "add a step `where`."
+            "add a step `where`. If it is what the model should write, name it with the last --field."
         )
     notes.append(doubt(note))
 

@@ -210,7 +210,7 @@ def _of_fields(
                 is_choice = re.search("answer|ref", field.name, re.IGNORECASE) and not asks_several
                 notes.append(note if is_choice else doubt(f"{note} {_OF_A_LIST}"))
             elif field.kind == "texts":
-                between_items = "\n" if re.match("choices|options", field.name) else " "
+                between_items = "\n" if _holds_lines(field) else " "
             lacks_answers = name == "decoder" and "[0]" in str(path) and len(field.texts) < most
             if lacks_answers:
                 notes.append(doubt("Some records have no answer. They are dropped, unless held out already."))
@@ -238,6 +238,12 @@ def _doubt_direction(used: Sequence[Field], file: InputFile, notes: list[str]) -
     if len(used) == 2 and re.search(rf"\b{re.escape(output)}-{re.escape(given)}\b", file.name):
         note = f"The model reads {given} and writes {output}, but {file.name} names the other direction."
         notes.append(doubt(f"{note} Choose with --field INPUT --field OUTPUT."))
+
+
+def _holds_lines(field: Field) -> bool:
+    """The items of a list were joined by a space, so an indented one shows as more."""
+    is_indented = any(re.search(r" (  |\t)", text) for text in field.texts)
+    return is_indented or bool(re.search("choices|options|lines|code|dialog|turns|utterances", field.name))
 
 
 def _column_for(field: Field, taken: Mapping[str, Any]) -> str:

@@ -28,6 +28,7 @@ from sparkseq.kernels.base import Kernel, Tally
 from sparkseq.storage.location import Location
 from sparkseq.storage.spark_bytes import literal
 
+_BLANK_AS_TRAIN = f"coalesce(nullif(part, ''), '{TRAIN}')"
 _MOST_SPLITS = 100
 
 
@@ -180,10 +181,8 @@ def _extents(batch: pa.RecordBatch) -> dict[str, Extent]:
         if not isinstance(name, str) or not SPLIT_NAME.fullmatch(name):
             problem = f"column {SPLIT!r} holds {name!r:.80}, but a split's name is {SPLIT_NAME_RULE}"
             remedy = "If the column is no split, rename it."
-            if name is None:
-                remedy += (
-                    f" If null means {TRAIN}, read it as `part`, and compute: coalesce(part, '{TRAIN}')."
-                )
+            if not name:
+                remedy += f" If that means {TRAIN}, read it as `part`, and compute: {_BLANK_AS_TRAIN}."
             raise RowError(f"{problem}. {remedy}", batch, int(rows[0]))
         at = positions[rows]
         extents[name] = Extent(len(rows), int(sizes[rows].sum()), int(at.min()), int(at.max()))

@@ -90,7 +90,8 @@ def without_noise(characters: Characters, texts: pa.Array) -> Characters:
     marks = inside[characters.matching(r"\p{P}")[inside]]
     spaces = inside[characters.matching(f"[{SPACES}]")[inside]]
     gaps, firsts = np.unique(np.searchsorted(left, spaces), return_index=True)
-    spaces = spaces[firsts[~np.isin(gaps, np.searchsorted(left, marks))]]
+    after_stop = spaces[np.isin(codes[spaces - 1], [ord(","), ord(".")])]  # `1, 200` is two numbers
+    spaces = np.append(spaces[firsts[~np.isin(gaps, np.searchsorted(left, marks))]], after_stop)
 
     def followed_by(mask: np.ndarray) -> np.ndarray:
         return np.roll(mask, -1) & ~starts_row[1:]

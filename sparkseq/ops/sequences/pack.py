@@ -111,6 +111,8 @@ class Pack(BuiltinOp):
         columns = [frame.schema.sequence(name) for name in lengths]
         if overflow in ("chunk", "truncate"):
             frame, columns = with_followers(step, frame, list(lengths))
+        if overflow == "chunk":
+            sequences.warn_of_parted_ends(step, frame, columns)
         if (width := max(lengths.values())) > sequences.MOST_WIDTH:
             step.warn(
                 "wide_rows",

@@ -72,6 +72,7 @@ class Window(BuiltinOp):
         frame, columns = with_followers(step, frame, frame.schema.sequence_columns(self.columns))
         for column in columns:
             step.limit(column.name, self.size)
+        sequences.warn_of_parted_ends(step, frame, columns)
         drop_short_in = self.splits if self.drop_short else ()
         kernel = WindowKernel(tuple(columns), self.size, self.stride or self.size, drop_short_in, self.splits)
         frame = step.kernel(sequences.watched_for_padding(step, frame), kernel)

@@ -169,3 +169,15 @@ def watched_for_no_loss(step: Step, frame: Frame, columns: Iterable[SequenceColu
         if name in LOSS_MASKS or name.rpartition("_")[2] == "labels":
             frame = step.kernel(frame, WarnOfNoLoss(name, 0 if name in LOSS_MASKS else NO_LOSS))
     return frame
+
+
+def warn_of_parted_ends(step: Step, frame: Frame, columns: Iterable[SequenceColumn]) -> None:
+    """For a step that cuts plain slices. A model that has both ends, as BERT does, expects them in each."""
+    for column in (column for column in columns if column.bos and column.eos):
+        if (vocab := vocab_of(frame, column)) and all(vocab.frame() or [None]):
+            step.warn(
+                "template_ends",
+                f"of the parts of a long {column.name!r}, only the first starts and only the last ends with "
+                "the model's special token. If each part needs both, tokenize without them, and add them "
+                "with compute after window.",
+            )

@@ -33,6 +33,8 @@ from sparkseq.plan.options import at_least, option
 from sparkseq.plan.schema import Kind, Schema
 from sparkseq.storage.glob import capture_names
 
+_FILES_SEEN = 8
+
 
 @dataclass(frozen=True, kw_only=True)
 class FileSource(BuiltinOp, ABC):
@@ -127,15 +129,17 @@ class FileSource(BuiltinOp, ABC):
         elif SPLIT not in capture_names(self.path[0]):
             frame = watched_for_overruled_names(step, frame, files)
         if files and hasattr(self, "columns"):
-            look = cache(
-                partial(first_values_in_file, self.parser_of_all_fields(ingested.scan.parser), files[0])
-            )
+            parser = self.parser_of_all_fields(ingested.scan.parser)
+            look = cache(partial(first_values_in_file, parser, files[0]))
             offer_first_values(step, files[0].name, look)
             names, chosen = frame.df.columns, named_fields(self.columns)
             if getattr(self, "records", None):  # even all their fields leave out those of their holders
                 chosen = chosen or tuple(zip(names, names, strict=True))
             if SPLIT not in names:
-                warn_of_unread_split(step, names, chosen, look())
+                # Without `columns`, a field that only a later file has is read like any other.
+                later = _spread(files[1:]) if self.columns else []
+                for first in (look(), *(first_values_in_file(parser, file) for file in later)):
+                    warn_of_unread_split(step, names, chosen, first)
         return frame
 
     def _files(self, step: Step) -> list[InputFile]:
@@ -146,6 +150,11 @@ class FileSource(BuiltinOp, ABC):
                 raise DataError(explain_no_match(pattern))
             files += found
         return files
+
+
+def _spread(files: list[InputFile]) -> list[InputFile]:
+    """Counted from the last, as held-out rows are often added at the end."""
+    return files[:: -1 - len(files) // _FILES_SEEN]
 
 
 def _check_partition_folders(step: Step, files: list[InputFile]) -> None:

@@ -156,6 +156,10 @@ def chosen(files):
             for to in ("AB", [0, 1])
         ),
         ({"a.jsonl": records(lambda a, b, n: {"question": [a, a], "answer": [b, b]})}, "use `explode`"),
+        (
+            {"a.jsonl": records(lambda a, b, n: {"question": a, "image": "1.jpg", "answer": b})},
+            '"image" is not',
+        ),
         ({"a.txt": ["EU NNP B-ORG", "rejects VBZ O", "", "Peter NNP B-PER"]}, "one word with its tags"),
         ({"a.tsv": ["word\ttag", *["Bonn\tB-LOC", "is\tO", "old\tO", ""] * 3]}, "one word with its tags"),
         ({"a.conllu": ["# text = Hi", "1\tHi\thi\tINTJ\tUH\t_\t0\troot\t_\t_"]}, "one word with its tags"),
@@ -246,3 +250,11 @@ def test_a_question_is_split_without_its_system_prompt(cli):
     ]
     config = cli("init", write("a.jsonl", map(json.dumps, rows))).out
     assert [op.by for op in ops_of(config) if op.op_name() == "split"] == [("question_field",)]
+
+
+@pytest.mark.parametrize(
+    ("items", "between"), [(["def f(x):", "    return x"], "\n"), (["So.", "And so."], " ")]
+)
+def test_lines_of_code_stay_lines(items, between):
+    _, reading = chosen({"a.jsonl": records(lambda a, b, n: {"input": [a, *items], "output": b})})
+    assert reading.texts["encoder"][0].between_items == between

@@ -165,3 +165,11 @@ def test_a_field_of_any_name_that_holds_only_splits(tmp_path, warnings_of, kind,
     for plan in (read(path, columns=["text"]), read(path).select(["text"])):
         assert "a field 'Data_Type', which is not read as the split" in warnings_of(plan)[1]
     assert warnings_of(read(path, columns={"text": "text", "kind": "Data_Type"}))[1] == ""
+
+
+def test_a_split_that_only_later_files_have(tmp_path, warnings_of):
+    for n in range(30):
+        write_lines(
+            tmp_path / f"{n:02}.jsonl", [json.dumps({"text": "a", **({"split": "test"} if n > 20 else {})})]
+        )
+    assert warnings_of(ss.read_jsonl(tmp_path, columns=["text"]))[1].count("a field 'split'") == 1

@@ -192,3 +192,17 @@ def test_an_eos_that_is_also_the_unknown_token_is_not_counted_as_unknown(spark, 
     assert (
         "unknown_tokens" not in texts.tokenize(vocab=folder).write(tmp_path / "out").manifest["warning_codes"]
     )
+
+
+@pytest.mark.parametrize("add_bos", [False, True])
+def test_slices_of_a_text_that_needs_both_ends_get_a_warning(spark, tmp_path, caplog, add_bos):
+    files = {
+        "tokenizer.model": llama_like(),
+        "tokenizer_config.json": {"add_bos_token": add_bos, "add_eos_token": True},
+    }
+    ids = source(tmp_path / "a", ENGLISH[:3]).tokenize(
+        vocab=model_folder(tmp_path / "m", files), template=True
+    )
+    for plan in (ids.window(5), ids.pack(5), ids.truncate(length=5).pack(5, overflow="fail")):
+        list(plan.iterator())
+    assert caplog.text.count("only the first starts") == 2 * add_bos
