@@ -171,8 +171,9 @@ class Dataset:
         require("torch", extra="torch", purpose="Dataset.torch()")
         from sparkseq.dataset.batching.torch_batches import TorchBatches, find_rank
 
-        rank, world_size = find_rank(rank, world_size)
-        return TorchBatches(self.batches(split, batch_size, rank=rank, world_size=world_size, **options))
+        rank, ranks = find_rank(rank, world_size)
+        batches = self.batches(split, batch_size, rank=rank, world_size=ranks, **options)
+        return TorchBatches(batches, found_no_ranks=world_size is None and ranks == 1)
 
     def to_hf(
         self,

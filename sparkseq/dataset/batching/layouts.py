@@ -11,7 +11,7 @@ from sparkseq.arrays.ragged import Ragged, offsets_of, ranges
 from sparkseq.arrays.sequence_column import NO_LOSS, SequenceColumn
 from sparkseq.arrays.token_rows import TokenRows
 from sparkseq.dataset.batching.column_layouts import Arrays, Batch, Layout, Plain, Unpadded, segment_arrays
-from sparkseq.dataset.batching.for_model import ATTENTION, LABELS, ForModel
+from sparkseq.dataset.batching.for_model import ATTENTION, LABELS, ForModel, log
 from sparkseq.dataset.batching.grids import Grid, Padded, items_beside
 from sparkseq.dataset.batching.order import Side
 from sparkseq.errors import ConfigError, DataError
@@ -21,6 +21,7 @@ __all__ = ["LAYOUTS", "NO_LOSS", "Batch"]
 
 class HuggingFace(ForModel):
     _named_labels_are_a_target = False
+    _has_warned = False
 
     def _choose(self) -> list[SequenceColumn]:
         columns = super()._choose()
@@ -44,6 +45,11 @@ class HuggingFace(ForModel):
         if stored and may_be_a_decoders and items_beside(source, rows, stored) is None:
             # A decoder's after all: those of the first rows were as long as their inputs by chance.
             targets = [TokenRows.of(stored, rows)]
+            if not self._has_warned:
+                self._has_warned = True
+                log.warning(
+                    "%s are as long as the ids in the first rows only. Others count as a decoder's.", LABELS
+                )
         if not targets:
             return _language_model(source, grid, self._labels(source, rows, attended), pad, attended)
         (target,) = targets

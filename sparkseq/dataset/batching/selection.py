@@ -2,8 +2,12 @@
 
 from __future__ import annotations
 
+import logging
 from collections.abc import Sequence
 from typing import Any
+
+import numpy as np
+import pyarrow as pa
 
 from sparkseq.arrays.ragged import Ragged, is_list, lengths_of
 from sparkseq.arrays.sequence_column import SequenceColumn, own_teaching, sequence_columns
@@ -12,6 +16,10 @@ from sparkseq.columns import TRAIN
 from sparkseq.dataset.batching.grids import each_window, items_beside
 from sparkseq.dataset.read.shard_reader import Shard, scan
 from sparkseq.errors import ConfigError, suggest
+
+log = logging.getLogger("sparkseq")
+
+_NEARLY_ALL = 0.8  # of the rows that have items
 
 
 class Selection:
@@ -50,6 +58,7 @@ class Selection:
             return None
         for rows in scan(self._shards, [column.name, *column.companions, name, *other.companions]):
             if items_beside(TokenRows.of(column, rows), rows, other) is None:
+                _warn_if_nearly_beside(column, name, rows)
                 return None
             break
         return other
@@ -75,6 +84,19 @@ def stored_names(manifest: dict[str, Any], columns: object) -> list[str] | None:
         if name not in known and f"{name}_ids" not in known:
             raise ConfigError(f"unknown column {name!r}. {suggest(name, known)}")
     return list(dict.fromkeys(name if name in known else f"{name}_ids" for name in names))
+
+
+def _warn_if_nearly_beside(column: SequenceColumn, name: str, rows: pa.RecordBatch) -> None:
+    if not is_list(rows[name].type):
+        return
+    lengths = lengths_of(rows[name])
+    fits = lengths == lengths_of(rows[column.name])
+    if not fits.all() and np.count_nonzero(fits) > _NEARLY_ALL * np.count_nonzero(lengths):
+        log.warning(
+            "%r is as long as %s in all but %d of the first %d rows, where it is null or has another length. "
+            "So it is not taken to belong to those ids. Mend or drop these rows in the pipeline.",
+            *(name, column.name, np.count_nonzero(~fits), len(rows)),
+        )
 
 
 def _window_size(shards: Sequence[Shard], name: str) -> int | None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+import logging
 import os
 import traceback
 from collections.abc import Iterator, Mapping
@@ -17,6 +18,8 @@ from sparkseq.dataset.batching.batches import Batches, Position
 from sparkseq.dataset.batching.layouts import Batch
 from sparkseq.errors import ConfigError
 
+log = logging.getLogger("sparkseq")
+
 _LANES = 1024  # more than any loader has workers
 _POSITION_CELLS = 4096
 
@@ -24,8 +27,8 @@ _POSITION_CELLS = 4096
 class TorchBatches(IterableDataset):
     """For `DataLoader(..., batch_size=None)`. The batches are the same with any number of workers."""
 
-    def __init__(self, batches: Batches) -> None:
-        self._batches = batches
+    def __init__(self, batches: Batches, *, found_no_ranks: bool = False) -> None:
+        self._batches, self._found_no_ranks = batches, found_no_ranks
         self._shared = _Shared(torch.zeros(1 + _LANES + _POSITION_CELLS, dtype=torch.int64))
         self._publish()
 
@@ -34,6 +37,12 @@ class TorchBatches(IterableDataset):
 
     def __iter__(self) -> Iterator[dict[str, Any]]:
         self._refuse_second_sharding()
+        if self._found_no_ranks and (ranks := find_rank(None, None)[1]) > 1:
+            log.warning(
+                "torch() was called before this process became one of %d ranks, so each gets all rows. "
+                "Call it once the process group has started, or give it rank and world_size.",
+                ranks,
+            )
         worker = get_worker_info()
         if worker is None:
             return self._in_this_process()

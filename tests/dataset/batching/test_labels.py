@@ -265,3 +265,13 @@ def test_ids_whose_shape_is_no_longer_known_get_a_warning(tmp_path, caplog, comp
     rows = pa.table({"text_ids": [[5, 6, 0]], **companion})
     first(tmp_path, rows, {"text_ids": PLAIN}, layout="hf")
     assert f"{next(iter(companion))!r} suggests that text_ids was padded or packed" in caplog.text
+
+
+@pytest.mark.parametrize("odd", [None, [4, 5]])
+def test_one_odd_row_does_not_turn_labels_into_a_target_in_silence(tmp_path, caplog, odd):
+    rows = pa.table({"input_ids": [[4, 5, 6]] * 20, "labels": [*[[4, 5, 6]] * 19, odd]})
+    first(tmp_path / "a", rows, WITHOUT_VOCAB, layout="causal")
+    assert "'labels' is as long as input_ids in all but 1 of the first 20 rows" in caplog.text
+    dataset = ss.load(build(tmp_path / "b", rows, entries=WITHOUT_VOCAB, shard_rows=10))
+    list(dataset.batches("train", batch_size=5, layout="hf"))
+    assert caplog.text.count("in the first rows only") == 1

@@ -181,3 +181,11 @@ def test_spawned_workers_share_the_epoch(data):
     expected = data.batches(**options)
     found = loader(data.torch(**options), 1, multiprocessing_context="spawn", persistent_workers=True)
     assert [lists(found), lists(found)] == [lists(expected), lists(expected)]
+
+
+def test_ranks_that_appear_after_the_call_get_a_warning(data, monkeypatch, caplog):
+    early, alone = data.torch("train", 8), data.torch("train", 8, world_size=1)
+    monkeypatch.setenv("RANK", "1")
+    monkeypatch.setenv("WORLD_SIZE", "2")
+    assert len(list(alone)) == 12 and not caplog.text
+    assert len(list(early)) == 12 and "before this process became one of 2 ranks" in caplog.text
