@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import fnmatch
+import itertools
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -31,6 +32,16 @@ def split_pattern(pattern: str) -> tuple[str, list[str]]:
     wildcard = _WILDCARD.search(pattern)
     cut = pattern.rfind("/", 0, wildcard.start()) + 1 if wildcard else len(pattern)
     return pattern[:cut], [level for level in pattern[cut:].split("/") if level]
+
+
+def names_spelled_out(pattern: str) -> Iterator[str]:
+    """`a.txt` and `b.txt` for `{a,b}.txt`: those of each level whose only wildcards are such choices."""
+    for level in split_pattern(pattern)[1]:
+        tokens = _WILDCARD.findall(level)
+        if tokens and all("," in token and not re.search(r"[*?\[]", token) for token in tokens):
+            first, *rest = _WILDCARD.split(level)
+            for chosen in itertools.product(*(token[1:-1].split(",") for token in tokens)):
+                yield first + "".join(map(str.__add__, chosen, rest))
 
 
 @dataclass(frozen=True)

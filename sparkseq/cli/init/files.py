@@ -183,6 +183,9 @@ def _paired(files: list[InputFile], notes: list[str]) -> list[list[InputFile]] |
                 "For the other direction, exchange `encoder` and `decoder` in `merge`."
             )
             _leave_out(files, first + second, "as they belong to no pair", notes)
+            lone = [g[side].name for g in groups.values() for side in sides if side in g and len(g) == 1]
+            if lone:
+                notes.append(doubt(f"The other side of {named(lone)} was not found. Check its name."))
             return [first, second]
     return None
 

@@ -16,7 +16,12 @@ from sparkseq.cli.init.left_out import doubt_left_out, doubt_verdicts
 from sparkseq.cli.init.names import FORMATS, is_code, suffix
 from sparkseq.cli.init.notes import doubt, named
 from sparkseq.cli.init.reading import GIVEN_SPLIT, READ_BYTES, Part, Reading, opened
-from sparkseq.cli.init.second_look import doubt_other_fields, doubt_plain_text, doubt_tagged_words
+from sparkseq.cli.init.second_look import (
+    doubt_other_fields,
+    doubt_plain_text,
+    doubt_tagged_words,
+    doubt_unpaired,
+)
 from sparkseq.cli.init.tables import table_fields
 from sparkseq.columns import is_tag
 from sparkseq.engine.read.listing import InputFile
@@ -75,6 +80,8 @@ def choose_reading(
         else:
             if not is_code(file.name):
                 doubt_plain_text(file.name, head, corpus.notes)
+            if len(sides) == 1 and not is_code(file.name):
+                doubt_unpaired(sides[0].files, encoding, corpus.notes)
             reading = Reading(op="read_text", options=_unit(corpus), texts={"text": [Part("text")]})
     if encoding != "utf-8":
         reading = replace(reading, options={**reading.options, "encoding": encoding})

@@ -3,7 +3,10 @@
 from __future__ import annotations
 
 import contextlib
+import os
 import re
+from collections import defaultdict
+from collections.abc import Sequence
 
 from sparkseq.cli.init.files import Corpus
 from sparkseq.cli.init.notes import doubt, named
@@ -47,6 +50,34 @@ def doubt_tagged_words(file: str, head: str, notes: list[str]) -> None:
             "`compute`."
         )
         notes.append(doubt(note))
+
+
+def doubt_unpaired(files: Sequence[InputFile], encoding: str, notes: list[str]) -> None:
+    """The names of two sides may be any words, as those of `article.txt` and `title.txt` are."""
+    folders: defaultdict[str, list[str]] = defaultdict(list)
+    for file in files:
+        folders[os.path.dirname(file.name)].append(file.base_name)
+    first, *others = folders.values()
+    sides = list(folders) if others == [first] else []
+    if len(files) == 2 and len({_count_lines(file, encoding) for file in files}) == 1:
+        sides = [file.name for file in files]
+    if len({re.sub("[0-9]+", "", side) for side in sides}) == 2:
+        note = (
+            f"{named(sides)} are alike enough to be the two sides of pairs, but are read as single texts. "
+            "For pairs, give init the two as SOURCE and TARGET."
+        )
+        notes.append(doubt(note))
+
+
+def _count_lines(file: InputFile, encoding: str) -> int | None:
+    """None if there is too much to read."""
+    lines = size = 0
+    with opened(file) as stream:
+        for chunk in Decoded(stream, Block(file.name), encoding).chunks:
+            lines, size = lines + chunk.count(b"\n"), size + len(chunk)
+            if size > READ_BYTES:
+                return None
+    return lines
 
 
 def doubt_other_fields(corpus: Corpus, first: InputFile, kind: str, encoding: str) -> None:

@@ -17,7 +17,7 @@ from sparkseq.engine.read.listing import InputFile
 from sparkseq.engine.read.table_folders import TableFolders
 from sparkseq.errors import DataError
 from sparkseq.findings import Finding
-from sparkseq.storage.glob import split_pattern
+from sparkseq.storage.glob import names_spelled_out, split_pattern
 
 _NAMES_SHOWN = 3
 _TELLING_SIZE = 1000  # smaller files may add up by chance
@@ -75,6 +75,18 @@ def doubts_about_named(files: Sequence[InputFile]) -> Iterator[Finding]:
         TableFolders().check((file.folder, file.base_name) for file in files if len(files) > 1)
     except DataError as error:
         yield Finding("repeated_files", f"the files are read, as each is named, but {error}")
+
+
+def doubts_about_choices(pattern: str, files: Sequence[InputFile]) -> Iterator[Finding]:
+    """In `{2023,2024}.txt`, each name is meant."""
+    if wanted := list(names_spelled_out(pattern)):
+        found = {name for file in files for name in file.path.split("/")}
+        if found.intersection(wanted) and (missing := [name for name in wanted if name not in found]):
+            yield Finding(
+                "missing_shards",
+                f"{_some(missing)} named in the braces of 'path', but gives no file. If that is expected, "
+                "set allow_empty: true.",
+            )
 
 
 def check_dataset_files(pattern: str, files: Sequence[InputFile]) -> Iterator[str]:

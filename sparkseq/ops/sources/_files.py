@@ -14,6 +14,7 @@ from sparkseq.engine.execute.frame import Frame
 from sparkseq.engine.read.file_checks import (
     check_dataset_files,
     doubts_about,
+    doubts_about_choices,
     doubts_about_named,
     is_named,
 )
@@ -103,6 +104,8 @@ class FileSource(BuiltinOp, ABC):
             found = step.list_files(pattern)
             for doubt in check_dataset_files(pattern, found):
                 step.warn("split_not_read", doubt)
+            for finding in () if self.allow_empty else doubts_about_choices(pattern, found):
+                step.warn(*finding)
             if is_named(pattern, found):
                 named += found
             else:

@@ -160,6 +160,12 @@ def chosen(files):
             {"a.jsonl": records(lambda a, b, n: {"question": a, "image": "1.jpg", "answer": b})},
             '"image" is not',
         ),
+        ({"train.article.txt": EN, "train.title.txt": DE}, "alike enough to be the two sides"),
+        (
+            {f"{side}/{n}.txt": EN[: len(side) + n] for side in ("story", "gist") for n in (1, 2)},
+            "alike enough",
+        ),
+        ({"news.en": EN, "news.de": DE, "ted.en": EN, "ted.ger": DE}, 'other side of "in/ted.en"'),
         ({"a.txt": ["EU NNP B-ORG", "rejects VBZ O", "", "Peter NNP B-PER"]}, "one word with its tags"),
         ({"a.tsv": ["word\ttag", *["Bonn\tB-LOC", "is\tO", "old\tO", ""] * 3]}, "one word with its tags"),
         ({"a.conllu": ["# text = Hi", "1\tHi\thi\tINTJ\tUH\t_\t0\troot\t_\t_"]}, "one word with its tags"),
@@ -178,6 +184,8 @@ def test_what_would_be_lost_is_warned_of(files, said, caplog):
     "files",
     [
         {"a.txt": EN},
+        {"a.txt": EN, "b.txt": EN[1:]},
+        {"part1.txt": EN, "part2.txt": EN},
         {"a.jsonl": records(lambda a, b, n: {"id": n, "text": a, "title": b, "url": f"site/{n}"})},
         {"a.jsonl": QA, "b.jsonl": QA},
         {"a.jsonl": records(lambda a, b, n: {"text": a, "metadata": {"licence": b}})},

@@ -6,7 +6,12 @@ import pytest
 
 import sparkseq as ss
 from sparkseq.engine.read.blocks import Piece, open_piece
-from sparkseq.engine.read.file_checks import check_dataset_files, doubt_about_splits, doubts_about
+from sparkseq.engine.read.file_checks import (
+    check_dataset_files,
+    doubt_about_splits,
+    doubts_about,
+    doubts_about_choices,
+)
 from sparkseq.engine.read.listing import list_files
 from sparkseq.formats.base import UnreadableError
 from tests.ops.sources.files import write_files
@@ -124,3 +129,18 @@ def test_a_file_that_is_made_of_the_others(tmp_path, more):
     write_files(tmp_path, {"a.txt": "a" * 900, "b.txt": "b" * 700, "all.txt": "c" * (1600 + more)})
     found = [text for _, text in doubts_about(list_files(str(tmp_path), None))]
     assert ["all.txt is exactly as large" in text for text in found] == [True] * (not more)
+
+
+@pytest.mark.parametrize(
+    ("pattern", "missing"),
+    [
+        ("a/{2022,2024}.txt", "2024.txt is"),
+        ("{a,b}/*", "b is"),
+        ("a/{2022,2023}.txt", ""),
+        ("a/*.{txt,xz}", ""),
+    ],
+)
+def test_a_name_in_braces_that_gives_no_file(tmp_path, pattern, missing):
+    write_files(tmp_path, dict.fromkeys(["a/2022.txt", "a/2023.txt", "a/2024.txt.gz"], "x"))
+    found = doubts_about_choices(f"{tmp_path}/{pattern}", list_files(f"{tmp_path}/{pattern}", None))
+    assert "".join(text.partition(" named")[0] for _, text in found) == missing
