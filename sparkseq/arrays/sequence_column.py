@@ -12,6 +12,7 @@ import pyarrow as pa
 
 from sparkseq.arrays.ragged import lengths_of, ranges
 from sparkseq.columns import stem
+from sparkseq.errors import DataError
 
 PREFERENCE_ROLES = ("prompt", "chosen", "rejected")
 NO_LOSS = -100  # the label that torch's losses leave out
@@ -105,6 +106,11 @@ class SequenceColumn:
     def real(self, batch: pa.RecordBatch) -> np.ndarray:
         """The indices of the real tokens among the flat values."""
         stored, true = lengths_of(batch[self.name]), self.lengths(batch)
+        if (true > stored).any():
+            raise DataError(
+                f"{self.length_column!r} must count the real tokens of {self.name!r}, but is larger than a "
+                "row. A step after pad has replaced it: give that column another name."
+            )
         return ranges(np.cumsum(stored) - (true if self.padded == "left" else stored), true)
 
     def tokens(self, batch: pa.RecordBatch) -> pa.Array:

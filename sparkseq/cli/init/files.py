@@ -52,7 +52,7 @@ def find_corpus(source: str, target: str | None) -> Corpus:
     elif structured := [file.name for files in groups for file in files if suffix(file.name) in FORMATS]:
         raise ConfigError(
             f"SOURCE and TARGET are two line-aligned text files, but {structured[0]} is "
-            f"{suffix(structured[0]).upper()}. Give only one such file, or their folder."
+            f"{suffix(structured[0]).upper()}. Give only one such file. To pair two, use `merge` in a config."
         )
     elif [file.path for file in groups[0]] == [file.path for file in groups[1]]:
         raise ConfigError(f"SOURCE and TARGET are both {source}. Leave TARGET out for a single text.")
@@ -147,6 +147,13 @@ def _of_one_format(path: str, files: list[InputFile], notes: list[str]) -> list[
             f"The files' names speak of {named(sides)}, but do not make just one pair, so all are read as "
             "single texts. For pairs, give init the two sides as SOURCE and TARGET; each may be a glob. "
             "For many languages at once, see the recipe conf/multilingual.yaml."
+        )
+        notes.append(doubt(note))
+    elif len(sides) > 1:
+        note = (
+            f"The files' names speak of {named(sides)}, but all their records are read alike. If they are "
+            "two sides, read each in a node of its own, and `merge` those. If they are several languages or "
+            "directions, give init one, or see the recipe conf/multilingual.yaml."
         )
         notes.append(doubt(note))
     elif len(endings) > 1 and endings[0] not in FORMATS:

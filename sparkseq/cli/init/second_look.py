@@ -14,7 +14,7 @@ from sparkseq.cli.init.reading import READ_BYTES, opened
 from sparkseq.engine.read.listing import InputFile
 from sparkseq.errors import DataError
 from sparkseq.formats.base import Block
-from sparkseq.formats.csv.dialect import find_dialect, fold
+from sparkseq.formats.csv.dialect import find_dialect, fold, starts_with_names
 from sparkseq.formats.decoding import Decoded
 from sparkseq.formats.json.values import read_values
 from sparkseq.formats.parquet import first_schema
@@ -105,7 +105,9 @@ def _names(file: InputFile, kind: str, encoding: str) -> set[str]:
         block = Block(file.name)
         source = Decoded(stream, block, encoding)
         if kind == "csv":
-            return {fold(cell) for row in find_dialect(file.name, source.head).rows[:1] for cell in row.cells}
+            dialect = find_dialect(file.name, source.head)
+            headers = dialect.rows[:1] if dialect.rows and starts_with_names(dialect) else []
+            return {fold(cell) for row in headers for cell in row.cells}
         for _, _, value in read_values(source, block, READ_BYTES):
             return set(value) if isinstance(value, dict) else set()
     return set()

@@ -30,7 +30,10 @@ _COPY = re.compile(
     r"( \(\d+\)|( -)? copy( \(?\d+\)?)?|[-_.](old|new|orig|bak|backup|copy|final|v\d+))(?=(\.\w+)*$)",
     re.IGNORECASE,
 )
-_OF_COPIES = re.compile(r"/(backups?|bak|old|orig|copy|archive)(?=/)", re.IGNORECASE)
+# A folder of copies, or the id of the Spark job that wrote a part.
+_OF_COPIES = re.compile(
+    r"/(backups?|bak|old|orig|copy|archive)(?=/)|-[0-9a-f-]{36}(?=[-.]c\d{3}\.)", re.IGNORECASE
+)
 _PROCESSED = re.compile(
     r"\.((de)?tok|bpe|spm?|tc|true|lc|lower|norm|clean|filtered|dedup|shuf)(\.?\d+k?)?(?=\.|$)"
 )

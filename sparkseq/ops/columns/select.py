@@ -7,6 +7,7 @@ from sparkseq.columns import SPLIT
 from sparkseq.engine.execute.frame import Frame
 from sparkseq.engine.step import Step
 from sparkseq.errors import ConfigError
+from sparkseq.ops.shared.sequences import warn_of_replaced_lengths
 from sparkseq.ops.shared.splits import refuse_new_split
 from sparkseq.plan.op import BuiltinOp
 from sparkseq.plan.options import option
@@ -39,7 +40,10 @@ class Select(BuiltinOp):
         return replace(schema.select(sources), open=schema.open and SPLIT not in sources)
 
     def compile(self, step: Step, frame: Frame) -> Frame:
-        return frame.select(self._sources(frame.schema))
+        sources = self._sources(frame.schema)
+        known = {name for ids in frame.schema.tokens.values() for name in ids.companions}
+        warn_of_replaced_lengths(step, [new for new, old in sources.items() if old not in known])
+        return frame.select(sources)
 
     def _sources(self, schema: Schema) -> dict[str, str]:
         named = {name: name for name in self.columns} if isinstance(self.columns, tuple) else self.columns

@@ -181,3 +181,14 @@ def warn_of_parted_ends(step: Step, frame: Frame, columns: Iterable[SequenceColu
                 "the model's special token. If each part needs both, tokenize without them, and add them "
                 "with compute after window.",
             )
+
+
+def warn_of_replaced_lengths(step: Step, names: Iterable[str]) -> None:
+    """For a step that writes these columns. `text_length` is a natural name for a count of words, too."""
+    for ids in step.schema.tokens.values():
+        for name in {*ids.companions}.intersection(names) - {ids.loss_column}:
+            step.warn(
+                "shape_lost",
+                f"{name!r} says which tokens of {ids.name!r} make an example, and the reader will go by its "
+                "new value. If that is not meant, choose another name.",
+            )

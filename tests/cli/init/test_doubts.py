@@ -166,6 +166,8 @@ def chosen(files):
             "alike enough",
         ),
         ({"news.en": EN, "news.de": DE, "ted.en": EN, "ted.ger": DE}, 'other side of "in/ted.en"'),
+        ({"f.en.jsonl": QA, "f.de.jsonl": QA}, 'speak of "de", "en", but all their records are read alike'),
+        ({"en-de.jsonl": QA, "en-fr.jsonl": QA}, "read alike"),
         ({"a.txt": ["EU NNP B-ORG", "rejects VBZ O", "", "Peter NNP B-PER"]}, "one word with its tags"),
         ({"a.tsv": ["word\ttag", *["Bonn\tB-LOC", "is\tO", "old\tO", ""] * 3]}, "one word with its tags"),
         ({"a.conllu": ["# text = Hi", "1\tHi\thi\tINTJ\tUH\t_\t0\troot\t_\t_"]}, "one word with its tags"),

@@ -1,6 +1,7 @@
 import os
 import shutil
 from pathlib import Path
+from uuid import UUID
 
 import pytest
 
@@ -30,6 +31,8 @@ from tests.ops.sources.files import write_files
         ("README.md|sub/README.md", []),
         ("a.txt|metadata.json|run.log|wget-log", ["metadata.json, run.log, wget-log are read as data"]),
         ("a.log|b.log", []),
+        (f"part-0-{UUID(int=1)}-c000.txt|part-0-{UUID(int=2)}-c000.txt", ["look like copies"]),
+        (f"part-0-{UUID(int=1)}-c000.txt|part-1-{UUID(int=1)}-c000.txt", []),
         ("a.txt|backup/a.txt", [": a.txt and backup/a.txt."]),
         ("a.jsonl|a_old.jsonl|b_v2.jsonl", [": a.jsonl and a_old.jsonl."]),
         ("a.en|a.tok.bpe.32000.en|a.tok.de|b.tokyo.en|b.en", [": a.en and a.tok.bpe.32000.en."]),

@@ -377,3 +377,12 @@ def test_labels_that_are_made_after_pad_or_pack_are_used(spark, tmp_path, shaped
     rows = rows.compute("labels", "transform(input_ids, id -> if(id = 8, 9, -100))")
     (batch,) = rows.write(tmp_path / "out").batches("train", batch_size=2, layout="hf")
     assert batch["input_ids"][batch["labels"] != -100].tolist() == [8] and 9 in batch["labels"]
+
+
+def test_a_length_that_is_replaced_after_pad(spark, tmp_path, caplog):
+    rows = lists(spark, text_ids=[5, 6]).compute("n", "1").pad(length=4, columns="text_ids")
+    for plan in (rows.compute("text_length", "n"), rows.select({"text_ids": "text_ids", "text_length": "n"})):
+        list(plan.iterator(spark=spark))
+    assert caplog.text.count("the reader will go by its new value") == 2
+    with pytest.raises(ss.DataError, match="larger than a row"):
+        rows.compute("text_length", "9").write(tmp_path / "out")
