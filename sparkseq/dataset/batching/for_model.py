@@ -40,6 +40,9 @@ class ForModel(Layout):
         given = [name for column in self._given.values() for name in (column.name, *column.companions)]
         self.others = [name for name in self.others if name not in given]
         self.columns = list(dict.fromkeys([*self.columns, *given]))
+        self._warn_of_unused()
+
+    def _warn_of_unused(self) -> None:
         if unused := [name for name in self.selection.teaching if name not in self.columns]:
             log.warning(
                 "this layout makes its labels from %s, and does not use the stored %s. It takes lists called "
@@ -49,10 +52,8 @@ class ForModel(Layout):
                 ", ".join(map(repr, unused)),
                 ", ".join((LABELS, *LOSS_MASKS)),
             )
-
         for name in (name for name in _NOT_PASSED_ON if name in self.selection.stored):
             log.warning("this layout does not give the stored %r. To get it, use layout='plain'.", name)
-
         for column in (column for column in self._sequences if not column.vocab and not column.companions):
             for name in {column.length_column, column.segments_column}.intersection(self.selection.stored):
                 log.warning(

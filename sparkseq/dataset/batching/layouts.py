@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 from dataclasses import replace
 
 import numpy as np
@@ -11,12 +12,14 @@ from sparkseq.arrays.ragged import Ragged, offsets_of, ranges
 from sparkseq.arrays.sequence_column import NO_LOSS, SequenceColumn
 from sparkseq.arrays.token_rows import TokenRows
 from sparkseq.dataset.batching.column_layouts import Arrays, Batch, Layout, Plain, Unpadded, segment_arrays
-from sparkseq.dataset.batching.for_model import ATTENTION, LABELS, ForModel, log
+from sparkseq.dataset.batching.for_model import ATTENTION, LABELS, ForModel
 from sparkseq.dataset.batching.grids import Grid, Padded, items_beside
 from sparkseq.dataset.batching.order import Side
 from sparkseq.errors import ConfigError, DataError
 
 __all__ = ["LAYOUTS", "NO_LOSS", "Batch"]
+
+log = logging.getLogger("sparkseq")
 
 
 class HuggingFace(ForModel):

@@ -9,7 +9,8 @@ from sparkseq.engine.execute.frame import Frame, widened
 from sparkseq.engine.spark.sql import column
 from sparkseq.engine.step import Step
 from sparkseq.errors import ConfigError
-from sparkseq.ops.shared.sequences import refuse_packed, refuse_padded, warn_of_replaced_lengths
+from sparkseq.ops.shared.sequence_doubts import warn_of_replaced_lengths
+from sparkseq.ops.shared.sequences import refuse_packed, refuse_padded
 from sparkseq.ops.shared.splits import refuse_late_split, refuse_new_split
 from sparkseq.ops.shared.user_sql import row_expression, sql_identity
 from sparkseq.plan.op import BuiltinOp

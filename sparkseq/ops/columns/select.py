@@ -7,7 +7,7 @@ from sparkseq.columns import SPLIT
 from sparkseq.engine.execute.frame import Frame
 from sparkseq.engine.step import Step
 from sparkseq.errors import ConfigError
-from sparkseq.ops.shared.sequences import warn_of_replaced_lengths
+from sparkseq.ops.shared.sequence_doubts import warn_of_replaced_lengths
 from sparkseq.ops.shared.splits import refuse_new_split
 from sparkseq.plan.op import BuiltinOp
 from sparkseq.plan.options import option

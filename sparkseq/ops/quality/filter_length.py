@@ -20,13 +20,13 @@ from sparkseq.findings import Finding
 from sparkseq.kernels.filter import FilterKernel
 from sparkseq.kernels.text.characters import SPACES
 from sparkseq.kernels.text.filter_length import LengthRules, Unit
+from sparkseq.ops.shared.sequence_doubts import watched_for_padding
 from sparkseq.ops.shared.sequences import (
     check_lengths,
     for_each,
     may_be_preferences,
     refuse_packed,
     refuse_padded,
-    watched_for_padding,
 )
 from sparkseq.ops.shared.splits import splits_option
 from sparkseq.plan.op import BuiltinOp

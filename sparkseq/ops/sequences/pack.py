@@ -10,6 +10,7 @@ from sparkseq.errors import ConfigError
 from sparkseq.kernels.sequences.pack import PackKernel
 from sparkseq.ops.shared import sequences
 from sparkseq.ops.shared.followers import with_followers
+from sparkseq.ops.shared.sequence_doubts import warn_of_parted_ends, watched_for_no_loss, watched_for_padding
 from sparkseq.ops.shared.sequences import COLUMNS_DOC, Lengths
 from sparkseq.plan.op import BuiltinOp
 from sparkseq.plan.options import option
@@ -112,16 +113,16 @@ class Pack(BuiltinOp):
         if overflow in ("chunk", "truncate"):
             frame, columns = with_followers(step, frame, list(lengths))
         if overflow == "chunk":
-            sequences.warn_of_parted_ends(step, frame, columns)
+            warn_of_parted_ends(step, frame, columns)
         if (width := max(lengths.values())) > sequences.MOST_WIDTH:
             step.warn(
                 "wide_rows",
                 f"the reader pads each packed row to {width:,} tokens, which may not fit in memory.",
             )
-        frame = sequences.watched_for_padding(step, frame)
+        frame = watched_for_padding(step, frame)
         cuts = sequences.cuts_of(step, frame, columns, lengths, {})
         frame = step.kernel(frame, PackKernel(cuts, self.strategy, overflow, total=self.total))
-        return sequences.watched_for_no_loss(step, frame, columns)
+        return watched_for_no_loss(step, frame, columns)
 
     def physical_steps(self) -> tuple[str, ...]:
         return ("Arrow kernel over whole shards",)

@@ -12,6 +12,7 @@ from sparkseq.errors import ConfigError
 from sparkseq.kernels.sequences.truncate import TruncateKernel
 from sparkseq.ops.shared import sequences
 from sparkseq.ops.shared.followers import warn_of_parted_masks, with_followers
+from sparkseq.ops.shared.sequence_doubts import watched_for_no_loss, watched_for_padding
 from sparkseq.ops.shared.sequences import COLUMNS_DOC, Lengths, Sides
 from sparkseq.plan.op import BuiltinOp
 from sparkseq.plan.options import option
@@ -99,12 +100,12 @@ class Truncate(BuiltinOp):
             _warn_of_copied_ids(step, columns)
         for each in columns:
             cut = None if total else (lengths[each.name], sides[each.name])
-            frame = sequences.watched_for_padding(step, frame, [each.name, *each.followers], cut)
+            frame = watched_for_padding(step, frame, [each.name, *each.followers], cut)
         cuts = sequences.cuts_of(step, frame, columns, lengths, sides)
         answers = tuple(column.name for column in preference(schema.tokens.values()) or ())[1:]
         trim = self._trimmed(tuple(lengths))
         frame = step.kernel(frame, TruncateKernel(cuts, total, trim, answers, self.splits))
-        return sequences.watched_for_no_loss(step, frame, columns)
+        return watched_for_no_loss(step, frame, columns)
 
     def _total(self, schema: Schema) -> int | None:
         if isinstance(self.length, int) and preference(map(schema.sequence, self._limits(schema))):

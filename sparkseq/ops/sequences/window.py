@@ -10,6 +10,7 @@ from sparkseq.errors import ConfigError
 from sparkseq.kernels.sequences.window import WindowKernel
 from sparkseq.ops.shared import sequences
 from sparkseq.ops.shared.followers import with_followers
+from sparkseq.ops.shared.sequence_doubts import warn_of_parted_ends, watched_for_no_loss, watched_for_padding
 from sparkseq.plan.op import BuiltinOp
 from sparkseq.plan.options import option
 from sparkseq.plan.schema import Schema
@@ -72,8 +73,8 @@ class Window(BuiltinOp):
         frame, columns = with_followers(step, frame, frame.schema.sequence_columns(self.columns))
         for column in columns:
             step.limit(column.name, self.size)
-        sequences.warn_of_parted_ends(step, frame, columns)
+        warn_of_parted_ends(step, frame, columns)
         drop_short_in = self.splits if self.drop_short else ()
         kernel = WindowKernel(tuple(columns), self.size, self.stride or self.size, drop_short_in, self.splits)
-        frame = step.kernel(sequences.watched_for_padding(step, frame), kernel)
-        return sequences.watched_for_no_loss(step, frame, columns)
+        frame = step.kernel(watched_for_padding(step, frame), kernel)
+        return watched_for_no_loss(step, frame, columns)

@@ -5,16 +5,12 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Literal, TypeAlias
 
-import pyarrow as pa
-
 from sparkseq.arrays.ragged import MOST_ITEMS
-from sparkseq.arrays.sequence_column import LOSS_MASKS, NO_LOSS, PREFERENCE_ROLES, SequenceColumn, preference
+from sparkseq.arrays.sequence_column import PREFERENCE_ROLES, SequenceColumn, preference
 from sparkseq.columns import stem
 from sparkseq.engine.execute.frame import Frame
 from sparkseq.engine.step import Step
 from sparkseq.errors import ConfigError, suggest
-from sparkseq.kernels.sequences.masks import WarnOfNoLoss
-from sparkseq.kernels.sequences.stored_padding import WarnOfPadding
 from sparkseq.kernels.sequences.truncate import Cut
 from sparkseq.plan.options import at_least
 from sparkseq.plan.schema import Kind, Schema
@@ -148,47 +144,3 @@ def cuts_of(
         cuts[column] = Cut(lengths[column.name], sides.get(column.name, "right"), bos, eos)
         step.limit(column.name, lengths[column.name])
     return cuts
-
-
-def watched_for_padding(
-    step: Step, frame: Frame, names: Iterable[str] | None = None, cut: tuple[int, str] | None = None
-) -> Frame:
-    """Warns of rows that another tool has padded, by the masks among `names`. `cut` is (length, side)."""
-    if any(each.padded for each in frame.schema.tokens.values()):
-        return frame
-    for field in map(frame.arrow.field, names or frame.arrow.names):
-        is_flags = pa.types.is_list(field.type) and pa.types.is_primitive(field.type.value_type)
-        if is_flags and field.name.endswith("attention_mask"):
-            frame = step.kernel(frame, WarnOfPadding(field.name, cut))
-    return frame
-
-
-def watched_for_no_loss(step: Step, frame: Frame, columns: Iterable[SequenceColumn]) -> Frame:
-    """For after the kernel that cuts these. Only the masks that sparkseq made cause a row to be dropped."""
-    for name in (name for column in columns for name in (column.name, *column.followers)):
-        if name in LOSS_MASKS or name.rpartition("_")[2] == "labels":
-            frame = step.kernel(frame, WarnOfNoLoss(name, 0 if name in LOSS_MASKS else NO_LOSS))
-    return frame
-
-
-def warn_of_parted_ends(step: Step, frame: Frame, columns: Iterable[SequenceColumn]) -> None:
-    """For a step that cuts plain slices. A model that has both ends, as BERT does, expects them in each."""
-    for column in (column for column in columns if column.bos and column.eos):
-        if (vocab := vocab_of(frame, column)) and all(vocab.frame() or [None]):
-            step.warn(
-                "template_ends",
-                f"of the parts of a long {column.name!r}, only the first starts and only the last ends with "
-                "the model's special token. If each part needs both, tokenize without them, and add them "
-                "with compute after window.",
-            )
-
-
-def warn_of_replaced_lengths(step: Step, names: Iterable[str]) -> None:
-    """For a step that writes these columns. `text_length` is a natural name for a count of words, too."""
-    for ids in step.schema.tokens.values():
-        for name in {*ids.companions}.intersection(names) - {ids.loss_column}:
-            step.warn(
-                "shape_lost",
-                f"{name!r} says which tokens of {ids.name!r} make an example, and the reader will go by its "
-                "new value. If that is not meant, choose another name.",
-            )
