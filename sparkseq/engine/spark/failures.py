@@ -76,7 +76,8 @@ def _translate(error: Exception) -> SparkseqError | None:
     if names & _BAD_EXPRESSION:
         # Spark's list of near names would show the hidden columns.
         return ConfigError(re.sub(r"`_ss_\w+`, |, `_ss_\w+`", "", reason).rstrip(";"))
-    if names & _BAD_VALUE:
+    cause = reason.partition(":")[0]  # Spark 3.5 wraps a task's failure in another
+    if {*names, cause, cause.removeprefix("Spark")} & _BAD_VALUE:
         quoted = _QUOTED_SQL.search(str(error))
         which = f"the SQL expression {quoted[1].strip()!r}" if quoted else "a SQL expression"
         return DataError(f"{which} failed on some row: {reason}")
