@@ -17,3 +17,7 @@ def ledger(dataset, op):
 def values(dataset, split, *columns):
     rows = dataset.rows(split) if split in dataset.splits else []
     return [tuple(row[name] for name in columns) if len(columns) > 1 else row[columns[0]] for row in rows]
+
+
+def lists(spark, **columns):
+    return table(spark, ", ".join(f"{name} array<int>" for name in columns), [tuple(columns.values())])

@@ -1,0 +1,103 @@
+"""Padding, lengths and loss that a step would spoil are kept, or warned of."""
+
+from dataclasses import dataclass
+
+import pytest
+from pyspark.sql import functions as F
+
+import sparkseq as ss
+from tests.ops.running import lists, table
+
+
+@pytest.mark.parametrize("first", [0, 1])
+def test_packing_rows_that_another_tool_padded_gets_a_warning(spark, caplog, first):
+    rows = [([0, 0, 5], [first, first, 1]), ([7, 8], [1, 1])]
+    padded = table(spark, "input_ids array<int>, attention_mask array<int>", rows)
+    list(padded.pack(length=8, columns="input_ids").iterator(spark=spark))
+    assert ("in 1 row, 'attention_mask' marks padding" in caplog.text, "marks padding" in caplog.text) == (
+        not first,
+    ) * 2
+
+
+@pytest.mark.parametrize("kind", ["int", "boolean"])
+@pytest.mark.parametrize(
+    ("op", "options", "harmed"),
+    [
+        ("truncate", {"length": 2}, "in 1 row"),
+        ("truncate", {"length": 2, "side": "left"}, "in 2 rows"),
+        ("truncate", {"length": 3}, None),
+        ("window", {"size": 2}, "in 3 rows"),
+        ("filter_length", {"unit": "tokens", "min": 3}, "in 3 rows"),
+    ],
+)
+def test_padding_that_is_kept_or_counted_as_text_gets_a_warning(spark, caplog, kind, op, options, harmed):
+    rows = [[0, 0, 5], [6, 0, 0], [7, 8, 0], [9, 9, 9], []]
+    rows = [(ids, [(bool if kind == "boolean" else int)(each > 0) for each in ids]) for ids in rows]
+    padded = table(spark, f"input_ids array<int>, attention_mask array<{kind}>", rows)
+    list(getattr(padded, op)(columns="input_ids", **options).iterator(spark=spark))
+    assert (
+        f"{harmed}, 'attention_mask' marks padding" in caplog.text if harmed else "padding" not in caplog.text
+    )
+
+
+def test_padding_is_known_by_a_mask_with_a_prefix(spark, caplog):
+    rows = lists(spark, chosen_input_ids=[1, 0, 0], chosen_attention_mask=[1, 0, 0])
+    list(rows.truncate(length=2, side="left", columns="chosen_input_ids").iterator(spark=spark))
+    assert "'chosen_attention_mask' marks padding" in caplog.text
+
+
+@pytest.mark.parametrize(("value", "filled"), [(None, 0), ({"labels": -100}, -100)])
+def test_labels_that_are_named_and_get_no_value(spark, caplog, value, filled):
+    rows = lists(spark, input_ids=[1, 2], labels=[-100, 2])
+    (row,) = rows.pad(length=3, columns=["input_ids", "labels"], value=value).iterator(spark=spark)
+    assert row["labels"] == [-100, 2, filled] and ("padded with 0" in caplog.text) == (not value)
+
+
+@pytest.mark.parametrize("own", [{"labels": [-100, -100, 3, 4]}, {"completion_mask": [0, 0, 1, 1]}])
+@pytest.mark.parametrize("op", ["truncate", "window", "pack"])
+def test_a_row_that_is_left_with_nothing_to_learn_gets_a_warning(spark, caplog, own, op):
+    for length in (4, 2):
+        options = {"size" if op == "window" else "length": length, "columns": "input_ids"}
+        cut = getattr(lists(spark, input_ids=[1, 2, 3, 4], **own), op)(**options)
+        assert list(cut.iterator(spark=spark))
+        assert (f"in 1 row, {next(iter(own))!r} is" in caplog.text) == (length == 2)
+
+
+SHAPES = [lambda p: p.pad(length=4, columns="input_ids"), lambda p: p.pack(length=4, columns="input_ids")]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Rewrite(ss.Op):
+    sql: str
+
+    def apply(self, df):
+        return df.withColumn("input_ids", F.expr(self.sql))
+
+
+@pytest.mark.parametrize("shaped", SHAPES)
+def test_ids_that_lose_their_shape_get_a_warning(spark, caplog, shaped):
+    rows = shaped(lists(spark, input_ids=[5, 6]))
+    list(rows.then(Rewrite(sql="transform(input_ids, id -> id + 1)")).iterator(spark=spark))
+    list(rows.select({"ids": "input_ids"}).iterator(spark=spark))
+    assert not caplog.text
+    list(rows.then(Rewrite(sql="concat(array(2), input_ids)")).iterator(spark=spark))
+    assert "the op changed the length of 'input_ids'" in caplog.text
+    list(rows.compute("ids", "cast(input_ids as array<bigint>)").select(["ids"]).iterator(spark=spark))
+    assert "not known to be padded or packed" in caplog.text
+
+
+@pytest.mark.parametrize("shaped", SHAPES)
+def test_labels_that_are_made_after_pad_or_pack_are_used(spark, tmp_path, shaped):
+    rows = shaped(table(spark, "input_ids array<int>", [([5, 6],), ([7, 8],)]))
+    rows = rows.compute("labels", "transform(input_ids, id -> if(id = 8, 9, -100))")
+    (batch,) = rows.write(tmp_path / "out").batches("train", batch_size=2, layout="hf")
+    assert batch["input_ids"][batch["labels"] != -100].tolist() == [8] and 9 in batch["labels"]
+
+
+def test_a_length_that_is_replaced_after_pad(spark, tmp_path, caplog):
+    rows = lists(spark, text_ids=[5, 6]).compute("n", "1").pad(length=4, columns="text_ids")
+    for plan in (rows.compute("text_length", "n"), rows.select({"text_ids": "text_ids", "text_length": "n"})):
+        list(plan.iterator(spark=spark))
+    assert caplog.text.count("the reader will go by its new value") == 2
+    with pytest.raises(ss.DataError, match="larger than a row"):
+        rows.compute("text_length", "9").write(tmp_path / "out")
