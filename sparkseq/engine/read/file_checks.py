@@ -147,8 +147,8 @@ def doubts_about(files: Sequence[InputFile]) -> Iterator[Finding]:
             f"these look like copies of one file, and each is read: {'; '.join(twins[:_NAMES_SHOWN])}{more}. "
             "Narrow 'path', or remove the copies.",
         )
-    whole = max(files, key=lambda file: file.size, default=None)
-    parts = [file for file in files if file.size and file is not whole and file.name not in about]
+    whole, strays = max(files, key=lambda file: file.size, default=None), set(about)
+    parts = [file for file in files if file.size and file is not whole and file.name not in strays]
     if whole and len(parts) > 1 and whole.size >= _TELLING_SIZE and whole.size == sum(f.size for f in parts):
         yield Finding(
             "repeated_files",
@@ -164,7 +164,7 @@ def doubt_about_splits(files: Sequence[InputFile], is_heeded: Callable[[str], bo
     if not files or _INSIDE_DATASET.fullmatch(files[0].path):
         return None
     named = _splits_named(files)
-    held_out = [name for name, splits in named.items() if TRAIN not in splits]
+    held_out = _held_out(named)
     heeded = list(filter(is_heeded, files[0].captures))
     is_captured = any(splits_named_in(file.captures[name]) for file in files for name in heeded)
     # Among source code or many articles, a few files may have such names by chance.
@@ -182,19 +182,23 @@ def doubt_about_splits(files: Sequence[InputFile], is_heeded: Callable[[str], bo
 
 
 def named_as_held_out(files: Sequence[InputFile]) -> set[str]:
-    return {name for name, splits in _splits_named(files).items() if TRAIN not in splits}
+    return set(_held_out(_splits_named(files)))
 
 
 def doubt_about_sources(firsts: Sequence[InputFile]) -> str | None:
     """Takes the first file of each source whose rows all go to train."""
     named = _splits_named(firsts)
-    held_out = [name for name, splits in named.items() if TRAIN not in splits]
+    held_out = _held_out(named)
     if not 0 < len(held_out) < len(named):
         return None
     return (
         f"{_some(held_out)} named as held out, but read as train, like a source that is named so. "
         "Follow each such source with assign_split, even if its split is to be train."
     )
+
+
+def _held_out(named: dict[str, set[str]]) -> list[str]:
+    return [name for name, splits in named.items() if TRAIN not in splits]
 
 
 def _splits_named(files: Sequence[InputFile]) -> dict[str, set[str]]:

@@ -79,9 +79,17 @@ def without_noise(characters: Characters, texts: pa.Array) -> Characters:
     starts_row = np.zeros(len(codes) + 1, bool)
     starts_row[characters.offsets] = True
 
+    def followed_by(mask: np.ndarray) -> np.ndarray:
+        return np.roll(mask, -1) & ~starts_row[1:]
+
+    def follows(mask: np.ndarray) -> np.ndarray:
+        return np.roll(mask, 1) & ~starts_row[:-1]
+
+    before_digit, is_currency = followed_by(is_digit), characters.matching(r"\p{Sc}")
+
     # The gaps between two digits keep their punctuation, or else one space.
     places = np.flatnonzero(significant)
-    is_amount = is_digit | characters.matching(r"\p{Sc}") & np.roll(is_digit, -1) & ~starts_row[1:]
+    is_amount = is_digit | (is_currency & before_digit)
     between = is_digit[places[:-1]] & is_amount[places[1:]] & (np.diff(places) > 1)
     left, right = places[:-1][between], places[1:][between]
     in_one_row = characters.rows_of(left) == characters.rows_of(right)
@@ -93,16 +101,10 @@ def without_noise(characters: Characters, texts: pa.Array) -> Characters:
     after_stop = spaces[np.isin(codes[spaces - 1], [ord(","), ord(".")])]  # `1, 200` is two numbers
     spaces = np.append(spaces[firsts[~np.isin(gaps, np.searchsorted(left, marks))]], after_stop)
 
-    def followed_by(mask: np.ndarray) -> np.ndarray:
-        return np.roll(mask, -1) & ~starts_row[1:]
-
-    def follows(mask: np.ndarray) -> np.ndarray:
-        return np.roll(mask, 1) & ~starts_row[:-1]
-
     # A leading point, and the signs of `-4`, `-.4`, `-R$ 4`, `-½` and `1e-4`, but no hyphen as in `COVID-19`.
-    is_dash, is_point, before_digit = characters.matching(r"\p{Pd}"), codes == ord("."), followed_by(is_digit)
+    is_dash, is_point = characters.matching(r"\p{Pd}"), codes == ord(".")
     is_letter, is_space = characters.matching("[a-z]"), characters.matching(r"[ \xa0\x{202f}]")
-    opens_amount = characters.matching(r"\p{Sc}") & (before_digit | followed_by(is_space & before_digit))
+    opens_amount = is_currency & (before_digit | followed_by(is_space & before_digit))
     for _ in range(_CURRENCY_LETTERS if opens_amount.any() else 0):
         opens_amount |= is_letter & followed_by(opens_amount)
     opens_number = characters.matching(r"[\p{Nd}\p{No}√∛∞∑∫]") | (is_point & before_digit) | opens_amount

@@ -69,12 +69,6 @@ class _Adapter:
         model = self._with_tokens(model, scheme)
         vocab, tokens = Tokenizer(model), self.config.special_tokens()
         self._check_class()
-        if self.family in _TAG_LANGUAGES or any(map(self.options.get, ("src_lang", "tgt_lang"))):
-            self._warn(
-                "its class puts the tag of a language around each text, and may add tokens for those. "
-                f"`template` follows {TOKENIZER}, for a target too. Put the right tags into the text with "
-                "format, and list them in tokenize's `special`"
-            )
         for name, token in tokens.items():
             if vocab.codec.find(token) is None:
                 self._warn(f"its {name} {token!r} has no id in any of its files, so it is left out")
@@ -117,6 +111,12 @@ class _Adapter:
                     f"transformers' {self.family} tokenizer cuts text with {', '.join(built)}, but "
                     f"{TOKENIZER} has {', '.join(own) or 'no such step'}, and is followed"
                 )
+        if self.family in _TAG_LANGUAGES or any(map(self.options.get, ("src_lang", "tgt_lang"))):
+            self._warn(
+                "its class puts the tag of a language around each text, and may add tokens for those. "
+                f"`template` follows {TOKENIZER}, for a target too. Put the right tags into the text with "
+                "format, and list them in tokenize's `special`"
+            )
 
     def _with_options(self, model: bytes) -> bytes:
         wants_prefix = self.options.get("add_prefix_space")
