@@ -100,7 +100,11 @@ class Walk:
             frame = step.watch_for_shifts(frame)
         if SPLIT in frame.schema.columns and frame.schema.splits is None:
             frame = self._with_found_splits(step, frame)
-        return self._guarded(node, step, [each.schema for each in inputs], frame)
+        frame = self._guarded(node, step, [each.schema for each in inputs], frame)
+        # A later step may drop the copies of held-out text, but the vocabulary has learned them.
+        if op.stacks_rows and frame.schema.has_trained_vocab:
+            frame = warn_of_leaks(self._run, step, frame)
+        return frame
 
     def _with_found_splits(self, step: Step, frame: Frame) -> Frame:
         """The splits came with the data, and the shards cannot be planned without their names."""

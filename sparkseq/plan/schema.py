@@ -71,6 +71,11 @@ class Schema:
     rewritten: Mapping[str, bool] = field(default_factory=dict)
 
     @property
+    def has_trained_vocab(self) -> bool:
+        """One that an earlier step of this run has learned."""
+        return any(use.columns for use in self.vocabs.values())
+
+    @property
     def may_hold_out(self) -> bool:
         return SPLIT in self.columns and self.splits != (TRAIN,)
 

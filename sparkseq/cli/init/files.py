@@ -220,6 +220,11 @@ def _by_split(groups: list[list[InputFile]], notes: list[str]) -> dict[str | Non
             splits = [[split or TRAIN for split in each] for each in splits]
         notes.append(doubt(f"These files' names give no split: {named(unnamed)}. {fate}"))
     notes.append("The splits are those that the files' names give.")
+    for held in sorted(filter(None, found - {TRAIN})):
+        own = [name for name, split in zip(_own_names(groups[0]), splits[0], strict=True) if split == held]
+        if len({re.sub("[0-9a-f]{8,}|[0-9]+", "", name) for name in own}) > 1:
+            note = f"{named(own)} make one split, {held}. To score them apart, give each a node of its own."
+            notes.append(doubt(note))
     return {
         split: [
             [file for file, its in zip(files, each, strict=True) if its == split]

@@ -23,6 +23,7 @@ from sparkseq.cli.init.second_look import (
     doubt_unpaired,
 )
 from sparkseq.cli.init.tables import table_fields
+from sparkseq.cli.init.units import unit_options
 from sparkseq.columns import is_tag
 from sparkseq.engine.read.listing import InputFile
 from sparkseq.errors import ConfigError, DataError
@@ -82,7 +83,8 @@ def choose_reading(
                 doubt_plain_text(file.name, head, corpus.notes)
             if len(sides) == 1 and not is_code(file.name):
                 doubt_unpaired(sides[0].files, encoding, corpus.notes)
-            reading = Reading(op="read_text", options=_unit(corpus), texts={"text": [Part("text")]})
+            options = unit_options(corpus, head, encoding)
+            reading = Reading(op="read_text", options=options, texts={"text": [Part("text")]})
     if encoding != "utf-8":
         reading = replace(reading, options={**reading.options, "encoding": encoding})
     return corpus, reading
@@ -97,19 +99,6 @@ def _format_of(head: str) -> str | None:
         return "json"
     tabs = {line.strip().count("\t") for line in lines}
     return "csv" if len(tabs) == 1 and tabs != {0} else None
-
-
-def _unit(corpus: Corpus) -> dict[str, Any]:
-    side, *other = corpus.training_sides
-    if other:
-        return {}
-    if all(is_code(file.name) for file in side.files):
-        corpus.notes.append("This is source code or markup, so each file is one text. See `unit` for others.")
-        return {"unit": "file"}
-    corpus.notes.append(
-        "Each line is one text. If texts run over several lines, set unit: paragraph or unit: file."
-    )
-    return {}
 
 
 def _start(source: Decoded) -> bytes:

@@ -59,7 +59,7 @@ def doubt_unpaired(files: Sequence[InputFile], encoding: str, notes: list[str]) 
         folders[os.path.dirname(file.name)].append(file.base_name)
     first, *others = folders.values()
     sides = list(folders) if others == [first] else []
-    if len(files) == 2 and len({_count_lines(file, encoding) for file in files}) == 1:
+    if len(files) == 2 and len({count_lines(file, encoding) for file in files}) == 1:
         sides = [file.name for file in files]
     if len({re.sub("[0-9]+", "", side) for side in sides}) == 2:
         note = (
@@ -69,7 +69,7 @@ def doubt_unpaired(files: Sequence[InputFile], encoding: str, notes: list[str]) 
         notes.append(doubt(note))
 
 
-def _count_lines(file: InputFile, encoding: str) -> int | None:
+def count_lines(file: InputFile, encoding: str) -> int | None:
     """None if there is too much to read."""
     lines = size = 0
     with opened(file) as stream:

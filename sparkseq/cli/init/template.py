@@ -94,7 +94,8 @@ def _read(sides: list[Side], reading: Reading, prefix: str) -> tuple[list[str], 
         return [], _step(reading.op, options[0])
     names = [f"{prefix}source", f"{prefix}target"]
     nodes = [f"{name}: {{read_text: {as_yaml(each)}}}" for name, each in zip(names, options, strict=True)]
-    return nodes, [f"- merge: {{encoder: [{names[0]}], decoder: [{names[1]}]}}  # line i with line i"]
+    unit = reading.options.get("unit", "line")
+    return nodes, [f"- merge: {{encoder: [{names[0]}], decoder: [{names[1]}]}}  # {unit} i with {unit} i"]
 
 
 def _step(op: str, options: dict[str, Any]) -> list[str]:

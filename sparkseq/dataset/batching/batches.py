@@ -67,22 +67,24 @@ class Batches:
             log.warning("every epoch is empty: %s", options.why_empty(order.rows, self._world_size))
         self._position = self._start = Position()
         self._stream: Iterator[Batch] | None = None
-        self._just_loaded = False
+        self._just_loaded = self._is_epoch_named = False
 
     def __len__(self) -> int:
         """The steps of a whole epoch, which are the same on every rank and in every epoch."""
         return self._steps
 
     def __iter__(self) -> Batches:
-        if (start := self._loop_start()) != self._position:
+        if not self._is_epoch_named and self._is_between_epochs():
+            epoch = self._position.epoch
+            cause = "the state was saved" if self._just_loaded else "the loop before this one was left"
             log.warning(
-                f"the state was saved after the last batch of epoch {self._position.epoch}, so this loop is "
-                f"empty. Call set_epoch({start.epoch}) to go straight on."
+                f"{cause} after the last batch of epoch {epoch}, so this loop is empty. "
+                f"Call set_epoch({epoch + 1}) to go straight on."
             )
         return self
 
     def __next__(self) -> Batch:
-        position, self._just_loaded = self._position, False
+        position, self._just_loaded, self._is_epoch_named = self._position, False, False
         if position.step == 0:
             self._start = position
         # A generator that raised is dead; taking it out first lets the next call try again.
@@ -100,6 +102,7 @@ class Batches:
         if self._num_epochs != -1:
             self._num_epochs = max(self._num_epochs, epoch + 1)
         self._move_to(self._position if epoch == self._position.epoch else Position(epoch))
+        self._is_epoch_named = True
 
     def state_dict(self, steps: int | None = None) -> dict[str, Any]:
         """Small JSON, the same on every rank, from which the next batch follows.
@@ -126,15 +129,17 @@ class Batches:
 
     def _move_to(self, position: Position) -> None:
         self._position = self._start = position
-        self._stream, self._just_loaded = None, False
+        self._stream, self._just_loaded, self._is_epoch_named = None, False, False
 
     def _loop_start(self) -> Position:
         """The start of the next epoch, if a state from the end of one was loaded and no epoch was named."""
+        is_done = self._just_loaded and self._is_between_epochs()
+        return Position(self._position.epoch + 1) if is_done else self._position
+
+    def _is_between_epochs(self) -> bool:
         position = self._position
         has_next = self._num_epochs == -1 or position.epoch + 1 < self._num_epochs
-        is_resumed = self._just_loaded and position != Position(position.epoch)
-        is_done = is_resumed and not self._steps_left(position)
-        return Position(position.epoch + 1) if is_done and has_next else position
+        return has_next and position != Position(position.epoch) and not self._steps_left(position)
 
     def _read(self, position: Position, worker: int = 0, workers: int = 1) -> Iterator[Batch]:
         """The rest of the epoch, or one worker's turns in it."""

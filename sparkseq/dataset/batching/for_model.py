@@ -52,10 +52,11 @@ class ForModel(Layout):
                 ", ".join(map(repr, unused)),
                 ", ".join((LABELS, *LOSS_MASKS)),
             )
-        for name in (name for name in _NOT_PASSED_ON if name in self.selection.stored):
+        stored = self.selection.stored
+        for name in (name for name in _NOT_PASSED_ON if name in stored):
             log.warning("this layout does not give the stored %r. To get it, use layout='plain'.", name)
         for column in (column for column in self._sequences if not column.vocab and not column.companions):
-            for name in {column.length_column, column.segments_column}.intersection(self.selection.stored):
+            for name in sorted({column.length_column, column.segments_column, "seq_lengths"} & {*stored}):
                 log.warning(
                     "%r suggests that %s was padded or packed, but this dataset does not know that, so each "
                     "row counts as one text. To keep the shape, read the first dataset with read_dataset.",

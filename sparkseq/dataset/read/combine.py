@@ -31,6 +31,7 @@ def combined_manifest(stores: Sequence[Store]) -> dict[str, Any]:
     for other in others:
         _check_alike(first, other)
     _warn_of_unlike_splits(stores)
+    _warn_of_copies(stores)
     manifests = [store.manifest for store in stores]
     fingerprints = " ".join(str(manifest.get("fingerprint")) for manifest in manifests)
     batch_sizes = {manifest.get("batch_size") for manifest in manifests}
@@ -94,6 +95,14 @@ def _warn_of_unlike_splits(stores: Sequence[Store]) -> None:
                 "by a number of rows" if ours == theirs else "with different options",
             )
             return
+
+
+def _warn_of_copies(stores: Sequence[Store]) -> None:
+    seen: dict[str, str] = {}
+    for store in stores:
+        fingerprint = store.manifest.get("fingerprint")
+        if fingerprint and (first := seen.setdefault(fingerprint, store.root)) != store.root:
+            log.warning("%s looks like a copy of %s, so its rows come twice.", store.root, first)
 
 
 def _described(manifest: dict[str, Any]) -> dict[str, dict[str, Any]]:

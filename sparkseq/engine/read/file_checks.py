@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import os
 import re
 from collections import defaultdict
@@ -17,10 +18,12 @@ from sparkseq.engine.read.listing import InputFile
 from sparkseq.engine.read.table_folders import TableFolders
 from sparkseq.errors import DataError
 from sparkseq.findings import Finding
+from sparkseq.formats.base import UnreadableError
 from sparkseq.storage.glob import names_spelled_out, split_pattern
 
 _NAMES_SHOWN = 3
 _TELLING_SIZE = 1000  # smaller files may add up by chance
+_FILES_COMPARED, _BYTES_COMPARED = 200, 1 << 16
 _INSIDE_DATASET = re.compile(rf"(.*)/((?:{DATA}|{SCRATCH})/{ATTEMPT.pattern}/.+)")
 _COMPRESSED = re.compile(r"\.(gz|bz2|xz|zstd?)$", re.IGNORECASE)
 _BACKUP = re.compile(r"(~|\.(bak|backup|orig|old|tmp|part|crdownload))$", re.IGNORECASE)
@@ -35,7 +38,9 @@ _OF_COPIES = re.compile(
     r"/(backups?|bak|old|orig|copy|archive)(?=/)|-[0-9a-f-]{36}(?=[-.]c\d{3}\.)", re.IGNORECASE
 )
 _PROCESSED = re.compile(
-    r"\.((de)?tok|bpe|spm?|tc|true|lc|lower|norm|clean|filtered|dedup|shuf)(\.?\d+k?)?(?=\.|$)"
+    r"(\.((de)?tok|bpe|spm?|tc|true|lc|lower|norm|clean|filtered|dedup|shuf)(\.?\d+k?)?"
+    r"|[._-]((de)?tok(enized)?|bpe|clean(ed)?|filtered|dedup(ed|licated)?|shuf(fled)?|(pre)?processed"
+    r"|normali[sz]ed|checkpoint|sample))+(?=\.|$)"
 )
 _DOWNLOADED_AGAIN = re.compile(r"\.[1-9]$")
 _SHARD = re.compile(r"(.*?)(?<!\d)(\d+)-of-(\d+)(?:-[0-9a-f]{16})?([^/]*)")
@@ -253,7 +258,20 @@ def _twins(files: Sequence[InputFile]) -> list[tuple[str, ...]]:
     )
     for perhaps_linked in _alike([f for f in filled if f.folder.is_local], lambda f: (f.size, f.modified)):
         groups += _alike(perhaps_linked, lambda file: os.path.realpath(file.path))
+    large = [file for file in filled if file.size >= _TELLING_SIZE and file.folder.is_local]
+    as_large = itertools.chain(*_alike(large, lambda file: file.size))
+    groups += _alike([*itertools.islice(as_large, _FILES_COMPARED)], lambda file: (file.size, _ends(file)))
     return sorted({tuple(file.name for file in group) for group in groups})
+
+
+def _ends(file: InputFile) -> bytes | str:
+    try:
+        with file.location.open() as stream:
+            start = stream.read(_BYTES_COMPARED)
+            stream.seek(max(0, file.size - _BYTES_COMPARED))
+            return start + stream.read()
+    except (OSError, UnreadableError):  # which the scan reports, with its place
+        return file.path
 
 
 def _alike(files: Sequence[InputFile], key: Callable[[InputFile], Hashable]) -> list[list[InputFile]]:

@@ -28,8 +28,9 @@ from sparkseq.formats.decoding import Decoded
 
 @dataclass(frozen=True, kw_only=True)
 class CsvParser(Parser):
-    """With `columns` it gives those. Without, it gives one map keyed by the folded header names,
-    and reports the names as written in `Block.facts`.
+    """With `columns` it gives those. Without, it gives one map keyed by the folded header names.
+
+    `Block.facts` has the header's names for the fields that are read, unless `columns` names them all.
     """
 
     columns: tuple[tuple[str, str | int], ...] | None = None  # each column's name, and its field
@@ -69,10 +70,11 @@ class CsvParser(Parser):
         table = _Table(self, source, block, dialect)
         if self.columns is None:
             yield from self._all_fields(table, block)
-        else:
-            yield from table.batches(
-                self.schema, [field_index(field, table.first) for _, field in self.columns]
-            )
+            return
+        positions = [field_index(field, table.first) for _, field in self.columns]
+        if self.header and any(isinstance(field, int) for _, field in self.columns):
+            block.facts = [table.first.cells[index].strip() for index in positions]
+        yield from table.batches(self.schema, positions)
 
     def _all_fields(self, table: _Table, block: Block) -> Iterator[pa.RecordBatch]:
         line, cells = table.first

@@ -13,6 +13,7 @@ from sparkseq.arrays.rows import with_columns
 from sparkseq.arrays.sequence_column import SequenceColumn, preference
 from sparkseq.arrays.token_rows import TokenRows
 from sparkseq.columns import TRAIN
+from sparkseq.findings import Finding
 from sparkseq.kernels.base import Kernel, Tally
 from sparkseq.kernels.filter import drop_for_reasons
 
@@ -25,6 +26,11 @@ class Cut:
     side: str = "right"
     bos_id: int | None = None
     eos_id: int | None = None
+    unkept_id: int | None = None  # the vocabulary's id for the end that is cut, if tokenize did not add it
+
+    def loses_end(self, ids: Ragged, kept: np.ndarray) -> np.ndarray:
+        has_end = ids.starts_with if self.side == "left" else ids.ends_with
+        return has_end(self.unkept_id) & (kept < ids.lengths)
 
     def apply(self, tokens: TokenRows, kept: np.ndarray) -> TokenRows:
         ids, edges = tokens.ids, offsets_of(kept)
@@ -52,6 +58,7 @@ class TruncateKernel(Kernel):
                 tokens = TokenRows.of(column, batch)
                 if lost := len(tokens.ids.values) - int(kept.sum()):
                     tally.tokens_cut += lost
+                    tally.warn(_lost_end(column), int(self.cuts[column].loses_end(tokens.ids, kept).sum()))
                     tokens = self.cuts[column].apply(tokens, kept)
                     changed |= tokens.to_arrow()
                 no_loss |= tokens.without_loss()
@@ -74,6 +81,14 @@ class TruncateKernel(Kernel):
             share = 1 if self.trim == first.name else self.total - 1
         kept = np.minimum(lengths[first], np.maximum(self.total - rest, share))
         return {first: kept, **{column: np.minimum(lengths[column], self.total - kept) for column in others}}
+
+
+def _lost_end(column: SequenceColumn) -> Finding:
+    return Finding(
+        "eos_cut",
+        f"a bos or an eos that tokenize did not add was cut off {column.name!r}. To keep it, leave it out of "
+        "the text and give tokenize add_bos or add_eos, or add it after this step.",
+    )
 
 
 def _equal(one: Ragged, other: Ragged) -> np.ndarray:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import ClassVar, Literal
 
-from sparkseq.arrays.sequence_column import SequenceColumn
+from sparkseq.arrays.sequence_column import TEACHING_NAME, SequenceColumn
 from sparkseq.columns import BRANCH, ORIGIN, PARTNER, POSITION, SPLIT, stem
 from sparkseq.engine.execute.frame import Frame, union
 from sparkseq.engine.read.shifts import can_be_shifted, has_text_pairs
@@ -99,6 +99,7 @@ class Merge(BuiltinOp):
         else:
             step.count_as_pairs()
             encoder, decoder = (self._side(step, side, entries) for side, entries in self._sides(inputs))
+            _warn_of_lost_labels(step, encoder.schema, decoder.schema, self.key or ())
             paired = (
                 pair_by_key(step, encoder, decoder, self.key)
                 if self.key
@@ -174,6 +175,21 @@ def _with_riders(own: dict[str, str], schema: Schema, key: Sequence[str] | None)
         raise ConfigError("a key column cannot be called encoder or decoder. Rename it with select.")
     used = set(own.values()) - set(key or ())
     return {**own, **{name: name for name in schema.columns if name not in {*used, *reserved, *own}}}
+
+
+def _warn_of_lost_labels(step: Step, encoder: Schema, decoder: Schema, key: Sequence[str]) -> None:
+    for name, kind in decoder.columns.items():
+        if (
+            name in encoder.columns
+            and name not in key
+            and kind is Kind.INTEGERS
+            and TEACHING_NAME.search(name)
+        ):
+            step.warn(
+                "loss_mask_lost",
+                f"both sides have a column {name!r}, and only the encoder's is kept. To keep the decoder's, "
+                "leave the other out with select.",
+            )
 
 
 def _check_pairable(inputs: Sequence[Schema]) -> None:

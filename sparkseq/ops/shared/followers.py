@@ -22,7 +22,8 @@ _TELLING_NAME = re.compile(
     r"mask|label|loss|logp|weight|offset|type_ids|position_ids|_pieces$", re.IGNORECASE
 )
 _POINTER_NAME = re.compile(
-    "(^|_)((start|end)_(positions?|tokens?)|tokens?_(start|end)|(prompt|prefix)_len(gth)?)$"
+    "(^|_)((start|end)_(positions?|tokens?)|tokens?_(start|end)|(prompt|prefix)_len(gth)?"
+    "|(seq|sequence|doc|document)_?(len(gth)?s|boundaries|starts|ends))$"
 )
 _OF_DECODER = re.compile("^decoder_|label|loss|completion|assistant")
 _SIDE = re.compile(f"({'|'.join(SIDES)})_ids|(.+_)?input_ids")

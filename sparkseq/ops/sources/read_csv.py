@@ -66,10 +66,17 @@ class ReadCsv(FileSource):
         )
 
     def typed(self, step: Step, ingested: Ingested) -> Frame:
-        if self._columns is not None:
-            return ingested.frame
         headers = [block for block in ingested.blocks if block.facts]
         names: list[str] = headers[0].facts if headers else []
+        if self._columns is not None:
+            unlike = (block for block in headers if [*map(fold, block.facts)] != [*map(fold, names)])
+            if other := next(unlike, None):
+                step.warn(
+                    "parsing",
+                    f"the numbers in `columns` pick {names} in {headers[0].file.name}, but {other.facts} in "
+                    f"{other.file.name}. If the files differ in their order, give the fields by name.",
+                )
+            return ingested.frame
         for block in headers:
             if set(map(fold, block.facts)) != set(map(fold, names)):
                 raise DataError(

@@ -78,9 +78,11 @@ class ReadJsonl(FileSource):
             check_found_names((name, each.file) for name, each in found.items())
             for name in TEXT_COLUMNS:
                 if name in found and name not in parser.required:
+                    first = next(block.file for block in ingested.blocks if block.facts)
                     raise DataError(
                         f"{found[name].file.name}: there is a field {name!r}, but the source's first records "
-                        "lack it. Name it in `columns`, so that such records can be found or quarantined."
+                        f"lack it. If {first.name} is no data, narrow 'path'. Otherwise name the field in "
+                        "`columns`, so that such records can be found or quarantined."
                     )
         values = {}
         for name in parser.schema.names if self.columns else found:

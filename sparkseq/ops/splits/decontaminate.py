@@ -114,9 +114,14 @@ class Decontaminate(BuiltinOp):
         found = candidates.join(step.broadcast_if_small(held, hashes), "hash", "inner").where(
             F.col(_FLAG) | F.col("stays")
         )
-        return drop_places(
-            step, frame, *step.save(found.select(*PLACE).distinct(), "overlapping rows"), "overlap"
-        )
+        places, overlapping = step.save(found.select(*PLACE).distinct(), "overlapping rows")
+        if overlapping and frame.schema.has_trained_vocab:
+            step.warn(
+                "leak",
+                "the rows that overlap held-out text are dropped only after train_vocab, so the vocabulary "
+                "may have learned that text. Move this step before train_vocab.",
+            )
+        return drop_places(step, frame, places, overlapping, "overlap")
 
     def _columns_of(self, ref: Ref, schema: Schema) -> tuple[str, ...]:
         """Text and conversations or, where the node has kept no text, the ids."""

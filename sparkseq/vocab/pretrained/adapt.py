@@ -159,9 +159,8 @@ class _Adapter:
                     self._not_followed(option)
                 else:
                     step[field] = wanted
-        if self.options.get("do_lower_case") and not {"BertNormalizer", "Lowercase"} & {
-            s["type"] for s in normalizers
-        }:
+        may_lower = any(step["type"] in ("BertNormalizer", "Lowercase") for step in normalizers)
+        if self.options.get("do_lower_case") and not may_lower and self.family != GENERIC:
             self._not_followed("do_lower_case")
         schemes = {editing.prepend_scheme(step) for step in splitters if step["type"] == "Metaspace"}
         if self.options.get("add_prefix_space") and schemes == {"never"}:

@@ -3,6 +3,7 @@
 import json
 import pickle
 from functools import cache
+from itertools import islice
 
 import pytest
 from hypothesis import example, given, settings
@@ -260,3 +261,14 @@ def test_an_empty_epoch_is_warned_of(dataset, caplog, rows, options, words):
     assert list(dataset(rows).batches(drop_last=True, **options)) == []
     (message,) = caplog.messages
     assert words in message
+
+
+def test_an_empty_loop_after_one_that_took_every_batch_is_warned_of(dataset, caplog):
+    reader = dataset(5).batches(batch_size=2, num_epochs=3)
+    assert [len(list(islice(reader, 3))) for _ in range(2)] == [3, 0]
+    (message,) = caplog.messages
+    assert "was left after the last batch of epoch 0" in message and "set_epoch(1)" in message
+    for epoch in (1, 2):
+        reader.set_epoch(epoch)
+        assert len(list(islice(reader, 3))) == 3
+    assert len(caplog.messages) == 1

@@ -260,10 +260,12 @@ def test_a_trainer_gets_the_whole_target_of_sides_padded_to_one_width(tmp_path, 
     assert dataset.to_hf(cache_dir=tmp_path / "cache")[0] == {"input_ids": [8, 1], "labels": expected}
 
 
-@pytest.mark.parametrize("companion", [{"text_length": [2]}, {"text_segment_lengths": [[1, 2]]}])
+@pytest.mark.parametrize(
+    "companion", [{"text_length": [2]}, {"text_segment_lengths": [[1, 2]]}, {"seq_lengths": [[1, 2]]}]
+)
 def test_ids_whose_shape_is_no_longer_known_get_a_warning(tmp_path, caplog, companion):
     rows = pa.table({"text_ids": [[5, 6, 0]], **companion})
-    first(tmp_path, rows, {"text_ids": PLAIN}, layout="hf")
+    first(tmp_path, rows, {"text_ids": PLAIN}, layout="hf", columns=["text_ids"])
     assert f"{next(iter(companion))!r} suggests that text_ids was padded or packed" in caplog.text
 
 

@@ -36,6 +36,10 @@ from tests.ops.sources.files import write_files
         ("a.txt|backup/a.txt", [": a.txt and backup/a.txt."]),
         ("a.jsonl|a_old.jsonl|b_v2.jsonl", [": a.jsonl and a_old.jsonl."]),
         ("a.en|a.tok.bpe.32000.en|a.tok.de|b.tokyo.en|b.en", [": a.en and a.tok.bpe.32000.en."]),
+        (
+            "a.txt|a_dedup.txt|a-checkpoint.txt|b.txt|b_true.txt",
+            [": a-checkpoint.txt and a.txt and a_dedup.txt."],
+        ),
         ("a.txt|a.txt.1|b.1|b.2|license_plates.txt", [": a.txt and a.txt.1."]),
         (
             "a-0-of-3.txt|a-2-of-3.txt|b-0-of-1.txt",
@@ -50,6 +54,13 @@ def test_twins_and_files_about_the_data(tmp_path, monkeypatch, names, expected):
     write_files(tmp_path, dict.fromkeys(names.split("|"), "x"))
     found = [text for _, text in doubts_about(list_files(str(tmp_path), None))]
     assert len(found) == len(expected) and all(map(str.__contains__, found, expected))
+
+
+def test_a_copy_under_any_name(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    write_files(tmp_path, {"a.txt": "x" * 2000, "b.txt": "x" * 1999 + "y", "c.txt": "x" * 2000})
+    ((code, text),) = doubts_about(list_files(str(tmp_path), None))
+    assert code == "repeated_files" and ": a.txt and c.txt." in text
 
 
 def test_shards_that_a_pattern_leaves_out_are_not_missing(tmp_path):

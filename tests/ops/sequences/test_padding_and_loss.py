@@ -7,6 +7,7 @@ from pyspark.sql import functions as F
 
 import sparkseq as ss
 from tests.ops.running import lists, table
+from tests.support.pipelines import write_lines
 
 
 @pytest.mark.parametrize("first", [0, 1])
@@ -101,3 +102,30 @@ def test_a_length_that_is_replaced_after_pad(spark, tmp_path, caplog):
     assert caplog.text.count("the reader will go by its new value") == 2
     with pytest.raises(ss.DataError, match="larger than a row"):
         rows.compute("text_length", "9").write(tmp_path / "out")
+
+
+def test_the_lengths_of_rows_that_another_tool_packed_are_not_left_in_silence(spark, caplog):
+    rows = table(spark, "input_ids array<int>, seq_lengths array<int>", [([5, 6, 7], [1, 2])])
+    list(rows.truncate(length=2, columns="input_ids").iterator(spark=spark))
+    assert "'seq_lengths' was left as it is" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("side", "ids"), [("right", "concat(text_ids, array(1))"), ("left", "concat(array(3), text_ids)")]
+)
+def test_an_end_that_tokenize_did_not_add_is_not_cut_in_silence(spark, caplog, side, ids):
+    texts = table(spark, "text string", [("a",), ("a b c d e f",), ("b c d e f g",)])
+    vocab = texts.train_vocab(40, model_type="char", byte_fallback=False, params={"hard_vocab_limit": False})
+    bare = vocab.tokenize(add_eos=False)
+    list(bare.truncate(length=5, side=side).iterator(spark=spark))
+    assert "was cut off" not in caplog.text
+    list(bare.compute("text_ids", ids).truncate(length=5, side=side).iterator(spark=spark))
+    assert "in 2 rows, a bos or an eos that tokenize did not add was cut off 'text_ids'" in caplog.text
+
+
+def test_labels_that_merge_leaves_out_are_named(spark, tmp_path, caplog):
+    sides = [
+        ss.read_text(write_lines(tmp_path / name, [name])).compute("labels", "array(1)") for name in "ab"
+    ]
+    list(ss.merge(encoder=sides[:1], decoder=sides[1:]).iterator(spark=spark))
+    assert "both sides have a column 'labels'" in caplog.text

@@ -144,3 +144,16 @@ def test_parts_that_are_numbered_in_two_ways_are_refused(spark, tmp_path):
     encoder, decoder = (ss.read_text(tmp_path / f"*.{side}") for side in ("en", "de"))
     with pytest.raises(ss.DataError, match=r"part10\.en with \S*part02\.de"):
         rows(ss.merge(encoder=[encoder], decoder=[decoder]), spark)
+
+
+@pytest.mark.parametrize(("header", "is_unlike"), [("target,source", True), ("Source,Target", False)])
+def test_numbered_fields_under_other_headers(spark, tmp_path, caplog, header, is_unlike):
+    write_files(tmp_path, {"1.csv": "source,target\none,eins\n", "2.csv": f"{header}\ntwo,zwei\n"})
+    assert len(rows(ss.read_csv(tmp_path, columns={"encoder": 0, "decoder": 1}), spark)) == 2
+    assert ("pick ['source', 'target'] in" in caplog.text) == is_unlike
+
+
+def test_a_first_file_that_is_no_data_is_named(spark, tmp_path):
+    write_files(tmp_path, {"info.json": [{"version": 1}], "train.jsonl": [{"text": "a"}]})
+    with pytest.raises(ss.DataError, match=r"If \S*info.json is no data"):
+        rows(ss.read_jsonl(tmp_path), spark)

@@ -300,4 +300,15 @@ def test_datasets_that_were_split_in_different_ways_are_not_joined_in_silence(sp
     for names, said in (("aA", None), ("ab", "with different options"), ("cC", "by a number of rows")):
         caplog.clear()
         ss.load([tmp_path / name for name in names])
-        assert [said in message for message in caplog.messages] == ([True] if said else [])
+        splitting = [message for message in caplog.messages if "were split" in message]
+        assert [said in message for message in splitting] == ([True] if said else [])
+        assert ("looks like a copy" in caplog.text) == (names != "ab")
+
+
+@pytest.mark.parametrize("is_shared", [True, False])
+def test_dropping_held_out_text_after_train_vocab_does_not_hide_it(warnings_of, tmp_path, is_shared):
+    test = ss.read_text(write_lines(tmp_path / "b.txt", ["held out"])).assign_split("test")
+    lines = ["some text", "held out" if is_shared else "more text"]
+    trained = ss.read_text(write_lines(tmp_path / "a.txt", lines)).train_vocab(**VOCAB)
+    assert ("is also in train" in warnings_of(ss.concat([trained, test]).dedup())[1]) == is_shared
+    assert ("may have learned" in warnings_of(trained.decontaminate(against=[test]))[1]) == is_shared

@@ -88,14 +88,19 @@ def test_real_text_gets_the_same_ids_but_for_near_ties(kind, corpora, tmp_path):
 @pytest.mark.slow
 @pytest.mark.parametrize(
     "repository",
-    ["google-t5/t5-small", "google-bert/bert-base-uncased", "HuggingFaceTB/SmolLM2-135M-Instruct"],
+    [
+        "google-t5/t5-small",
+        "google-bert/bert-base-uncased",
+        "HuggingFaceTB/SmolLM2-135M-Instruct",
+        "FacebookAI/roberta-base",
+    ],
 )
 def test_a_loaded_vocabulary_comes_back_as_it_was(repository, tmp_path):
     original = auto_tokenizer(published(repository))
     Vocab.load(f"hf:{repository}").save_pretrained(tmp_path)
     copy = auto_tokenizer(tmp_path)
     assert copy(ENGLISH).input_ids == original(ENGLISH).input_ids
-    for name in ("chat_template", "eos_token", "pad_token", "mask_token"):
+    for name in ("chat_template", "eos_token", "pad_token", "mask_token", "cls_token", "sep_token"):
         assert getattr(original, name) in (None, getattr(copy, name))
 
 

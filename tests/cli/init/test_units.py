@@ -1,0 +1,52 @@
+"""What `init` takes for one text of a plain file."""
+
+import textwrap
+
+import pytest
+
+from sparkseq.cli.init.files import find_corpus
+from sparkseq.cli.init.readers import choose_reading
+from tests.cli.init.support import DE, EN, plan_of, write
+
+WRAPPED = [textwrap.fill(" ".join(EN[start : start + 20]), 72) for start in range(0, 100, 20)]
+
+
+@pytest.fixture(autouse=True)
+def _in_a_new_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("lines", "unit", "said"),
+    [
+        (EN, None, ""),
+        ([line.lower().rstrip(".?!") for line in EN], None, ""),
+        ([f"{paragraph}\n" for paragraph in WRAPPED], "paragraph", "wrapped at a fixed width"),
+        (WRAPPED, "file", "wrapped at a fixed width"),
+        ([f"{line}\n{line}\n<|endoftext|>" for line in EN], None, "seem to part documents"),
+    ],
+)
+def test_texts_that_run_over_several_lines(lines, unit, said, caplog):
+    _, reading = choose_reading(find_corpus(write("a.txt", lines), None), [], "utf-8", None)
+    assert reading.options.get("unit") == unit
+    assert said in caplog.text and bool(said) == bool(caplog.text)
+
+
+def test_two_folders_of_documents_are_paired_file_by_file(cli, spark):
+    articles = {"\n".join(EN[5 * n : 5 * n + 5]): DE[n] for n in range(6)}
+    for number, (article, summary) in enumerate(articles.items()):
+        write(f"articles/{number}.txt", [article])
+        write(f"summaries/{number}.txt", [summary])
+    config = cli("init", "articles", "summaries").out.replace(
+        "- tokenize: {}", "- tokenize: {keep_text: true}"
+    )
+    rows = plan_of(config).iterator(spark=spark)
+    assert {row["encoder"].strip(): row["decoder"].strip() for row in rows} == articles
+
+
+@pytest.mark.parametrize(("names", "is_said"), [("test_seen test_unseen", True), ("test-0 test-1", False)])
+def test_several_held_out_sets_in_one_split(names, is_said, caplog):
+    for name in ("train", *names.split()):
+        write(f"in/{name}.txt", EN)
+    assert len(find_corpus("in", None).parts["test"][0].files) == 2
+    assert ("make one split, test" in caplog.text) == is_said
