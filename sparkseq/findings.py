@@ -52,6 +52,7 @@ Code = Literal[
     "shape_lost",
     "no_loss",
     "column_not_cut",
+    "stale_column",
     "eos_cut",
     "stored_padding",
     "labels_padded",

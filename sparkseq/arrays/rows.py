@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import pyarrow as pa
@@ -63,3 +64,11 @@ def python_rows(batch: pa.RecordBatch) -> list[dict[str, Any]]:
             f"{' or '.join(times)} holds a time outside the years 1 to 9999, which Python cannot hold. Its "
             "file may state the wrong unit. Mend it with compute, or leave the column out."
         ) from None
+
+
+def nested_fields(fields: Iterable[pa.Field]) -> Iterator[pa.Field]:
+    """Those inside structs, at any depth, with names such as `meta.split`."""
+    for outer in (field for field in fields if pa.types.is_struct(field.type)):
+        inner = [field.with_name(f"{outer.name}.{field.name}") for field in outer.type]
+        yield from inner
+        yield from nested_fields(inner)

@@ -33,6 +33,7 @@ from sparkseq.engine.read.tables import ingest_table
 from sparkseq.engine.spark.sql import Column, DataFrame, F, SparkSession, column
 from sparkseq.findings import Code, Finding
 from sparkseq.kernels.base import Concealer, Kernel, Tally
+from sparkseq.plan.later import LaterSteps
 from sparkseq.plan.schema import SIDES, Schema
 
 ITEM = HIDDEN_PREFIX + "item"
@@ -56,14 +57,14 @@ class Step:
         found: dict[str, Any],
         entry: Entry,
         schema: Schema,
+        later: LaterSteps,
         *,
         consulted: bool = False,
     ) -> None:
         self._run, self._scans, self._found, self._entry = run, scans, found, entry
         self.schema = schema
         self.shifts_get_mended = False  # by a later step
-        self.may_go_by: Callable[[str], bool] = lambda column: False  # see Tree.may_go_by
-        self.is_used_later: Callable[[str], bool] = lambda column: False  # likewise
+        self.later = later
         self.consulted = consulted  # other steps only compare with its rows, which never reach the output
         self._datasets: dict[str, list[tuple[Store, Mapping[str, str]]]] = {}
 

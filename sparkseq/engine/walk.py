@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-import functools
 from dataclasses import replace
 from typing import Any
 
-import pyarrow as pa
-
+from sparkseq.arrays.rows import nested_fields
 from sparkseq.columns import SPLIT, TRAIN
 from sparkseq.engine import inherited
 from sparkseq.engine.execute.frame import Frame, add_extents
@@ -17,6 +15,7 @@ from sparkseq.engine.execute.staging import checkpoint, stage
 from sparkseq.engine.leaks import is_last_chance, warn_of_leaks
 from sparkseq.engine.read.scans import Scans
 from sparkseq.engine.read.shifts import can_be_shifted, has_text_pairs
+from sparkseq.engine.repeats import warn_of_repeated_held_out
 from sparkseq.engine.spark.failures import explained
 from sparkseq.engine.spark.sql import F
 from sparkseq.engine.spark.types import with_real_types
@@ -29,6 +28,7 @@ from sparkseq.plan.held_out import (
     newly_split,
     respelled_splits,
 )
+from sparkseq.plan.later import LaterSteps
 from sparkseq.plan.node import Node
 from sparkseq.plan.schema import Kind, Schema
 from sparkseq.plan.tree import Tree
@@ -45,10 +45,9 @@ class Walk:
             entry = run.record.ledger.open_entry(
                 label.node, label.step, node.op.op_name(), tree.where(node), sources
             )
-            step = Step(run, scans, found, entry, node.schema, consulted=node not in tree.flowing)
+            later = LaterSteps(tree, node)
+            step = Step(run, scans, found, entry, node.schema, later, consulted=node not in tree.flowing)
             step.shifts_get_mended = node in tree.before_mending
-            step.may_go_by = functools.partial(tree.may_go_by, node)
-            step.is_used_later = functools.partial(tree.is_used_later, node)
             self._entries[node], self._steps[node] = entry, step
 
     def identities(self) -> list[Any]:
@@ -91,6 +90,8 @@ class Walk:
             must_count = is_named and frame.marked and not op.passes_rows_through
             if (frame.kernels and not op.is_kernel) or must_count:
                 inputs[index] = step.stage(frame)
+        if op.stacks_rows and not step.consulted:
+            warn_of_repeated_held_out(step, node, inputs)
         frame = op.compile(step, *inputs)
         frame = inherited.settle(replace(frame, schema=with_real_types(step.schema, frame.arrow)))
         _warn_of_misspelled_split(step, frame, inputs)
@@ -160,12 +161,12 @@ def _warn_of_misspelled_split(step: Step, frame: Frame, inputs: list[Frame]) -> 
             )
     if inputs or SPLIT in frame.schema.columns:
         return
-    for field in frame.arrow:
-        if pa.types.is_struct(field.type) and field.type.get_field_index(SPLIT) >= 0:
+    for field in nested_fields(frame.arrow):
+        if field.name.endswith(f".{SPLIT}"):
             step.warn(
                 "split_not_read",
-                f"{field.name}.{SPLIT} does not set the split, so rows that it marks as held out go to "
-                f"train. Only a column {SPLIT!r} does: make one from it with compute.",
+                f"{field.name} does not set the split, so rows that it marks as held out go to train. "
+                f"Only a column {SPLIT!r} does: make one from it with compute.",
             )
 
 

@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 import itertools
-import re
 from collections import Counter
+from collections.abc import Iterator
 from typing import Any
 
-from sparkseq.columns import SPLIT
 from sparkseq.plan.node import Label, Node, Ref, plain
 from sparkseq.plan.options import given_options
 
@@ -47,29 +46,13 @@ class Tree:
             return {"op": options["op"], **options.get("options", {})}
         return options
 
-    def may_go_by(self, source: Node, column: str) -> bool:
-        """Whether a later step may pick the source's rows, or give them their split, by this column."""
-        word = re.compile(rf"\b{re.escape(column)}\b", re.IGNORECASE)
-        for node in self._after(source):
-            op, options = node.op.op_name(), str(self.options_of(node)) if node.parent else ""
-            if op in ("assign_split", "then") or (op == "merge" and SPLIT in node.schema.columns):
-                return True
-            if word.search(options) and (op != "select" or SPLIT in options):
-                return True
-        return False
-
-    def is_used_later(self, node: Node, column: str) -> bool:
-        """Whether a later step names the column, to tokenize it, put it into a text, or filter by it."""
-        word = re.compile(rf"\b{re.escape(column)}\b")
-        later = (each for each in self._after(node) if each.op.op_name() in ("tokenize", "format", "where"))
-        return any(word.search(str([*self.options_of(each).values()])) for each in later)
-
-    def _after(self, source: Node) -> list[Node]:
-        reached = {source: None}
+    def after(self, source: Node) -> Iterator[tuple[Node, dict[str, Any]]]:
+        """The steps that the source's rows may reach, with their options."""
+        reached = {source}
         for node in self.steps:
-            if not reached.keys().isdisjoint(node.inputs):
-                reached[node] = None
-        return list(reached)[1:]
+            if not reached.isdisjoint(node.inputs):
+                reached.add(node)
+                yield node, self.options_of(node)
 
     def _before_mending(self) -> set[Node]:
         """The steps all of whose rows go on to one that drops the pairs which are out of line."""

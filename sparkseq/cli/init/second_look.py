@@ -25,6 +25,7 @@ _AS_TABLE = "If it is a table, give the file the ending"
 _STRUCTURES = {
     r"^\s*<[A-Za-z/?].*>\s*$": "are markup, whose tags are read as text. To avoid that, extract the text",
     r" \|\|\| ": "hold ' ||| '. If that parts the sides of a pair, save each side as a file of its own",
+    "^__label__": "start with a label, which is read as text. To avoid that, part the two with `compute`",
     r"\S\t": f"hold a tab, which is read as text. {_AS_TABLE} .tsv",
 }
 
@@ -38,6 +39,11 @@ def doubt_plain_text(file: str, head: str, notes: list[str]) -> None:
         if sum(bool(re.search(pattern, line)) for line in lines) > 0.8 * len(lines):
             notes.append(doubt(f"Most lines of {file} {finding}."))
             return
+    if sum(not re.search(r"[^\W\d]", line) for line in lines) > len(lines) / 4:
+        note = (
+            f"Many lines of {file} hold no letter, as the times of subtitles do, but each is read as a text."
+        )
+        notes.append(doubt(f"{note} To drop them, add a step `where`."))
 
 
 def doubt_tagged_words(file: str, head: str, notes: list[str]) -> None:

@@ -122,7 +122,10 @@ def _read(side: Side, reading: Reading) -> _Seen:
         if not seen.is_whole:
             break
     if seen.bad_rows > max(1, seen.rows * _MOST_BAD):
-        raise DataError(f"{seen.first_fault} {seen.bad_rows:,} of {seen.rows:,} records cannot be read.")
+        raise DataError(
+            f"{seen.first_fault} {seen.bad_rows:,} of {seen.rows:,} records cannot be read. "
+            "If they are of several kinds, give init a file of one kind."
+        )
     return seen
 
 

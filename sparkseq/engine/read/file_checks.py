@@ -43,7 +43,7 @@ _PROCESSED = re.compile(
     r"|normali[sz]ed|checkpoint|sample))+(?=\.|$)"
 )
 _DOWNLOADED_AGAIN = re.compile(r"\.[1-9]$")
-_SHARD = re.compile(r"(.*?)(?<!\d)(\d+)-of-(\d+)(?:-[0-9a-f]{16})?([^/]*)")
+_SHARD = re.compile(r"(.*?)(?<!\d)(\d+)[-_.]?of[-_.]?(\d+)(?:-[0-9a-f]{16})?([^/]*)")
 # Words that could also name a corpus count only in capitals.
 _ABOUT_THE_DATA = re.compile(
     r"((?i:readme)|LICEN[CS]E|COPYING|CHANGELOG)([._-].*)?"

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import pyarrow as pa
 
 from sparkseq.arrays.rows import RowError, with_columns, with_field
+from sparkseq.arrays.sequence_column import SequenceColumn
+from sparkseq.arrays.token_rows import TokenRows
 from sparkseq.columns import stem
 from sparkseq.errors import DataError
 from sparkseq.kernels.base import Kernel, Tally
@@ -18,6 +20,7 @@ from sparkseq.vocab.tokenizer import Tokenizer
 class DetokenizeKernel(Kernel):
     vocabs: Mapping[str, Tokenizer]  # by id column
     keep_ids: bool = False
+    padded: Mapping[str, SequenceColumn] = field(default_factory=dict)
 
     def schema(self, incoming: pa.Schema) -> pa.Schema:
         for name in self.vocabs:
@@ -28,7 +31,9 @@ class DetokenizeKernel(Kernel):
 
     def run(self, batches: Iterator[pa.RecordBatch], tally: Tally) -> Iterator[pa.RecordBatch]:
         for batch in batches:
-            made = {stem(name): _decode(batch, name, vocab) for name, vocab in self.vocabs.items()}
+            real = {name: TokenRows.of(column, batch).ids.to_arrow() for name, column in self.padded.items()}
+            bare = with_columns(batch, batch.schema, real)
+            made = {stem(name): _decode(bare, name, vocab) for name, vocab in self.vocabs.items()}
             yield with_columns(batch, self.schema(batch.schema), made)
 
 

@@ -9,7 +9,7 @@ from sparkseq.engine.execute.frame import Frame, widened
 from sparkseq.engine.spark.sql import column
 from sparkseq.engine.step import Step
 from sparkseq.errors import ConfigError
-from sparkseq.ops.shared.sequence_doubts import warn_of_replaced_lengths
+from sparkseq.ops.shared.sequence_doubts import warn_of_replaced_lengths, warn_of_text_beside_ids
 from sparkseq.ops.shared.sequences import refuse_packed, refuse_padded
 from sparkseq.ops.shared.splits import refuse_late_split, refuse_new_split
 from sparkseq.ops.shared.user_sql import row_expression, sql_identity
@@ -52,6 +52,7 @@ class Compute(BuiltinOp):
 
     def compile(self, step: Step, frame: Frame) -> Frame:
         warn_of_replaced_lengths(step, [self.column])
+        warn_of_text_beside_ids(step, frame, [self.column])
         value, kind = row_expression(frame, self.expression)
         if widened(kind) != "array<int>":
             step.schema = step.schema.with_column(self.column, Kind.UNKNOWN)

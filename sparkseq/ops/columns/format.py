@@ -8,6 +8,7 @@ from sparkseq.engine.execute.frame import Frame
 from sparkseq.engine.step import Step
 from sparkseq.errors import ConfigError
 from sparkseq.kernels.text.format import FormatKernel
+from sparkseq.ops.shared.sequence_doubts import warn_of_text_beside_ids
 from sparkseq.ops.shared.splits import refuse_new_split
 from sparkseq.plan.op import BuiltinOp
 from sparkseq.plan.options import option
@@ -40,6 +41,7 @@ class Format(BuiltinOp):
         return replace(result, separated=schema.separated) if self.column in self._kernel().fields else result
 
     def compile(self, step: Step, frame: Frame) -> Frame:
+        warn_of_text_beside_ids(step, frame, [self.column])
         return step.kernel(frame, self._kernel())
 
     def _kernel(self) -> FormatKernel:

@@ -14,6 +14,7 @@ from sparkseq.engine.spark.sql import F
 from sparkseq.engine.step import Step
 from sparkseq.errors import ConfigError, suggest
 from sparkseq.kernels.map import TYPES, MapKernel
+from sparkseq.ops.shared.sequence_doubts import warn_of_text_beside_ids
 from sparkseq.ops.shared.splits import refuse_late_split, refuse_new_split
 from sparkseq.ops.shared.user_code import digest_of_code, imported, name_of, shipped
 from sparkseq.plan.op import NO_IDENTITY, BuiltinOp
@@ -97,6 +98,7 @@ class Map(BuiltinOp):
         return ("stage the rows, and deal them out in blocks", "your function", "stage its results")
 
     def compile(self, step: Step, frame: Frame) -> Frame:
+        warn_of_text_beside_ids(step, frame, [self.column])
         payload = shipped(self._function, self.args or {})
         frame = step.stage(frame)
         rows = max(frame.total.rows, 1)

@@ -18,6 +18,7 @@ from sparkseq.kernels.copies import HIGH, LOW, ROUTE, FoldCopies, LaterCopies, t
 from sparkseq.ops.shared.against import alike, their_column
 from sparkseq.ops.shared.places import PLACE, drop_places, drop_staged_places
 from sparkseq.ops.shared.splits import splits_option
+from sparkseq.ops.shared.uncompared import warn_of_uncompared
 from sparkseq.plan.node import Ref
 from sparkseq.plan.op import BuiltinOp
 from sparkseq.plan.options import option
@@ -81,13 +82,8 @@ class Dedup(BuiltinOp):
         marked = drop_staged_places(step, marked, copies, "duplicate")
         if marked is frame:
             return frame
-        uncompared = [name for name in frame.schema.columns if name not in names and name != SPLIT]
-        for name in filter(step.is_used_later, () if self.columns else uncompared):
-            step.warn(
-                "column_not_compared",
-                f"rows count as copies even if they differ in {name!r}, which a later step uses. If that "
-                "step filters, move it before this one. Otherwise list what tells rows apart in 'columns'.",
-            )
+        if not self.columns:
+            warn_of_uncompared(step, frame, names)
         if self.columns and {"text", *SIDES, MESSAGES}.isdisjoint(map(stem, self.columns)):
             blanks = (F.coalesce(column(name).cast("string"), F.lit("")) == "" for name in self.columns)
             keyless = functools.reduce(operator.and_, blanks, F.col(DROPPED_BY).isNotNull())

@@ -15,6 +15,7 @@ from sparkseq.errors import ConfigError
 from sparkseq.kernels.text.minhash import BANDS, SAMPLE, WHOLE, SignatureKernel, similarity
 from sparkseq.ops.shared.against import decoded, warn_if_changed
 from sparkseq.ops.shared.splits import splits_option
+from sparkseq.ops.shared.uncompared import warn_of_uncompared
 from sparkseq.plan.node import Ref
 from sparkseq.plan.op import BuiltinOp
 from sparkseq.plan.options import at_least, option
@@ -102,6 +103,8 @@ class NearDedup(BuiltinOp):
             matches, count = step.save(self._checked(step, signed, pairs, count), "the near-duplicates")
         if not count:
             return frame
+        if not self.columns:
+            warn_of_uncompared(step, frame, ours)
         matches = matches.withColumnRenamed("match", MATCH)
         joined = frame.df.join(step.broadcast_if_small(matches, count), rank == F.col(_FOUND), "left")
         marked = step.drop(frame.with_df(joined), {"near_duplicate": F.col(_FOUND).isNotNull()})

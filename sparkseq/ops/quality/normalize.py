@@ -6,6 +6,7 @@ from typing import ClassVar
 from sparkseq.engine.execute.frame import Frame
 from sparkseq.engine.step import Step
 from sparkseq.kernels.text.normalize import Form, NormalizeKernel
+from sparkseq.ops.shared.sequence_doubts import warn_of_text_beside_ids
 from sparkseq.ops.shared.splits import refuse_new_split
 from sparkseq.plan.op import BuiltinOp
 from sparkseq.plan.options import option
@@ -36,5 +37,6 @@ class Normalize(BuiltinOp):
 
     def compile(self, step: Step, frame: Frame) -> Frame:
         columns = frame.schema.text_columns(self.columns)
+        warn_of_text_beside_ids(step, frame, columns)
         kernel = NormalizeKernel(columns, self.form, self.lowercase, self.collapse_spaces, self.trim)
         return step.kernel(frame, kernel)

@@ -35,7 +35,8 @@ class Window(BuiltinOp):
     size: int = option("The most tokens that a window holds, up to 16,777,216.")
     stride: int | None = option("How far each window starts after the one before; by default `size`.", None)
     drop_short: bool = option(
-        "Keep only full windows. The ledger counts the rows and tokens left out.", False
+        "Keep only full windows. The ledger counts the rows that have none, and the others' lost tokens.",
+        False,
     )
     splits: tuple[str, ...] = option(
         "The splits in which `drop_short` applies, and a window with `no_loss` token is dropped.", (TRAIN,)

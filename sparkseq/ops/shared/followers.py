@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
 import pyarrow as pa
 
 from sparkseq.arrays.conversations import CONVERSATION_COLUMNS
+from sparkseq.arrays.rows import nested_fields
 from sparkseq.arrays.sequence_column import MASK_NAME, TEACHING_NAME, SequenceColumn
 from sparkseq.columns import is_hidden, stem
 from sparkseq.engine.execute.frame import Frame
@@ -93,7 +94,8 @@ def with_followers(
 
 
 def _warn_of_what_cannot_follow(step: Step, frame: Frame) -> None:
-    for path in _nested_lists(field for field in frame.arrow if not is_hidden(field.name)):
+    inner = nested_fields(field for field in frame.arrow if not is_hidden(field.name))
+    for path in (field.name for field in inner if pa.types.is_list(field.type)):
         if _TELLING_NAME.search(path) or TEACHING_NAME.search(path.rpartition(".")[2]):
             step.warn(
                 "column_not_cut",
@@ -183,13 +185,6 @@ def _doubt(step: Step, ids: str, other: str, found: _Likeness, rows: int, ids_va
             f"{problem}, and was left as it is. "
             "If it holds an item for each token, name it in 'columns' too.",
         )
-
-
-def _nested_lists(fields: Iterable[pa.Field]) -> Iterator[str]:
-    for outer in (field for field in fields if pa.types.is_struct(field.type)):
-        inner = [field.with_name(f"{outer.name}.{field.name}") for field in outer.type]
-        yield from (field.name for field in inner if pa.types.is_list(field.type))
-        yield from _nested_lists(inner)
 
 
 def _candidates(frame: Frame) -> list[str]:

@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 import pyarrow as pa
 
-from sparkseq.arrays.sequence_column import LOSS_MASKS, NO_LOSS, SequenceColumn
+from sparkseq.arrays.sequence_column import LOSS_MASKS, NO_LOSS, TEACHING_NAME, SequenceColumn
 from sparkseq.engine.execute.frame import Frame
 from sparkseq.engine.step import Step
 from sparkseq.kernels.sequences.masks import WarnOfNoLoss
 from sparkseq.kernels.sequences.stored_padding import WarnOfPadding
 from sparkseq.ops.shared.sequences import vocab_of
+from sparkseq.plan.schema import Kind
 
 
 def watched_for_padding(
@@ -44,6 +45,32 @@ def warn_of_parted_ends(step: Step, frame: Frame, columns: Iterable[SequenceColu
                 f"of the parts of a long {column.name!r}, only the first starts and only the last ends with "
                 "the model's special token. If each part needs both, tokenize without them, and add them "
                 "with compute after window.",
+            )
+
+
+def warn_of_text_beside_ids(step: Step, frame: Frame, names: Iterable[str]) -> None:
+    """For a step that writes these columns."""
+    for name in (name for name in names if name in frame.schema.columns):
+        if frame.schema.sequence(f"{name}_ids").vocab and not step.later.include("tokenize"):
+            step.warn(
+                "stale_column",
+                f"{name!r} is tokenized already, and '{name}_ids' stays as it was. If a model is to see the "
+                "change, move this step before tokenize.",
+            )
+
+
+def warn_of_lists_for_old_ids(step: Step, frame: Frame, made: Collection[str]) -> None:
+    """For a step that makes these columns of ids, perhaps in the place of earlier ones."""
+    schema = frame.schema
+    had_ids = not schema.history.isdisjoint(("tokenize", "detokenize", "read_dataset"))
+    if not had_ids or any(ids.vocab for name, ids in schema.tokens.items() if name not in made):
+        return
+    family = {name for ids in made for name in SequenceColumn(ids).family}
+    for name, kind in schema.columns.items():
+        if kind is Kind.INTEGERS and (name in family or TEACHING_NAME.search(name)):
+            step.warn(
+                "stale_column",
+                f"column {name!r} was left as it is, and may not fit the new ids. Leave it out with select.",
             )
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -27,7 +27,7 @@ def first_values_in_table(df: DataFrame, names: Iterable[str]) -> FirstValues:
     """Only of these columns, as it takes a query."""
     seen = [name for name in names if dict(df.dtypes)[name] == "string"]
     rows = df.select(*map(column, seen)).limit(_ROWS_SEEN).collect() if seen else []
-    inner = _inner_splits({field.name: getattr(field.dataType, "names", ()) for field in df.schema})
+    inner = _inner_splits(_in_spark_struct(df.schema), _in_spark_struct)
     return {name: [row[name] for row in rows if name in seen] for name in df.columns} | inner
 
 
@@ -40,7 +40,7 @@ def first_values_in_file(parser: Parser, file: InputFile) -> FirstValues:
         batch = next(iter(parser.parse(stream, block)))
         records = [dict(fields or ()) for fields in batch[ALL_FIELDS.name][:_ROWS_SEEN].to_pylist()]
     shapes = block.facts if isinstance(block.facts, dict) else {}
-    inner = _inner_splits({name: getattr(shape, "keys", None) or () for name, shape in shapes.items()})
+    inner = _inner_splits(shapes, lambda shape: getattr(shape, "keys", None) or {})
     keys = {name: name if shapes else fold(name) for name in block.facts or ()}  # those of CSV are folded
     values = {name: [record.get(key) for record in records] for name, key in keys.items()}
     return values | inner | _in_holders(parser, file)
@@ -73,14 +73,26 @@ def _in_parquet(file: pq.ParquetFile) -> FirstValues:
     ]
     with contextlib.suppress(StopIteration, UnicodeDecodeError):
         found = next(file.iter_batches(_ROWS_SEEN, columns=short)).to_pydict() if short else {}
-    structs = {outer.name: [f.name for f in outer.type] for outer in schema if pa.types.is_struct(outer.type)}
-    return {name: found.get(name, []) for name in schema.names} | _inner_splits(structs)
+    inner = _inner_splits(_in_arrow_struct(pa.struct(schema)), _in_arrow_struct)
+    return {name: found.get(name, []) for name in schema.names} | inner
 
 
 def _is_label_or_id(kind: pa.DataType) -> bool:
     return pa.types.is_integer(kind) or pa.types.is_dictionary(kind) or str(kind).endswith("string")
 
 
-def _inner_splits(keys: Mapping[str, Iterable[str]]) -> dict[str, list[Any]]:
-    """Such as `meta.split`."""
-    return {f"{outer}.{key}": [] for outer, inner in keys.items() for key in inner if fold(key) == SPLIT}
+def _inner_splits(
+    fields: Mapping[str, Any], inside: Callable[[Any], Mapping[str, Any]]
+) -> dict[str, list[Any]]:
+    """Such as `meta.split`, at any depth. `inside` gives the fields of a struct's type."""
+    inner = {f"{outer}.{key}": own for outer, kind in fields.items() for key, own in inside(kind).items()}
+    found: dict[str, list[Any]] = {path: [] for path in inner if fold(path.rpartition(".")[2]) == SPLIT}
+    return found | (_inner_splits(inner, inside) if inner else {})
+
+
+def _in_spark_struct(kind: Any) -> dict[str, Any]:
+    return {field.name: field.dataType for field in getattr(kind, "fields", ())}
+
+
+def _in_arrow_struct(kind: pa.DataType) -> dict[str, Any]:
+    return {field.name: field.type for field in kind} if pa.types.is_struct(kind) else {}

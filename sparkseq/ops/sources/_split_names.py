@@ -26,9 +26,9 @@ _STRETCHES_SEEN = 50  # each is a term of one SQL expression
 
 def warn_of_held_out_names(step: Step, patterns: Sequence[str], files: Sequence[InputFile]) -> None:
     """For a source without a split."""
-    doubts = [doubt_about_splits(step.list_files(pattern), step.may_go_by) for pattern in patterns]
+    doubts = [doubt_about_splits(step.list_files(pattern), step.later.may_go_by) for pattern in patterns]
     names = (SPLIT, *capture_names(patterns[0]))
-    if files and doubts == [None] and not step.consulted and not any(map(step.may_go_by, names)):
+    if files and doubts == [None] and not step.consulted and not any(map(step.later.may_go_by, names)):
         firsts: list[InputFile] = step.once("the first file of each source without a split", list)
         if not (firsts and doubt_about_sources(firsts)):  # one warning is enough
             firsts.append(files[0])

@@ -45,7 +45,7 @@ def is_named_as_split(name: str) -> bool:
 
 def _is_idle(step: Step, column: str) -> bool:
     """The engine itself warns of a column such as `Split`."""
-    return fold(column) not in (SPLIT, "text", *SIDES) and not step.may_go_by(column)
+    return fold(column) not in (SPLIT, "text", *SIDES) and not step.later.may_go_by(column)
 
 
 def _may_be_split(name: str, values: Sequence[Any]) -> bool:

@@ -18,7 +18,7 @@ from sparkseq.plan.schema import Kind, Schema
 
 @dataclass(frozen=True, kw_only=True)
 class Detokenize(BuiltinOp):
-    """Turns each column `c_ids` back into the text `c`. Control tokens such as eos leave no text."""
+    """Turns each column `c_ids` back into the text `c`. Padding and tokens such as eos leave no text."""
 
     is_kernel: ClassVar[bool] = True
 
@@ -50,7 +50,15 @@ class Detokenize(BuiltinOp):
             else:
                 preferred = stem(column) if isinstance(self.vocab, Mapping) else None
                 vocabs[column] = _vocabs.load(source, frame.schema, preferred)
-        return step.kernel(frame, DetokenizeKernel(vocabs, keep_ids=self.keep_ids))
+        shapes = list(map(frame.schema.sequence, vocabs))
+        if any(each.packed for each in shapes):
+            step.warn(
+                "shape_lost",
+                "the rows are packed, so the examples of a row run together in one text. To get each by "
+                "itself, move this step before pack.",
+            )
+        padded = {each.name: each for each in shapes if each.padded}
+        return step.kernel(frame, DetokenizeKernel(vocabs, keep_ids=self.keep_ids, padded=padded))
 
     def _sources(self, schema: Schema) -> dict[str, Source]:
         default = tuple(self.vocab) if isinstance(self.vocab, Mapping) else None

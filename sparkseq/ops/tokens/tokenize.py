@@ -11,6 +11,7 @@ from sparkseq.errors import ConfigError
 from sparkseq.findings import Finding
 from sparkseq.kernels.tokens.special import SpecialEncoder
 from sparkseq.kernels.tokens.tokenize import Encoding, TokenizeKernel
+from sparkseq.ops.shared.sequence_doubts import warn_of_lists_for_old_ids
 from sparkseq.ops.tokens import _vocabs
 from sparkseq.ops.tokens._vocabs import Source
 from sparkseq.plan.node import name_object
@@ -128,6 +129,8 @@ class Tokenize(BuiltinOp):
             if self.output == "ids":
                 tokens = step.schema.tokens[f"{column}_ids"]
                 step.schema = step.schema.with_sequence(tokens, bos=bool(made.before), eos=bool(made.after))
+        if self.output == "ids":
+            warn_of_lists_for_old_ids(step, frame, [f"{column}_ids" for column in names])
         kernel = TokenizeKernel(encodings, self.output, self.keep_text, self.special, self.joined)
         return step.kernel(replace(frame, vocabs=vocabs), kernel)
 

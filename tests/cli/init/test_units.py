@@ -22,6 +22,12 @@ def _in_a_new_folder(tmp_path, monkeypatch):
         (EN, None, ""),
         ([line.lower().rstrip(".?!") for line in EN], None, ""),
         ([f"{paragraph}\n" for paragraph in WRAPPED], "paragraph", "wrapped at a fixed width"),
+        (
+            [f"{n}\n00:00:01,000 --> 00:00:02,000\n{line}\n" for n, line in enumerate(EN)],
+            None,
+            "hold no letter",
+        ),
+        ([f"__label__1 {line}" for line in EN], None, "start with a label"),
         (WRAPPED, "file", "wrapped at a fixed width"),
         ([f"{line}\n{line}\n<|endoftext|>" for line in EN], None, "seem to part documents"),
     ],

@@ -45,6 +45,7 @@ from tests.ops.sources.files import write_files
             "a-0-of-3.txt|a-2-of-3.txt|b-0-of-1.txt",
             ["a-0-of-3.txt is one of 3 shards, but its folder holds only 2"],
         ),
+        ("a_00_of_03.txt|a_02_of_03.txt", ["is one of 3 shards"]),
         ("a-0-of-2.txt|a-1-of-2.txt|a-0-of-1.txt", ["two sets of shards"]),
         ("a-1-of-2.en|a-2-of-2.en|a-1-of-1.de|sub/a-0-of-1.en", []),
     ],

@@ -179,3 +179,19 @@ def test_a_group_that_takes_over_a_split_gets_a_warning(spark, caplog, size):
     assert not caplog.text
     assert max(len(held_out([key] * 100 + keys[100:])) for key in first[:2]) >= 100
     assert "where about 30 were asked for" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("later", "is_used"),
+    [
+        (lambda rows: rows.dedup().select({"encoder": "text", "decoder": "summary"}), True),
+        (lambda rows: rows.dedup().compute("end", "upper(summary)").compute("text", "text || end"), True),
+        (lambda rows: ss.merge(encoder=[rows.dedup()["text"]], decoder=[rows.dedup()["summary"]]), True),
+        (lambda rows: rows.near_dedup().format("text", "{text} {summary}"), True),
+        (lambda rows: rows.dedup().compute("size", "length(summary)").select(["text", "summary"]), False),
+    ],
+)
+def test_a_second_text_is_followed_under_any_name(spark, caplog, later, is_used):
+    rows = table(spark, "text string, summary string", [("one two three", "a"), ("one two three", "b")])
+    assert len(list(later(rows).iterator(spark=spark))) == 1
+    assert ("differ in 'summary'" in caplog.text) == is_used

@@ -7,6 +7,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import sparkseq as ss
+from tests.ops.sources.files import write_files
 from tests.ops.splits.test_held_out import records
 from tests.support.pipelines import source, write_lines
 
@@ -173,3 +174,13 @@ def test_a_split_that_only_later_files_have(tmp_path, warnings_of):
             tmp_path / f"{n:02}.jsonl", [json.dumps({"text": "a", **({"split": "test"} if n > 20 else {})})]
         )
     assert warnings_of(ss.read_jsonl(tmp_path, columns=["text"]))[1].count("a field 'split'") == 1
+
+
+def test_a_split_field_at_any_depth(spark, tmp_path, warnings_of):
+    rows = [{"text": "a", "meta": {"info": {"split": "test"}}}]
+    write_files(tmp_path, {"a.jsonl": rows, "a.parquet": pa.Table.from_pylist(rows)})
+    df = spark.createDataFrame([("a", (("test",),))], "text string, meta struct<info: struct<split: string>>")
+    for plan in (ss.read_jsonl(tmp_path / "a.jsonl"), ss.from_dataframe(df)):
+        assert "meta.info.split does not set the split" in warnings_of(plan)[1]
+    for read, name in ((ss.read_jsonl, "a.jsonl"), (ss.read_parquet, "a.parquet")):
+        assert "field 'meta.info.split'" in warnings_of(read(tmp_path / name, columns=["text"]))[1]
