@@ -24,6 +24,7 @@ CONVERSATION = pa.list_(pa.struct([("role", pa.string()), ("content", pa.string(
 
 # Keys of a message that turn its loss off when they are 0 or false. Each is some trainer's name for that.
 LOSS_KEYS = ("weight", "loss", "train", "training")
+REASONING_KEYS = ("reasoning_content", "thinking", "reasoning")
 # Fields whose `false` marks an answer as a bad one, as in data for KTO.
 LABELS = ("label", "kto_tag")
 

@@ -55,7 +55,7 @@ class MapKernel(Kernel):
             function = _built(self.payload, self.token)
             try:
                 values = self._values(function, batch)
-            except Exception as error:
+            except (Exception, SystemExit) as error:
                 raise self._culprit(function, batch, error) from None
             yield with_columns(batch, self.schema(batch.schema), {self.column: values})
 
@@ -90,12 +90,12 @@ class MapKernel(Kernel):
             pass
         raise _BadResult(f"returned {values[0]!r:.80}, which is no {self.kind}. Check the option 'type'")
 
-    def _culprit(self, function: Callable[..., Any], batch: pa.RecordBatch, error: Exception) -> RowError:
+    def _culprit(self, function: Callable[..., Any], batch: pa.RecordBatch, error: BaseException) -> RowError:
         """Tries the rows one by one, to name the first that fails by itself."""
         for row in range(len(batch)):
             try:
                 self._values(function, batch.slice(row, 1))
-            except Exception as own:
+            except (Exception, SystemExit) as own:
                 return RowError(f"the function {_described(own)}.", batch, row)
         return RowError(
             f"on the {count(len(batch), 'row')} from here on, the function {_described(error)}. It takes "
@@ -113,7 +113,7 @@ def _built(payload: bytes, token: str) -> Callable[..., Any]:
     try:
         function, args = pickle.loads(payload)
         return function(**args) if isinstance(function, type) else functools.partial(function, **args)
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         remedy = " Install that module on the executors too." if isinstance(error, ImportError) else ""
         raise SparkseqError(f"loading the function on an executor {_described(error)}.{remedy}") from None
 
@@ -131,7 +131,7 @@ def _fits(found: pa.DataType, wanted: pa.DataType) -> bool:
     return are_numbers or found in (wanted, pa.null())
 
 
-def _described(error: Exception) -> str:
+def _described(error: BaseException) -> str:
     if isinstance(error, _BadResult):
         return str(error)
     frames = [frame for frame in traceback.extract_tb(error.__traceback__) if frame.filename != __file__]

@@ -18,8 +18,12 @@ class LaterSteps:
     tree: Tree
     node: Node
 
-    def include(self, op: str) -> bool:
-        return any(node.op.op_name() == op for node, _ in self.tree.after(self.node))
+    def include(self, *ops: str) -> bool:
+        return any(node.op.op_name() in ops for node, _ in self.tree.after(self.node))
+
+    def rewrite(self, column: str) -> bool:
+        steps = self.tree.after(self.node)
+        return any(node.op.op_name() == "compute" and given["column"] == column for node, given in steps)
 
     def may_go_by(self, column: str) -> bool:
         """Whether one may pick the rows, or give them their split, by this column."""

@@ -69,7 +69,7 @@ def _is_sign(before, letter, after):
     if not after or ("a" <= before[-1:] <= "z" and not is_exponent):
         return False
     kind = unicodedata.category(after[0])
-    amount = re.match(r"[a-z]{0,3}([^a-z])[ \xa0\u202f]?\d", after)
+    amount = re.match(r"[a-z]{0,3}([^a-z])[ .\xa0\u202f]?\d", after)
     is_number = kind in ("Nd", "No") or (after[0] == "." and after[1:2].isdecimal())
     is_number = is_number or bool(amount and unicodedata.category(amount[1]) == "Sc")
     return is_number if letter == "-" else letter == "." and kind == "Nd"

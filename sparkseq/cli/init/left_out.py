@@ -21,7 +21,8 @@ _NEEDED = re.compile(
 )
 _TASK = re.compile(r"task( name| type)?|(target|tgt|trg|to|output) (lang(uage)?|style)")
 _POINTER = re.compile(r"\(?[A-Ja-j0-9]\)?")
-_OUTCOME = re.compile(r"(.* )?(labels?|class|code|sentiment)")  # what a model may be meant to give for a text
+# What a model may be meant to give for a text.
+_OUTCOME = re.compile(r"(.* )?(labels?|class|code|sentiment|polarity|intent|emotion|stars|rating)")
 # Words in the names of fields that say how good an answer is.
 _VERDICT = re.compile(
     r"(in)?correct(ness)?|wrong|(label|score|(up)?vote|rating|reward)s?|gold|rank|accepted|best|preferred"

@@ -26,8 +26,11 @@ _TELLING_SIZE = 1000  # smaller files may add up by chance
 _FILES_COMPARED, _BYTES_COMPARED = 200, 1 << 16
 _INSIDE_DATASET = re.compile(rf"(.*)/((?:{DATA}|{SCRATCH})/{ATTEMPT.pattern}/.+)")
 _COMPRESSED = re.compile(r"\.(gz|bz2|xz|zstd?)$", re.IGNORECASE)
-_BACKUP = re.compile(r"(~|\.(bak|backup|orig|old|tmp|part|crdownload))$", re.IGNORECASE)
+_BACKUP = re.compile(
+    r"(~|\.(tmp|part|crdownload))$|(( -)? copy|[-_.](old|orig|bak|backup|copy))(?=(\.\w+)*$)", re.IGNORECASE
+)
 _SAME_READER = re.compile(r"\.(jsonl?|ndjson|[ct]sv)$", re.IGNORECASE)
+_DATA_NAME = re.compile(r"\.(txt|jsonl?|[ct]sv|gz|bz2|xz|zst)$", re.IGNORECASE)
 _UNFINISHED = re.compile(r".*\.(tmp|part|partial|crdownload|download|incomplete|_COPYING_)", re.IGNORECASE)
 _COPY = re.compile(
     r"( \(\d+\)|( -)? copy( \(?\d+\)?)?|[-_.](old|new|orig|bak|backup|copy|final|v\d+))(?=(\.\w+)*$)",
@@ -135,6 +138,9 @@ def check_dataset_files(pattern: str, files: Sequence[InputFile]) -> Iterator[st
 def doubts_about(files: Sequence[InputFile]) -> Iterator[Finding]:
     """Warnings about the files that folders and globs brought in."""
     about = [file.name for file in files if _ABOUT_THE_DATA.fullmatch(without_compression(file.base_name))]
+    scripts = [file.name for file in files if file.base_name.endswith((".sh", ".py", ".ipynb", ".bat"))]
+    if 0 < len(scripts) <= _NAMES_SHOWN and _DATA_NAME.search(max(files, key=lambda file: file.size).path):
+        about += scripts
     if 0 < len(about) < len(files):
         yield Finding(
             "stray_files",

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 
 import pyarrow as pa
 
-from sparkseq.arrays.conversations import is_conversation
+from sparkseq.arrays.conversations import EXTRA, REASONING_KEYS, is_conversation
 from sparkseq.engine.spark.sql import Column, F, arrow_call, as_json, column
 from sparkseq.kernels.text.loose import loosen
 
@@ -37,6 +37,17 @@ def turns(name: str, role: str | None = None) -> Column:
 
     contents = F.transform(F.filter(column(name), is_wanted), lambda message: message["content"])
     return F.coalesce(contents, F.array().cast("array<string>"))
+
+
+def whole_conversation(schema: pa.Schema, name: str) -> Column:
+    """The turns and their reasoning, as one text."""
+    if schema.field(name).type.value_type.get_field_index(EXTRA) < 0:
+        return F.array_join(turns(name), "\n")
+
+    def reasoning(message: Column) -> Column:
+        return F.coalesce(*(F.get_json_object(message[EXTRA], f"$.{key}") for key in REASONING_KEYS))
+
+    return F.concat_ws("\n", turns(name), F.transform(column(name), reasoning))
 
 
 def opening(name: str) -> Column:

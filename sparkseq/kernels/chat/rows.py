@@ -10,12 +10,18 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from sparkseq.arrays.conversations import EXTRA, LOSS_KEYS, ROLES, TOOLS, as_json_values, message_offsets
+from sparkseq.arrays.conversations import (
+    EXTRA,
+    LOSS_KEYS,
+    REASONING_KEYS,
+    ROLES,
+    TOOLS,
+    as_json_values,
+    message_offsets,
+)
 from sparkseq.arrays.rows import RowError
 from sparkseq.kernels.chat.controls import ControlTokens
 from sparkseq.kernels.chat.template import Message
-
-_REASONING_KEYS = ("reasoning_content", "thinking", "reasoning")
 
 
 class ChatRows:
@@ -98,7 +104,7 @@ class ChatRows:
                     row,
                 )
         # transformers offers a message's reasoning under both names that templates look for.
-        for key in _REASONING_KEYS:
+        for key in REASONING_KEYS:
             if key in message:
                 return {"thinking": message[key], **message, "reasoning_content": message[key]}
         return message

@@ -26,11 +26,19 @@ class Cut:
     side: str = "right"
     bos_id: int | None = None
     eos_id: int | None = None
-    unkept_id: int | None = None  # the vocabulary's id for the end that is cut, if tokenize did not add it
+    end_id: int | None = None  # the vocabulary's bos or eos, for the end that is cut
 
     def loses_end(self, ids: Ragged, kept: np.ndarray) -> np.ndarray:
-        has_end = ids.starts_with if self.side == "left" else ids.ends_with
-        return has_end(self.unkept_id) & (kept < ids.lengths)
+        """Which rows have that id among the tokens that go, where `apply` does not keep it."""
+        is_left = self.side == "left"
+        is_open = (kept < ids.lengths) & ~(
+            ids.starts_with(self.bos_id) if is_left else ids.ends_with(self.eos_id)
+        )
+        if self.end_id is None or not is_open.any():
+            return np.zeros_like(is_open)
+        starts, stops, before = ids.offsets[:-1], ids.offsets[1:], offsets_of(ids.values == self.end_id)
+        starts, stops = (starts, stops - kept) if is_left else (starts + kept, stops)
+        return is_open & (before[stops] > before[starts])
 
     def apply(self, tokens: TokenRows, kept: np.ndarray) -> TokenRows:
         ids, edges = tokens.ids, offsets_of(kept)
@@ -86,8 +94,8 @@ class TruncateKernel(Kernel):
 def _lost_end(column: SequenceColumn) -> Finding:
     return Finding(
         "eos_cut",
-        f"a bos or an eos that tokenize did not add was cut off {column.name!r}. To keep it, leave it out of "
-        "the text and give tokenize add_bos or add_eos, or add it after this step.",
+        f"a bos or an eos was cut off {column.name!r}. One is kept only if tokenize added it, and it is "
+        "still the outermost token. Add other tokens after this step.",
     )
 
 

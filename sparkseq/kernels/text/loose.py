@@ -104,7 +104,7 @@ def without_noise(characters: Characters, texts: pa.Array) -> Characters:
     # A leading point, and the signs of `-4`, `-.4`, `-R$ 4`, `-½` and `1e-4`, but no hyphen as in `COVID-19`.
     is_dash, is_point = characters.matching(r"\p{Pd}"), codes == ord(".")
     is_letter, is_space = characters.matching("[a-z]"), characters.matching(r"[ \xa0\x{202f}]")
-    opens_amount = is_currency & (before_digit | followed_by(is_space & before_digit))
+    opens_amount = is_currency & (before_digit | followed_by((is_space | is_point) & before_digit))
     for _ in range(_CURRENCY_LETTERS if opens_amount.any() else 0):
         opens_amount |= is_letter & followed_by(opens_amount)
     opens_number = characters.matching(r"[\p{Nd}\p{No}√∛∞∑∫]") | (is_point & before_digit) | opens_amount

@@ -9,7 +9,11 @@ from sparkseq.engine.execute.frame import Frame, widened
 from sparkseq.engine.spark.sql import column
 from sparkseq.engine.step import Step
 from sparkseq.errors import ConfigError
-from sparkseq.ops.shared.sequence_doubts import warn_of_replaced_lengths, warn_of_text_beside_ids
+from sparkseq.ops.shared.sequence_doubts import (
+    warn_of_replaced_lengths,
+    warn_of_text_beside_ids,
+    watched_for_parted_labels,
+)
 from sparkseq.ops.shared.sequences import refuse_packed, refuse_padded
 from sparkseq.ops.shared.splits import refuse_late_split, refuse_new_split
 from sparkseq.ops.shared.user_sql import row_expression, sql_identity
@@ -56,6 +60,8 @@ class Compute(BuiltinOp):
         value, kind = row_expression(frame, self.expression)
         if widened(kind) != "array<int>":
             step.schema = step.schema.with_column(self.column, Kind.UNKNOWN)
+        if kind.startswith("array<"):
+            frame = watched_for_parted_labels(step, frame, self.column, value)
         # The ledger's examples should show a dropped row as it was.
         before = column(self.column) if dict(frame.df.dtypes).get(self.column) == kind else None
         return frame.with_columns({self.column: frame.if_live(value, before)})

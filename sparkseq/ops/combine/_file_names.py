@@ -36,6 +36,9 @@ def check_file_order(encoder: Sequence[str], decoder: Sequence[str]) -> str | No
     # One side may have in several numbered files what the other has in one.
     if crossed := _crossed(left, right) or _crossed(_by_words(left), _by_words(right)):
         return f"{crossed}. {_REMEDY}"
+    ours, theirs = _by_numbers(left), _by_numbers(right)
+    if (len(ours), len(theirs)) == (len(left), len(right)) and (crossed := _crossed(ours, theirs)):
+        return f"{crossed}. {_REMEDY}"
     for side in (left, right) if list(left) != list(right) else ():
         if slip := _out_of_count(side):
             return (
@@ -64,6 +67,11 @@ def _crossed(left: dict[Label, str], right: dict[Label, str]) -> str | None:
 
 def _by_words(side: dict[Label, str]) -> dict[Label, str]:
     return {tuple(word for word in label if isinstance(word, str)): name for label, name in side.items()}
+
+
+def _by_numbers(side: dict[Label, str]) -> dict[Label, str]:
+    """In any order, as the parts of a date may be."""
+    return {tuple(sorted(n for n in label if isinstance(n, int))): name for label, name in side.items()}
 
 
 def _stray_pair(encoder: Sequence[str], decoder: Sequence[str]) -> str | None:

@@ -8,7 +8,7 @@ from sparkseq.arrays.sequence_column import SequenceColumn
 from sparkseq.columns import BRANCH, HIDDEN_PREFIX, MATCH, ORIGIN, POSITION, TRAIN
 from sparkseq.engine.execute.frame import Frame
 from sparkseq.engine.spark.sql import Column, DataFrame, F, arrow_call, column
-from sparkseq.engine.spark.texts import conversations_among, turns
+from sparkseq.engine.spark.texts import conversations_among, whole_conversation
 from sparkseq.engine.spark.types import with_real_types
 from sparkseq.engine.step import Step
 from sparkseq.errors import ConfigError
@@ -133,7 +133,7 @@ class NearDedup(BuiltinOp):
         talks = conversations_among(frame.arrow, columns)
         frame.schema.require((name for name in columns if name not in talks), Kind.TEXT)
         texts = {
-            f"text_{number}": F.array_join(turns(name), "\n") if name in talks else column(name)
+            f"text_{number}": whole_conversation(frame.arrow, name) if name in talks else column(name)
             for number, name in enumerate(columns)
         }
         df = frame.df.select(rank.alias(_RANK), ORIGIN, *(text.alias(name) for name, text in texts.items()))

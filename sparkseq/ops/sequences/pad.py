@@ -11,6 +11,7 @@ from sparkseq.errors import ConfigError
 from sparkseq.kernels.sequences.pad import Padding, PadKernel
 from sparkseq.ops.shared import sequences
 from sparkseq.ops.shared.followers import warn_of_parted_masks, with_followers
+from sparkseq.ops.shared.sequence_doubts import watched_for_padding
 from sparkseq.ops.shared.sequences import COLUMNS_DOC, Lengths, Sides
 from sparkseq.plan.op import BuiltinOp
 from sparkseq.plan.options import option
@@ -56,6 +57,7 @@ class Pad(BuiltinOp):
         frame, columns = with_followers(step, frame, list(settings), shapes=shapes)
         for column in columns:
             length, side, value = settings[column.name]
+            frame = watched_for_padding(step, frame, [column.name, *column.followers])
             if value is None and not column.vocab and "label" in column.name.lower():
                 step.warn(
                     "labels_padded",

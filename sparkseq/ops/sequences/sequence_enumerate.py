@@ -9,6 +9,7 @@ from sparkseq.engine.execute.frame import Frame
 from sparkseq.engine.step import Step
 from sparkseq.kernels.sequences.enumerate import EnumerateKernel, check_window
 from sparkseq.ops.shared import sequences
+from sparkseq.ops.shared.sequence_doubts import warn_of_changed_origin
 from sparkseq.ops.shared.sequences import COLUMNS_DOC
 from sparkseq.plan.op import BuiltinOp
 from sparkseq.plan.options import option
@@ -43,7 +44,10 @@ class SequenceEnumerate(BuiltinOp):
         return schema
 
     def compile(self, step: Step, frame: Frame) -> Frame:
-        return step.kernel(frame, EnumerateKernel(self._columns(frame.schema), self.win_size, self.pad_value))
+        columns = self._columns(frame.schema)
+        for column in (column for column in columns if step.later.rewrite(column.name)):
+            warn_of_changed_origin(step, column.windows_column, column.name)
+        return step.kernel(frame, EnumerateKernel(columns, self.win_size, self.pad_value))
 
     def _columns(self, schema: Schema) -> tuple[SequenceColumn, ...]:
         """A packed dataset that was read as plain Parquet has its segment lengths, but no known length."""

@@ -11,6 +11,7 @@ from sparkseq.errors import ConfigError
 from sparkseq.kernels.sequences.named_input import check_shape
 from sparkseq.kernels.sequences.tensors import Tensor, TensorsKernel
 from sparkseq.ops.shared import sequences
+from sparkseq.ops.shared.sequence_doubts import warn_of_changed_origin, watched_for_padding
 from sparkseq.plan.op import BuiltinOp
 from sparkseq.plan.options import Options, build, option
 from sparkseq.plan.schema import Kind, Schema
@@ -75,7 +76,14 @@ class Tensors(BuiltinOp):
         return schema
 
     def compile(self, step: Step, frame: Frame) -> Frame:
-        return step.kernel(frame, TensorsKernel(self._tensors(frame.schema)))
+        tensors = self._tensors(frame.schema)
+        is_reshaped = step.later.include("truncate", "window", "pad", "span_corrupt")
+        for name, ids in ((name, tensor.column) for name, tensor in tensors.items()):
+            if step.schema.columns[ids] is Kind.INTEGERS and (is_reshaped or step.later.rewrite(ids)):
+                warn_of_changed_origin(step, name, ids)
+        if any(tensor.mask_of for tensor in tensors.values()):
+            frame = watched_for_padding(step, frame)
+        return step.kernel(frame, TensorsKernel(tensors))
 
     def _tensors(self, schema: Schema) -> dict[str, Tensor]:
         tensors = {}

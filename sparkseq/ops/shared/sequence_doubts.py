@@ -7,7 +7,9 @@ from collections.abc import Collection, Iterable
 import pyarrow as pa
 
 from sparkseq.arrays.sequence_column import LOSS_MASKS, NO_LOSS, TEACHING_NAME, SequenceColumn
+from sparkseq.columns import ORIGIN
 from sparkseq.engine.execute.frame import Frame
+from sparkseq.engine.spark.sql import Column, F, column
 from sparkseq.engine.step import Step
 from sparkseq.kernels.sequences.masks import WarnOfNoLoss
 from sparkseq.kernels.sequences.stored_padding import WarnOfPadding
@@ -30,7 +32,7 @@ def watched_for_padding(
 
 def watched_for_no_loss(step: Step, frame: Frame, columns: Iterable[SequenceColumn]) -> Frame:
     """For after the kernel that cuts these. Only the masks that sparkseq made cause a row to be dropped."""
-    for name in (name for column in columns for name in (column.name, *column.followers)):
+    for name in (name for each in columns for name in (each.name, *each.followers)):
         if name in LOSS_MASKS or name.rpartition("_")[2] == "labels":
             frame = step.kernel(frame, WarnOfNoLoss(name, 0 if name in LOSS_MASKS else NO_LOSS))
     return frame
@@ -38,11 +40,11 @@ def watched_for_no_loss(step: Step, frame: Frame, columns: Iterable[SequenceColu
 
 def warn_of_parted_ends(step: Step, frame: Frame, columns: Iterable[SequenceColumn]) -> None:
     """For a step that cuts plain slices. A model that has both ends, as BERT does, expects them in each."""
-    for column in (column for column in columns if column.bos and column.eos):
-        if (vocab := vocab_of(frame, column)) and all(vocab.frame() or [None]):
+    for ids in (each for each in columns if each.bos and each.eos):
+        if (vocab := vocab_of(frame, ids)) and all(vocab.frame() or [None]):
             step.warn(
                 "template_ends",
-                f"of the parts of a long {column.name!r}, only the first starts and only the last ends with "
+                f"of the parts of a long {ids.name!r}, only the first starts and only the last ends with "
                 "the model's special token. If each part needs both, tokenize without them, and add them "
                 "with compute after window.",
             )
@@ -72,6 +74,29 @@ def warn_of_lists_for_old_ids(step: Step, frame: Frame, made: Collection[str]) -
                 "stale_column",
                 f"column {name!r} was left as it is, and may not fit the new ids. Leave it out with select.",
             )
+
+
+def warn_of_changed_origin(step: Step, made: str, ids: str) -> None:
+    """For a step that makes a column from ids, if a later one changes those."""
+    step.warn(
+        "stale_column",
+        f"{made!r} is made from {ids!r} as it is now, and will not follow a later step that changes it. "
+        "Move this step after that one.",
+    )
+
+
+def watched_for_parted_labels(step: Step, frame: Frame, ids: str, value: Column) -> Frame:
+    """For a step that gives the ids this value. A later step may mend the labels."""
+    lists = [name for name, kind in frame.schema.columns.items() if kind is Kind.INTEGERS]
+    if ids not in lists or not (ids in frame.schema.tokens or ids.endswith("input_ids")):
+        return frame
+    size, own = F.size(column(ids)), frame.schema.sequence(ids).companions
+    for name in lists:
+        if TEACHING_NAME.search(name) and name not in (ids, *own) and not step.later.rewrite(name):
+            parts = frame.if_live((F.size(column(name)) == size) & (F.size(value) != size))
+            finding = f"{name!r} had an item for each token of {ids!r}, and no longer has. Change it alike."
+            frame = step.warn_of(frame, parts, F.col(ORIGIN), "stale_column", finding)
+    return frame
 
 
 def warn_of_replaced_lengths(step: Step, names: Iterable[str]) -> None:

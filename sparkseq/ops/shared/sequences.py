@@ -141,10 +141,10 @@ def cuts_of(
         vocab = vocab_of(frame, column)
         bos = vocab.bos_id if vocab and column.bos else None
         eos = vocab.eos_id if vocab and column.eos else None
-        side, unkept = sides.get(column.name, "right"), None
+        side, end = sides.get(column.name, "right"), None
         # A chat template's last token ends a turn, which a cut leaves unfinished.
-        if vocab and not column.role and not (column.bos if side == "left" else column.eos):
-            unkept = vocab.bos_id if side == "left" else vocab.eos_id
-        cuts[column] = Cut(lengths[column.name], side, bos, eos, unkept)
+        if vocab and not column.role:
+            end = vocab.bos_id if side == "left" else vocab.eos_id
+        cuts[column] = Cut(lengths[column.name], side, bos, eos, end)
         step.limit(column.name, lengths[column.name])
     return cuts

@@ -162,6 +162,9 @@ class _Adapter:
         may_lower = any(step["type"] in ("BertNormalizer", "Lowercase") for step in normalizers)
         if self.options.get("do_lower_case") and not may_lower and self.family != GENERIC:
             self._not_followed("do_lower_case")
+        unknown = self.config.special_tokens().get("unk_token")
+        if unknown and unknown != (spec["model"].get("unk_token") or unknown):
+            self._warn(f"its unk_token is {unknown!r}, but {TOKENIZER} has another, and is followed")
         schemes = {editing.prepend_scheme(step) for step in splitters if step["type"] == "Metaspace"}
         if self.options.get("add_prefix_space") and schemes == {"never"}:
             self._not_followed("add_prefix_space")

@@ -31,6 +31,8 @@ from tests.ops.sources.files import write_files
         ("README.md|sub/README.md", []),
         ("a.txt|metadata.json|run.log|wget-log", ["metadata.json, run.log, wget-log are read as data"]),
         ("a.log|b.log", []),
+        ("a.txt|get.sh|prepare.py", ["get.sh, prepare.py are read as data"]),
+        ("a.js|get.sh|prepare.py", []),
         (f"part-0-{UUID(int=1)}-c000.txt|part-0-{UUID(int=2)}-c000.txt", ["look like copies"]),
         (f"part-0-{UUID(int=1)}-c000.txt|part-1-{UUID(int=1)}-c000.txt", []),
         ("a.txt|backup/a.txt", [": a.txt and backup/a.txt."]),
@@ -55,6 +57,12 @@ def test_twins_and_files_about_the_data(tmp_path, monkeypatch, names, expected):
     write_files(tmp_path, dict.fromkeys(names.split("|"), "x"))
     found = [text for _, text in doubts_about(list_files(str(tmp_path), None))]
     assert len(found) == len(expected) and all(map(str.__contains__, found, expected))
+
+
+@pytest.mark.parametrize("name", ["a - Copy.txt", "a_old.txt"])
+def test_a_copy_that_was_edited(tmp_path, name):
+    write_files(tmp_path, {"a.txt": "x", name: "xy"})
+    assert [code for code, _ in doubts_about(list_files(str(tmp_path), None))] == ["repeated_files"]
 
 
 def test_a_copy_under_any_name(tmp_path, monkeypatch):

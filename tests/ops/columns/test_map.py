@@ -184,3 +184,9 @@ def test_an_exception_names_the_file_and_line(spark, tmp_path):
     plan = plan.map(lambda texts: map(int, texts), "text", "text", "bigint", batch_size=3)
     with pytest.raises(ss.DataError, match=r"a.txt:3: the function raised ValueError.*'three'"):
         plan.to_dataframe(spark)
+
+
+def test_a_function_that_exits_is_named(spark, tmp_path):
+    plan = source(tmp_path / "a.txt", ["1"]).map(lambda texts: sys.exit(3), "text", "text", "bigint")
+    with pytest.raises(ss.DataError, match=r"a.txt:1: the function raised SystemExit"):
+        plan.to_dataframe(spark)

@@ -36,6 +36,8 @@ def test_the_same_names_in_another_order_are_refused(encoder, decoder, shown):
     ("encoder", "decoder", "shown"),
     [
         ("p1.en p2.en p3.en", "p1.de p3.de p4.de", "p2.en with p3.de"),
+        ("en/01_intro en/02_end", "de/abschluss_02 de/einleitung_01", "01_intro comes before"),
+        ("en/2023-12-31 en/2024-01-01", "de/01-01-2024 de/31-12-2023", "2023-12-31 comes before"),
         ("p0.en p1.en", "p1.de p2.de", "p0.en with p1.de"),
         ("in/en.txt in/de.txt", "out/de.txt out/en.txt", "in/en.txt with out/de.txt"),
         ("dev.en", "test.de", "dev.en is paired with test.de"),

@@ -14,6 +14,7 @@ DIFFERENT = [
     ("8*2", "8-2"),
     ("r = -.5", "r = .5"),
     ("net -$5", "net $5"),
+    ("EPS was -$.50", "EPS was $.50"),
     ("Saldo: -€ 40", "Saldo: € 40"),
     ("total -R$ 40", "total R$ 40"),
     ("owed -US$40", "owed US$40"),
@@ -195,3 +196,16 @@ def test_a_second_text_is_followed_under_any_name(spark, caplog, later, is_used)
     rows = table(spark, "text string, summary string", [("one two three", "a"), ("one two three", "b")])
     assert len(list(later(rows).iterator(spark=spark))) == 1
     assert ("differ in 'summary'" in caplog.text) == is_used
+
+
+def test_conversations_that_differ_in_their_reasoning_are_no_near_duplicates(spark, tmp_path):
+    traces = [" ".join(f"{word}{n}" for n in range(40)) for word in "aab"]
+    turns = [
+        [
+            {"role": "user", "content": "2+2"},
+            {"role": "assistant", "content": "4", "reasoning_content": trace},
+        ]
+        for trace in traces
+    ]
+    (tmp_path / "a.jsonl").write_text("".join(json.dumps({"messages": each}) + "\n" for each in turns))
+    assert len(list(ss.read_chat(tmp_path / "a.jsonl").near_dedup().iterator(spark=spark))) == 2

@@ -120,7 +120,7 @@ def test_an_end_that_tokenize_did_not_add_is_not_cut_in_silence(spark, caplog, s
     list(bare.truncate(length=5, side=side).iterator(spark=spark))
     assert "was cut off" not in caplog.text
     list(bare.compute("text_ids", ids).truncate(length=5, side=side).iterator(spark=spark))
-    assert "in 2 rows, a bos or an eos that tokenize did not add was cut off 'text_ids'" in caplog.text
+    assert "in 2 rows, a bos or an eos was cut off 'text_ids'" in caplog.text
 
 
 def test_labels_that_merge_leaves_out_are_named(spark, tmp_path, caplog):
@@ -129,3 +129,11 @@ def test_labels_that_merge_leaves_out_are_named(spark, tmp_path, caplog):
     ]
     list(ss.merge(encoder=sides[:1], decoder=sides[1:]).iterator(spark=spark))
     assert "both sides have a column 'labels'" in caplog.text
+
+
+def test_stored_padding_does_not_become_real_tokens_in_silence(spark, caplog):
+    rows = table(spark, "input_ids array<int>, attention_mask array<int>", [([5, 0], [1, 0]), ([7], [1])])
+    for plan in (rows.tensors(inputs={"m": {"mask_of": "input_ids"}}), rows.pad(3, columns="input_ids")):
+        caplog.clear()
+        list(plan.iterator(spark=spark))
+        assert "in 1 row, 'attention_mask' marks padding" in caplog.text

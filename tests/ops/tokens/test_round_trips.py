@@ -5,6 +5,7 @@ import pytest
 from tests.ops.running import table
 
 TEXTS = ["a cat", "a dog barks"]
+SHORTER = "slice(text_ids, 1, 2)"
 VOCAB = {
     "vocab_size": 40,
     "model_type": "char",
@@ -52,3 +53,32 @@ def test_a_change_to_text_that_is_tokenized_already(spark, texts, caplog, edit):
     assert "tokenized already" not in caplog.text
     list(edited.iterator(spark=spark))
     assert "'text' is tokenized already" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("later", "said"),
+    [
+        (
+            lambda ids: ids.tensors(inputs={"x": {"column": "text_ids"}}).truncate(length=3),
+            "'x' is made from",
+        ),
+        (lambda ids: ids.truncate(length=3).tensors(inputs={"x": {"column": "text_ids"}}), None),
+        (lambda ids: ids.sequence_enumerate(2).compute("text_ids", SHORTER), "'text_windows' is made from"),
+        (lambda ids: ids.compute("labels", "text_ids").compute("text_ids", SHORTER), "'labels' had an item"),
+        (lambda ids: ids.compute("labels", "text_ids").compute("text_ids", "reverse(text_ids)"), None),
+        (
+            lambda ids: (
+                ids.compute("labels", "text_ids").compute("text_ids", SHORTER).compute("labels", "text_ids")
+            ),
+            None,
+        ),
+        (
+            lambda ids: ids.compute("text_ids", "concat(text_ids, array(5))").truncate(length=3),
+            "in 2 rows, a bos or an eos was cut",
+        ),
+    ],
+)
+def test_what_was_made_from_ids_that_then_change(spark, texts, caplog, later, said):
+    assert len(list(later(texts.tokenize()).iterator(spark=spark))) == 2
+    warnings = [record.getMessage() for record in caplog.records if record.levelname == "WARNING"]
+    assert [said in warning for warning in warnings] == [True] if said else not warnings

@@ -188,3 +188,13 @@ def test_a_conversation_follows_legacy_false(tmp_path):
     messages, vocab = [user(ENGLISH[0]), assistant(ENGLISH[1])], as_tokenizer(tmp_path)
     (row,), _ = tokenize([messages], vocab.chat_template, vocab=vocab, arguments=vocab.special_tokens)
     assert row["messages_ids"] == auto_tokenizer(tmp_path).apply_chat_template(messages, return_dict=False)
+
+
+@pytest.mark.parametrize("unknown", ["<unk>", "<pad>"])
+def test_an_unk_token_that_the_model_does_not_use(unknown, tmp_path):
+    spec = as_spec(as_tokenizer(trained(model_type="bpe")).model)
+    assert spec["model"]["unk_token"] == "<unk>"
+    files = {"tokenizer.json": spec, CONFIG: {"unk_token": unknown}}
+    assert ("has another" in " ".join(as_tokenizer(model_folder(tmp_path, files)).warnings)) == (
+        unknown != "<unk>"
+    )
