@@ -19,6 +19,8 @@ NO_LOSS = -100  # the label that torch's losses leave out
 # Names of the user's lists: those that say what to learn, and those that only ever describe other ids.
 TEACHING_NAME = re.compile(r"(^|_)(labels?|masks?|loss|weights?)$|_tags$")
 MASK_NAME = re.compile(r"(^|_)(masks?|type_ids|position_ids)$")
+POSITIONS = "position_ids"
+NULL_AT_NO_WORD = ("word_ids", "sequence_ids")  # as transformers gives them
 LOSS_MASKS = ("completion_mask", "assistant_masks", "loss_mask")  # as TRL, transformers and Megatron say
 OPTIONAL_FACTS = ("packed_length", "padded", "packed_total", "loss", "role", "joined")
 

@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from sparkseq.arrays.ragged import Ragged, lengths_of, list_array, offsets_of, ranges, row_of
 from sparkseq.arrays.rows import RowError
-from sparkseq.arrays.sequence_column import SequenceColumn
+from sparkseq.arrays.sequence_column import NULL_AT_NO_WORD, SequenceColumn
 from sparkseq.errors import ConfigError
 
 
@@ -81,14 +81,22 @@ class TokenRows:
         segments = Ragged(ids.lengths.astype(np.int32), edges)
         return TokenRows(self.column, Ragged(ids.values, ids.offsets[edges]), segments, per_token)
 
-    def padded(self, length: int, side: str, value: int) -> dict[str, pa.Array]:
-        """The columns to store, with every row but a null brought up to this length."""
+    def padded(self, length: int, side: str, value: int | None) -> dict[str, pa.Array]:
+        """The columns to store, with every row but a null brought up to this length.
+
+        Without a value, the padding counts up from 0.
+        """
         lengths, nulls = self.ids.lengths, self.ids.nulls
         offsets = offsets_of(np.full(len(lengths), length) * (True if nulls is None else ~nulls))
-        values = np.full(offsets[-1], value, self.ids.values.dtype)
+        values = np.full(offsets[-1], value or 0, self.ids.values.dtype)
+        if value is None:
+            room = np.diff(offsets) - lengths
+            values[ranges(offsets[:-1] + lengths * (side != "left"), room)] = ranges(
+                np.zeros_like(room), room
+            )
         real = ranges(offsets[1:] - lengths if side == "left" else offsets[:-1], lengths)
         values[real] = self.ids.values
-        per_token = {name: _spread(items, real, len(values)) for name, items in self.per_token.items()}
+        per_token = {name: _spread(items, real, len(values), name) for name, items in self.per_token.items()}
         columns = replace(self, ids=Ragged(values, offsets, nulls), per_token=per_token).to_arrow()
         return {**columns, self.column.length_column: pa.array(lengths.astype(np.int32), mask=nulls)}
 
@@ -135,11 +143,12 @@ def _items(batch: pa.RecordBatch, name: str, ids: str, lengths: np.ndarray) -> p
     return batch[name].flatten()
 
 
-def _spread(items: pa.Array, places: np.ndarray, count: int) -> pa.Array:
+def _spread(items: pa.Array, places: np.ndarray, count: int, name: str) -> pa.Array:
     """The items at these places among so many, and 0, false, an empty text or else null at the others."""
     kind = items.type
     is_number = pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_boolean(kind)
-    blank = pa.array([0]).cast(kind) if is_number else pa.array(["" if kind == pa.string() else None], kind)
+    is_zero = is_number and name not in NULL_AT_NO_WORD
+    blank = pa.array([0]).cast(kind) if is_zero else pa.array(["" if kind == pa.string() else None], kind)
     sources = np.full(count, len(items))
     sources[places] = np.arange(len(items))
     return pa.concat_arrays([items, blank]).take(sources)

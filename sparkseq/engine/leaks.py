@@ -12,8 +12,8 @@ from sparkseq.engine.execute.run import Run
 from sparkseq.engine.execute.staging import stage
 from sparkseq.engine.mirrors import MirrorGauge
 from sparkseq.engine.read.shifts import has_text_pairs
-from sparkseq.engine.spark.sql import Column, F, column, stable_hash
-from sparkseq.engine.spark.texts import comparable, conversations_among, opening
+from sparkseq.engine.spark.sql import Column, DataFrame, F, column, stable_hash
+from sparkseq.engine.spark.texts import comparable, conversations_among, opening, turns
 from sparkseq.engine.step import Step
 from sparkseq.figures import count
 from sparkseq.plan.schema import SIDES, Kind, Schema
@@ -54,11 +54,7 @@ def warn_of_leaks(run: Run, step: Step, frame: Frame, after: Schema | None = Non
     if schema.separated:
         return replace(_watched_for_mirrors(step, frame), schema=checked)
     frame = stage(run, frame, "rows to look for leaks") if frame.kernels else frame
-    sides = [name, *(other for other in [name.replace("encoder", "decoder")] if other in schema.columns)]
-    keys = F.array(*(_key(frame, side) for side in dict.fromkeys(sides)))
-    rows = frame.df.where(frame.if_live(F.lit(True))).select(
-        (frame.split == TRAIN).alias("trains"), ORIGIN, F.posexplode(keys).alias("side", "key")
-    )
+    rows = _keys(frame, name)
     is_held_out = ~F.col("trains") & (F.col("side") == 0)
     groups = rows.where(F.col("key").isNotNull()).groupBy("key")
     shared = groups.agg(
@@ -107,15 +103,27 @@ def _has_ids(schema: Schema) -> bool:
     return schema.columns.get(schema.source_column or "") is Kind.INTEGERS
 
 
+def _keys(frame: Frame, name: str) -> DataFrame:
+    """A `key` for each text that a row could give away. That of its source text has the `side` 0."""
+    live, kept = frame.df.where(frame.if_live(F.lit(True))), ((frame.split == TRAIN).alias("trains"), ORIGIN)
+    if conversations_among(frame.arrow, [name]):
+        texts = F.concat(F.array(opening(name)), F.filter(turns(name, "user"), lambda _, number: number > 0))
+        rows = live.select(*kept, F.posexplode(texts).alias("side", "key"))
+        return rows.withColumn("key", _text_key(F.col("key")))
+    sides = dict.fromkeys([name, name.replace("encoder", "decoder")])
+    keys = F.array(*(_key(frame, side) for side in sides if side in frame.schema.columns))
+    return live.select(*kept, F.posexplode(keys).alias("side", "key"))
+
+
 def _key(frame: Frame, name: str) -> Column:
     """Null for what is blank, which is no leak."""
     value, kind = column(name), frame.schema.columns[name]
     if kind is Kind.INTEGERS:
         tokens = frame.schema.sequence(name)
         return F.when(F.size(value) > tokens.bos + tokens.eos, stable_hash("leak", [value]))
-    if conversations_among(frame.arrow, [name]):
-        value = opening(name)
-    elif kind is not Kind.TEXT:
-        return F.lit(None).cast("bigint")
+    return _text_key(value) if kind is Kind.TEXT else F.lit(None).cast("bigint")
+
+
+def _text_key(value: Column) -> Column:
     text = comparable(value)
     return F.when(text != "", F.xxhash64(text))

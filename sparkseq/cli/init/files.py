@@ -20,6 +20,7 @@ from sparkseq.storage.glob import capture_names
 from sparkseq.storage.paths import is_remote, locate
 
 _MOST_LISTED = 4
+_PART_NUMBER = re.compile(r"[0-9a-f]{8,}|(20[0-9]{2})(?![0-9])|[0-9]+")  # a year names a set
 _MOST_SETS = 20  # more held-out files are documents
 
 
@@ -223,7 +224,7 @@ def _by_split(groups: list[list[InputFile]], notes: list[str]) -> dict[str | Non
     notes.append("The splits are those that the files' names give.")
     for held in sorted(filter(None, found - {TRAIN})):
         own = [name for name, split in zip(_own_names(groups[0]), splits[0], strict=True) if split == held]
-        if len(own) <= _MOST_SETS and len({re.sub("[0-9a-f]{8,}|[0-9]+", "", name) for name in own}) > 1:
+        if len(own) <= _MOST_SETS and len({_PART_NUMBER.sub(r"\1", name) for name in own}) > 1:
             note = f"{named(own)} make one split, {held}. To score them apart, give each a node of its own."
             notes.append(doubt(note))
     return {

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from sparkseq.arrays.ragged import is_list
-from sparkseq.arrays.sequence_column import MASK_NAME, NO_LOSS, SequenceColumn
+from sparkseq.arrays.sequence_column import MASK_NAME, NO_LOSS, POSITIONS, SequenceColumn
 from sparkseq.arrays.token_rows import TokenRows
 from sparkseq.dataset.batching.grids import Grid, Padded, flat_windows, other_column, stored_pad
 from sparkseq.dataset.batching.order import Side
@@ -110,7 +110,8 @@ class Plain(Layout):
         batch: Arrays = {}
         for column in self._sequences:
             tokens, grid, pad = self._read(column, rows)
-            batch[column.name] = grid.fill(tokens.ids.values, pad)
+            ids = tokens.ids.values
+            batch[column.name] = grid.fill_positions(ids) if column.name == POSITIONS else grid.fill(ids, pad)
             batch[f"{column.stem}_mask"] = grid.mask, 0
             if (loss := tokens.loss) is not None:
                 batch[column.loss_column] = grid.fill(loss, 0, np.int8)

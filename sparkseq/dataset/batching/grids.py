@@ -34,6 +34,12 @@ class Grid:
         grid[self.mask] = values
         return grid, pad
 
+    def fill_positions(self, values: np.ndarray, dtype: np.dtype | type | None = None) -> Padded:
+        """Attention kernels start a sequence at each 0, so a row's padding counts up as one more."""
+        grid = (np.cumsum(~self.mask, axis=1) - 1).astype(dtype or values.dtype)
+        grid[self.mask] = values
+        return grid, np.arange(grid.shape[1])
+
 
 def items_beside(tokens: TokenRows, rows: pa.RecordBatch, other: SequenceColumn) -> np.ndarray | None:
     """The integers of a user's column, end to end. None unless it has one for each token of each example."""

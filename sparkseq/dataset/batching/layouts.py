@@ -195,11 +195,7 @@ def _language_model(
     if tokens.segments is None:
         batch["attention_mask"] = _attention(grid, attended)
     else:
-        # Attention kernels start a sequence at each 0, so a row's padding counts up as one more.
-        places = np.arange(grid.mask.shape[1])
-        positions = places - tokens.ids.lengths[:, None]
-        positions[grid.mask] = tokens.positions
-        batch["position_ids"] = positions, places
+        batch["position_ids"] = grid.fill_positions(tokens.positions, np.int64)
     if tokens.segments is not None or grid.left:
         # Nothing predicts an example's first token: what lies before it is padding or another example.
         labels[tokens.positions == 0] = NO_LOSS

@@ -27,13 +27,14 @@ _FILES_COMPARED, _BYTES_COMPARED = 200, 1 << 16
 _INSIDE_DATASET = re.compile(rf"(.*)/((?:{DATA}|{SCRATCH})/{ATTEMPT.pattern}/.+)")
 _COMPRESSED = re.compile(r"\.(gz|bz2|xz|zstd?)$", re.IGNORECASE)
 _BACKUP = re.compile(
-    r"(~|\.(tmp|part|crdownload))$|(( -)? copy|[-_.](old|orig|bak|backup|copy))(?=(\.\w+)*$)", re.IGNORECASE
+    r"(~|\.(tmp|part|crdownload))$|(( -)? copy|[-_.](old|orig|bak|backup|copy|v\d+))(?=(\.\w+)*$)",
+    re.IGNORECASE,
 )
 _SAME_READER = re.compile(r"\.(jsonl?|ndjson|[ct]sv)$", re.IGNORECASE)
 _DATA_NAME = re.compile(r"\.(txt|jsonl?|[ct]sv|gz|bz2|xz|zst)$", re.IGNORECASE)
 _UNFINISHED = re.compile(r".*\.(tmp|part|partial|crdownload|download|incomplete|_COPYING_)", re.IGNORECASE)
 _COPY = re.compile(
-    r"( \(\d+\)|( -)? copy( \(?\d+\)?)?|[-_.](old|new|orig|bak|backup|copy|final|v\d+))(?=(\.\w+)*$)",
+    r"( \(\d+\)|( -)? copy( \(?\d+\)?)?|[-_.](new|final))(?=(\.\w+)*$)",
     re.IGNORECASE,
 )
 # A folder of copies, or the id of the Spark job that wrote a part.
@@ -46,7 +47,7 @@ _PROCESSED = re.compile(
     r"|normali[sz]ed|checkpoint|sample))+(?=\.|$)"
 )
 _DOWNLOADED_AGAIN = re.compile(r"\.[1-9]$")
-_SHARD = re.compile(r"(.*?)(?<!\d)(\d+)[-_.]?of[-_.]?(\d+)(?:-[0-9a-f]{16})?([^/]*)")
+_SHARD = re.compile(r"(.*?)(?<!\d)(\d+)[-_.]?of[-_.]?(\d+)(?:-[0-9a-f]{7,64})?([^/]*)")
 # Words that could also name a corpus count only in capitals.
 _ABOUT_THE_DATA = re.compile(
     r"((?i:readme)|LICEN[CS]E|COPYING|CHANGELOG)([._-].*)?"

@@ -20,7 +20,7 @@ from sparkseq.kernels.base import Kernel, Tally
 class Padding:
     length: int
     side: str = "right"
-    value: int = 0
+    value: int | None = 0  # None: it counts up from 0
 
 
 @dataclass(frozen=True)
@@ -32,7 +32,7 @@ class PadKernel(Kernel):
     def schema(self, incoming: pa.Schema) -> pa.Schema:
         for column, padding in self.paddings.items():
             dtype = numpy_type(column_item_type(incoming, column.name))
-            check_fits(f"the pad value of {column.name!r}", padding.value, dtype)
+            check_fits(f"the pad value of {column.name!r}", padding.value or 0, dtype)
             incoming = with_field(incoming, column.length_column, pa.int32())
         return incoming
 

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import ClassVar
 
-from sparkseq.arrays.sequence_column import NO_LOSS, SequenceColumn
+from sparkseq.arrays.sequence_column import NO_LOSS, NULL_AT_NO_WORD, POSITIONS, SequenceColumn
 from sparkseq.engine.execute.frame import Frame
 from sparkseq.engine.step import Step
 from sparkseq.errors import ConfigError
@@ -24,7 +24,7 @@ class Pad(BuiltinOp):
 
     A longer sequence stops the run, and a null stays a null. The reader pads batches by itself:
     this is for other tools that need rows of one shape. A loss mask, and any list of yours with an
-    item for each token, is padded with the ids: with -100 if its name has `label` in it, else with 0.
+    item for each token, is padded with the ids: with -100 if its name has `label` in it, else mostly with 0.
     A list that `columns` names gets `value`, whatever its name.
     """
 
@@ -64,17 +64,22 @@ class Pad(BuiltinOp):
                     f"column {column.name!r} is named, so it is padded with 0, which a loss takes for a "
                     f"label. Give it a 'value', as in value: {{{column.name}: {NO_LOSS}}}.",
                 )
+            if value is not None and (vocab := sequences.vocab_of(frame, column)) and value >= len(vocab):
+                step.warn(
+                    "unknown_tokens",
+                    f"the vocabulary of {column.name!r} has no id {value}. The model needs a row for it.",
+                )
             # The reader takes a list of integers for a sequence, so it needs a true length of its own.
             integers = [name for name in column.followers if frame.schema.columns[name] is Kind.INTEGERS]
+            integers = [name for name in integers if name not in NULL_AT_NO_WORD]
             column = replace(
                 column, followers=tuple(name for name in column.followers if name not in integers)
             )
             paddings[column] = Padding(length, side, _pad_id(frame, column) if value is None else value)
             step.limit(column.name, length)
             for name in integers:
-                paddings[frame.schema.sequence(name)] = Padding(
-                    length, side, NO_LOSS * ("label" in name.lower())
-                )
+                filling = None if name == POSITIONS else NO_LOSS * ("label" in name.lower())
+                paddings[frame.schema.sequence(name)] = Padding(length, side, filling)
                 step.schema = _with_padded(step.schema, name, side)
         return step.kernel(frame, PadKernel(paddings))
 

@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Callable, Iterable, Mapping
+import functools
+import json
+import operator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from sparkseq.columns import SPLIT, SPLIT_FIELDS
+from sparkseq.columns import SPLIT_FIELDS
 from sparkseq.engine.read.listing import InputFile
 from sparkseq.engine.spark.sql import DataFrame, column
 from sparkseq.formats.base import ALL_FIELDS, Block, Parser, UnreadableError
@@ -18,17 +21,22 @@ from sparkseq.formats.csv.dialect import fold
 from sparkseq.formats.json.nested import OUTWARD, levels_of
 from sparkseq.formats.json.parser import JsonParser
 from sparkseq.ops.shared.first_ids import FirstValues
+from sparkseq.ops.sources._unread_split import is_named_as_split
 
 _ROWS_SEEN = 200
 _MOST_BYTES_A_VALUE = 100  # a Parquet column of longer ones holds text, and is not worth reading for this
 
 
-def first_values_in_table(df: DataFrame, names: Iterable[str]) -> FirstValues:
-    """Only of these columns, as it takes a query."""
-    seen = [name for name in names if dict(df.dtypes)[name] == "string"]
-    rows = df.select(*map(column, seen)).limit(_ROWS_SEEN).collect() if seen else []
+def first_values_in_table(df: DataFrame, is_wanted: Callable[[str], bool]) -> FirstValues:
+    """Only of the wanted columns, and of fields that may hold a split, as it takes a query."""
     inner = _inner_splits(_in_spark_struct(df.schema), _in_spark_struct)
-    return {name: [row[name] for row in rows if name in seen] for name in df.columns} | inner
+    places: dict[str, tuple[str, ...]] = {name: (name,) for name, kind in df.dtypes if kind == "string"}
+    places |= {".".join(steps): steps for steps in inner}
+    seen = {name: steps for name, steps in places.items() if is_wanted(name)}
+    values = (functools.reduce(operator.getitem, rest, column(top)) for top, *rest in seen.values())
+    rows = df.select(*values).limit(_ROWS_SEEN).collect() if seen else []
+    found = {name: [row[number] for row in rows] for number, name in enumerate(seen)}
+    return {name: found.get(name, []) for name in (*df.columns, *places)}
 
 
 def first_values_in_file(parser: Parser, file: InputFile) -> FirstValues:
@@ -40,10 +48,23 @@ def first_values_in_file(parser: Parser, file: InputFile) -> FirstValues:
         batch = next(iter(parser.parse(stream, block)))
         records = [dict(fields or ()) for fields in batch[ALL_FIELDS.name][:_ROWS_SEEN].to_pylist()]
     shapes = block.facts if isinstance(block.facts, dict) else {}
-    inner = _inner_splits(shapes, lambda shape: getattr(shape, "keys", None) or {})
     keys = {name: name if shapes else fold(name) for name in block.facts or ()}  # those of CSV are folded
     values = {name: [record.get(key) for record in records] for name, key in keys.items()}
-    return values | inner | _in_holders(parser, file)
+    for top, *rest in _inner_splits(shapes, lambda shape: getattr(shape, "keys", None) or {}):
+        values[".".join([top, *rest])] = [_inside(_as_object(text), rest) for text in values[top]]
+    return values | _in_holders(parser, file)
+
+
+def _as_object(text: str | None) -> Any:
+    with contextlib.suppress(ValueError):
+        return json.loads(text or "")
+    return None
+
+
+def _inside(value: Any, steps: Iterable[str]) -> Any:
+    for step in steps:
+        value = value.get(step) if isinstance(value, dict) else None
+    return value
 
 
 def _in_holders(parser: Parser, file: InputFile) -> dict[str, list[Any]]:
@@ -71,10 +92,17 @@ def _in_parquet(file: pq.ParquetFile) -> FirstValues:
         if chunk.path_in_schema in plain
         and chunk.total_uncompressed_size < _MOST_BYTES_A_VALUE * (chunk.num_values + 10)
     ]
+    inner = {
+        ".".join(steps): steps
+        for steps in _inner_splits(_in_arrow_struct(pa.struct(schema)), _in_arrow_struct)
+    }
     with contextlib.suppress(StopIteration, UnicodeDecodeError):
-        found = next(file.iter_batches(_ROWS_SEEN, columns=short)).to_pydict() if short else {}
-    inner = _inner_splits(_in_arrow_struct(pa.struct(schema)), _in_arrow_struct)
-    return {name: found.get(name, []) for name in schema.names} | inner
+        wanted = [*short, *inner]
+        found = next(file.iter_batches(_ROWS_SEEN, columns=wanted)).to_pydict() if wanted else {}
+    nested = {
+        name: [_inside(each, rest) for each in found.get(top, [])] for name, (top, *rest) in inner.items()
+    }
+    return {name: found.get(name, []) for name in schema.names} | nested
 
 
 def _is_label_or_id(kind: pa.DataType) -> bool:
@@ -82,12 +110,13 @@ def _is_label_or_id(kind: pa.DataType) -> bool:
 
 
 def _inner_splits(
-    fields: Mapping[str, Any], inside: Callable[[Any], Mapping[str, Any]]
-) -> dict[str, list[Any]]:
-    """Such as `meta.split`, at any depth. `inside` gives the fields of a struct's type."""
-    inner = {f"{outer}.{key}": own for outer, kind in fields.items() for key, own in inside(kind).items()}
-    found: dict[str, list[Any]] = {path: [] for path in inner if fold(path.rpartition(".")[2]) == SPLIT}
-    return found | (_inner_splits(inner, inside) if inner else {})
+    fields: Mapping[str, Any], inside: Callable[[Any], Mapping[str, Any]], outer: tuple[str, ...] = ()
+) -> Iterator[tuple[str, ...]]:
+    """The ways to fields such as `meta.subset`, at any depth. `inside` gives a struct's fields."""
+    for name, kind in fields.items():
+        if outer and is_named_as_split(name):
+            yield (*outer, name)
+        yield from _inner_splits(inside(kind), inside, (*outer, name))
 
 
 def _in_spark_struct(kind: Any) -> dict[str, Any]:

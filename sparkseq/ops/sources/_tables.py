@@ -54,9 +54,8 @@ class TableSource(BuiltinOp):
         chosen = self.chosen(df)
         if SPLIT not in chosen.columns:
             # A column that is read, and that a later step goes by, is not worth a query.
-            suspects = [name for name in df.columns if is_named_as_split(name)]
             first = first_values_in_table(
-                df, (n for n in suspects if self.columns or not step.later.may_go_by(n))
+                df, lambda n: is_named_as_split(n) and bool(self.columns or not step.later.may_go_by(n))
             )
             warn_of_unread_split(step, chosen.columns, named_fields(self.columns), first)
         return step.read_table(chosen, name)

@@ -28,10 +28,12 @@ def warn_of_unread_split(
             continue
         spellings = (number, fold(name), fold(name.partition(".")[0]))
         read_as = [own for own, field in sources.items() if _folded(field) in spellings]
-        # A field that is renamed has been thought about.
-        if all(_is_idle(step, own) and (own == name or is_named_as_split(own)) for own in read_as):
+        # A field that is renamed has been thought about. The engine warns of a `meta.split` that is read.
+        unchanged = (name, name.partition(".")[0] if not name.endswith(f".{SPLIT}") else name)
+        if all(_is_idle(step, own) and (own in unchanged or is_named_as_split(own)) for own in read_as):
             remedy = f"Add {{{SPLIT}: {name if name == str(number) else repr(name)}}} to 'columns'"
-            remedy = f"Make the column {SPLIT!r} from it with compute" if _is_flag(name) else remedy
+            if _is_flag(name) or not chosen:
+                remedy = f"Make the column {SPLIT!r} from it with compute"
             step.warn(
                 "split_not_read",
                 f"the data has a field {name!r}, which is not read as the split, so rows that it marks as "
@@ -70,5 +72,5 @@ def _folded(field: object) -> str | int:
 
 def _is_flag(name: str) -> bool:
     """Such as `is_test`. `is_valid` more often says that a row is sound."""
-    first, *rest = words_of(name) or [""]
+    first, *rest = words_of(name.rpartition(".")[2]) or [""]
     return first == "is" and "".join(rest) in _SPELLINGS - {"valid"}

@@ -50,7 +50,10 @@ def test_two_folders_of_documents_are_paired_file_by_file(cli, spark):
     assert {row["encoder"].strip(): row["decoder"].strip() for row in rows} == articles
 
 
-@pytest.mark.parametrize(("names", "is_said"), [("test_seen test_unseen", True), ("test-0 test-1", False)])
+@pytest.mark.parametrize(
+    ("names", "is_said"),
+    [("test_seen test_unseen", True), ("tst2012 tst2013", True), ("test-0 test-1", False)],
+)
 def test_several_held_out_sets_in_one_split(names, is_said, caplog):
     for name in ("train", *names.split()):
         write(f"in/{name}.txt", EN)

@@ -137,3 +137,17 @@ def test_stored_padding_does_not_become_real_tokens_in_silence(spark, caplog):
         caplog.clear()
         list(plan.iterator(spark=spark))
         assert "in 1 row, 'attention_mask' marks padding" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("side", "positions", "words"),
+    [("right", [0, 1, 0, 1, 2], [None, 0, None, None, None]), ("left", [0, 1, 2, 0, 1], [None] * 4 + [0])],
+)
+def test_positions_and_words_are_padded_as_models_expect(spark, tmp_path, side, positions, words):
+    schema = "input_ids array<int>, position_ids array<int>, word_ids array<int>"
+    rows = table(spark, schema, [([5, 6], [0, 1], [None, 0]), ([5, 6, 7], [0, 1, 2], [None, 0, 1])])
+    dataset = rows.pad(5, side=side, columns="input_ids").write(tmp_path / "out", shuffle=False)
+    first = next(iter(dataset.rows()))
+    assert (first["position_ids"], first["word_ids"]) == (positions, words)
+    (batch,) = dataset.batches("train", batch_size=2, columns=["input_ids", "position_ids"], shuffle=False)
+    assert batch["position_ids"][0].tolist() == positions

@@ -312,3 +312,15 @@ def test_dropping_held_out_text_after_train_vocab_does_not_hide_it(warnings_of, 
     trained = ss.read_text(write_lines(tmp_path / "a.txt", lines)).train_vocab(**VOCAB)
     assert ("is also in train" in warnings_of(ss.concat([trained, test]).dedup())[1]) == is_shared
     assert ("may have learned" in warnings_of(trained.decontaminate(against=[test]))[1]) == is_shared
+
+
+@pytest.mark.parametrize("question", ["Where is Lima?", "Where is Quito?"])
+def test_a_held_out_question_in_a_later_turn(warnings_of, tmp_path, question):
+    for split, texts in (
+        ("train", ["Hi", "Hello", question, "There"]),
+        ("test", ["Where is Lima?", "There", "Hi", "Hello"]),
+    ):
+        turns = [{"role": ("user", "assistant")[n % 2], "content": text} for n, text in enumerate(texts)]
+        write_lines(tmp_path / f"{split}.jsonl", [json.dumps({"messages": turns})])
+    said = warnings_of(ss.read_chat(tmp_path / "{split}.jsonl"))[1]
+    assert ("opening of 1 held-out row is also in train" in said) == ("Lima" in question)

@@ -73,7 +73,8 @@ def test_a_split_field_of_another_name_is_not_left_out_in_silence(spark, warning
         ss.from_dataframe(spark.createDataFrame(rows), columns=["text"]),
     ):
         said = warnings_of(plan)[1]
-        assert "Add {split: 'partition'}" in said and "'set'" not in said
+        assert "a field 'partition'" in said and "'set'" not in said
+        assert ("Add {split: 'partition'}" in said) != (plan._node.op.op_name() == "select")
     renamed = {"text": "text", "split": "partition"}
     for plan in (ss.read_csv(table, columns=renamed), ss.read_csv(table).select(renamed)):
         found, said = warnings_of(plan)
@@ -184,3 +185,17 @@ def test_a_split_field_at_any_depth(spark, tmp_path, warnings_of):
         assert "meta.info.split does not set the split" in warnings_of(plan)[1]
     for read, name in ((ss.read_jsonl, "a.jsonl"), (ss.read_parquet, "a.parquet")):
         assert "field 'meta.info.split'" in warnings_of(read(tmp_path / name, columns=["text"]))[1]
+
+
+@pytest.mark.parametrize(
+    ("key", "value", "is_said"),
+    [("subset", "test", True), ("is_test", True, True), ("subset", "news", False)],
+)
+def test_another_marker_inside_a_struct(spark, tmp_path, warnings_of, key, value, is_said):
+    rows = [{"text": "a", "meta": {key: value, "url": "b"}}]
+    write_files(tmp_path, {"a.jsonl": rows, "a.parquet": pa.Table.from_pylist(rows)})
+    whole = ss.read_jsonl(tmp_path / "a.jsonl")
+    df = spark.read.parquet(str(tmp_path / "a.parquet"))
+    for plan in (whole, ss.read_parquet(tmp_path / "a.parquet", columns=["text"]), ss.from_dataframe(df)):
+        assert (f"field 'meta.{key}'" in warnings_of(plan)[1]) == is_said
+    assert warnings_of(whole.compute("split", f"if(meta.{key} is null, 'train', 'test')"))[1] == ""

@@ -82,3 +82,9 @@ def test_what_was_made_from_ids_that_then_change(spark, texts, caplog, later, sa
     assert len(list(later(texts.tokenize()).iterator(spark=spark))) == 2
     warnings = [record.getMessage() for record in caplog.records if record.levelname == "WARNING"]
     assert [said in warning for warning in warnings] == [True] if said else not warnings
+
+
+@pytest.mark.parametrize("value", [5, 999])
+def test_padding_that_the_vocabulary_lacks(spark, texts, caplog, value):
+    list(texts.tokenize().pad(20, value=value).iterator(spark=spark))
+    assert ("has no id" in caplog.text) == (value == 999)
