@@ -20,6 +20,7 @@ NO_LOSS = -100  # the label that torch's losses leave out
 TEACHING_NAME = re.compile(r"(^|_)(labels?|masks?|loss|weights?)$|_tags$")
 MASK_NAME = re.compile(r"(^|_)(masks?|type_ids|position_ids)$")
 POSITIONS = "position_ids"
+SPECIAL_MASK = "special_tokens_mask"  # is 1 at padding
 NULL_AT_NO_WORD = ("word_ids", "sequence_ids")  # as transformers gives them
 LOSS_MASKS = ("completion_mask", "assistant_masks", "loss_mask")  # as TRL, transformers and Megatron say
 OPTIONAL_FACTS = ("packed_length", "padded", "packed_total", "loss", "role", "joined")

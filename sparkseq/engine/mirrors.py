@@ -1,4 +1,4 @@
-"""Warns where a corpus holds its pairs in both directions, and a split parts a pair from its mirror."""
+"""Warns where a corpus holds several directions, so that a held-out source is a target in train."""
 
 from __future__ import annotations
 
@@ -20,13 +20,18 @@ from sparkseq.kernels.spark_hashes import xxhash64
 from sparkseq.plan.schema import SIDES
 
 _MOST_SAMPLED = 32_768
-_IS_HELD_OUT, _IS_REVERSED, _FLAG_BITS = 1, 2, 2
+_TEXT_BITS = 31
+_TEXT_MASK = (1 << _TEXT_BITS) - 1
+_MOST_LINKED = 0.02  # names and numbers stand on both sides of any corpus
 _ADVICE = "so scores will be too good. Add decontaminate after split."
 
 
 @dataclass(frozen=True)
 class MirrorGauge(FedGauge):
-    """Samples by a hash that a pair shares with its mirror, so that it takes both or neither."""
+    """Samples by the low bits of each side's hash, so that it takes all pairs that hold a chosen text.
+
+    A value has the high bits of both hashes, and then whether the pair is held out.
+    """
 
     stride: int
     held_out_rows: int
@@ -37,19 +42,20 @@ class MirrorGauge(FedGauge):
         return cls(max(math.ceil(frame.total.rows / _MOST_SAMPLED), 1), held_out)
 
     def value(self, frame: Frame) -> Column:
-        encoder, decoder = (F.xxhash64(column(side)) for side in SIDES)
-        pair = F.shiftrightunsigned(encoder.bitwiseXOR(decoder), _FLAG_BITS + 1)
-        flags = (encoder > decoder).cast("int") * _IS_REVERSED + (frame.split != TRAIN).cast("int")
-        return frame.if_live(F.when(pair % self.stride == 0, F.shiftleft(pair, _FLAG_BITS) + flags))
+        hashes = [F.xxhash64(column(side)) for side in SIDES]
+        first, second = (each.bitwiseAND(_TEXT_MASK) % self.stride == 0 for each in hashes)
+        encoder, decoder = (F.shiftrightunsigned(each, 64 - _TEXT_BITS) for each in hashes)
+        pair = F.shiftleft(encoder, _TEXT_BITS) + decoder
+        return frame.if_live(F.when(first | second, pair * 2 + (frame.split != TRAIN).cast("int")))
 
     def values_of(self, batch: pa.RecordBatch) -> pa.Array:
-        encoder, decoder = (xxhash64(batch[side]) for side in SIDES)
-        pair = ((encoder ^ decoder) >> _FLAG_BITS + 1) & (1 << 63 - _FLAG_BITS) - 1
-        flags = (encoder > decoder) * _IS_REVERSED + ~in_splits(batch, [TRAIN])
-        left_out = pair % self.stride != 0
+        hashes = [xxhash64(batch[side]) for side in SIDES]
+        first, second = ((each & _TEXT_MASK) % self.stride == 0 for each in hashes)
+        encoder, decoder = ((each >> 64 - _TEXT_BITS) & _TEXT_MASK for each in hashes)
+        left_out = ~(first | second)
         if DROPPED_BY in batch.schema.names:
             left_out |= batch[DROPPED_BY].is_valid().to_numpy(zero_copy_only=False)
-        return pa.array((pair << _FLAG_BITS) + flags, mask=left_out)
+        return pa.array(((encoder << _TEXT_BITS) + decoder) * 2 + ~in_splits(batch, [TRAIN]), mask=left_out)
 
     def measure(self, values: np.ndarray) -> np.ndarray:
         return np.unique(values)
@@ -58,11 +64,18 @@ class MirrorGauge(FedGauge):
         return more if sums is None else np.union1d(sums, more)
 
     def review(self, sums: np.ndarray) -> Iterable[Finding]:
-        mirrored = np.isin((sums ^ _IS_REVERSED) & ~_IS_HELD_OUT, sums)  # its mirror is in train
-        parted = int((mirrored & (sums & _IS_HELD_OUT > 0)).sum())
+        encoder, decoder, is_held_out = sums >> _TEXT_BITS + 1, (sums >> 1) & _TEXT_MASK, sums & 1 == 1
+        differs = encoder != decoder
+        mirrored = differs & np.isin(((decoder << _TEXT_BITS) + encoder) * 2, sums)  # its mirror is in train
+        parted = int((mirrored & is_held_out).sum())
+        # The sample may hold none of a small held-out split.
+        judged = is_held_out | (self.stride > 1)
+        linked = int((judged & differs & np.isin(encoder, decoder[differs & ~is_held_out])).sum())
         if self.stride == 1 and parted:
             yield Finding("leak", f"the mirror of {count(parted, 'held-out pair')} is in train, {_ADVICE}")
-        # The sample may hold none of a small held-out split.
         elif self.stride > 1 and (parted or mirrored.sum() * self.held_out_rows >= max(len(sums), 1) * 3):
             share = f"{mirrored.sum():,} of {len(sums):,} sampled pairs"
             yield Finding("leak", f"the mirror of {share} is in train, held-out or not, {_ADVICE}")
+        elif linked > max(1, _MOST_LINKED * judged.sum()):
+            share = f"{linked:,} of {judged.sum():,} {'held-out' if self.stride == 1 else 'sampled'} pairs"
+            yield Finding("leak", f"the encoder of {share} is a decoder in train, {_ADVICE}")

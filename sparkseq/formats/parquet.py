@@ -35,7 +35,7 @@ def first_schema(stream: BinaryIO, columns: Columns | None) -> pa.Schema:
     """The columns that a source gives whose first file this is. Reads the footer alone."""
     with _refusing_damage():
         stored = pq.ParquetFile(stream).schema_arrow
-    no_rows = pa.RecordBatch.from_pylist([], stored)
+    no_rows = pa.RecordBatch.from_arrays([pa.nulls(0, field.type) for field in stored], schema=stored)
     fields = []
     for name, path in columns or _all_columns(stored):
         try:

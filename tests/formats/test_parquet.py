@@ -3,6 +3,7 @@ import io
 import json
 from decimal import Decimal
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -164,3 +165,8 @@ def test_pandas_periods_get_a_warning():
         pd.DataFrame({"month": pd.period_range("1970-03", periods=1, freq="M")}).to_parquet()
     )
     assert result.rows == [{"month": 2}] and "pandas periods" in result.warnings[0]
+
+
+def test_a_column_of_tensors_is_a_flat_list():
+    tensors = pa.FixedShapeTensorArray.from_numpy_ndarray(np.arange(8).reshape(2, 2, 2))
+    assert first_schema(io.BytesIO(stored({"t": tensors})), None).types == [pa.list_(pa.int64())]

@@ -125,7 +125,7 @@ def _whole_prompt(given: Field, fields: Sequence[Field]) -> list[Field]:
             for field in fields
             if name in (field.own_name, field.name)
             and field is not given
-            and field.kind != "number"
+            and (field.kind != "number" or name == "input")
             and not re.search(r"\[[1-9]", field.name)
         ]
 

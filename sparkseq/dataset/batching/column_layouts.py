@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from sparkseq.arrays.ragged import is_list
-from sparkseq.arrays.sequence_column import MASK_NAME, NO_LOSS, POSITIONS, SequenceColumn
+from sparkseq.arrays.sequence_column import MASK_NAME, NO_LOSS, POSITIONS, SPECIAL_MASK, SequenceColumn
 from sparkseq.arrays.token_rows import TokenRows
 from sparkseq.dataset.batching.grids import Grid, Padded, flat_windows, other_column, stored_pad
 from sparkseq.dataset.batching.order import Side
@@ -94,7 +94,7 @@ class Plain(Layout):
     def __post_init__(self) -> None:
         super().__post_init__()
         own = [column for column in self._sequences if not column.vocab]
-        self._own_pads = {column.name: 0 for column in own if MASK_NAME.search(column.name)}
+        self._own_pads = {c.name: int(c.name == SPECIAL_MASK) for c in own if MASK_NAME.search(c.name)}
         for column in own if (self.selection.pad_value or 0) >= 0 else ():
             if "label" in column.name.lower() and NO_LOSS in self.selection.first_rows(column).values:
                 self._own_pads[column.name] = NO_LOSS

@@ -41,6 +41,23 @@ class ForModel(Layout):
         self.others = [name for name in self.others if name not in given]
         self.columns = list(dict.fromkeys([*self.columns, *given]))
         self._warn_of_unused()
+        if self._named_labels_are_a_target and LABELS in self._given and len(self._sequences) == 1:
+            self._warn_of_other_text(self._sequences[0], self._given[LABELS])
+
+    def _warn_of_other_text(self, column: SequenceColumn, labels: SequenceColumn) -> None:
+        """A language model's labels are its ids, or those shifted by one. A padded target's are not."""
+        if (rows := self.selection.first_batch(column, labels)) is None:
+            return
+        tokens = TokenRows.of(column, rows)
+        ids, items = tokens.ids.values, items_beside(tokens, rows, labels)
+        assert items is not None
+        is_other = ((items != ids) & (items != np.roll(ids, -1)))[items != NO_LOSS]
+        if is_other.sum() > len(is_other) / 2:
+            log.warning(
+                "%s are as long as %s, so this layout takes the two for one text, but they hold other ids. "
+                "If they are a target, remove any padding in the pipeline, and pass columns=[%r, %r].",
+                *(LABELS, column.name, column.name, LABELS),
+            )
 
     def _warn_of_unused(self) -> None:
         if unused := [name for name in self.selection.teaching if name not in self.columns]:

@@ -56,15 +56,18 @@ class Selection:
         other = other or (SequenceColumn(name) if name in self.others else None)
         if other is None:
             return None
-        for rows in scan(self._shards, [column.name, *column.companions, name, *other.companions]):
-            if items_beside(TokenRows.of(column, rows), rows, other) is None:
-                _warn_if_nearly_beside(column, name, rows)
-                return None
-            break
+        rows = self.first_batch(column, other)
+        if rows is not None and items_beside(TokenRows.of(column, rows), rows, other) is None:
+            _warn_if_nearly_beside(column, name, rows)
+            return None
         return other
 
+    def first_batch(self, *columns: SequenceColumn) -> pa.RecordBatch | None:
+        names = [name for column in columns for name in (column.name, *column.companions)]
+        return next(iter(scan(self._shards, names)), None)
+
     def first_rows(self, column: SequenceColumn) -> Ragged:
-        rows = next(iter(scan(self._shards, [column.name, *column.companions])), None)
+        rows = self.first_batch(column)
         return Ragged.from_lists([]) if rows is None else TokenRows.of(column, rows).ids
 
     def vocab(self, column: SequenceColumn) -> dict[str, Any]:

@@ -31,6 +31,7 @@ class CsvParser(Parser):
     """With `columns` it gives those. Without, it gives one map keyed by the folded header names.
 
     `Block.facts` has the header's names for the fields that are read, unless `columns` names them all.
+    Without a header, it has the numbers of all fields.
     """
 
     columns: tuple[tuple[str, str | int], ...] | None = None  # each column's name, and its field
@@ -72,7 +73,9 @@ class CsvParser(Parser):
             yield from self._all_fields(table, block)
             return
         positions = [field_index(field, table.first) for _, field in self.columns]
-        if self.header and any(isinstance(field, int) for _, field in self.columns):
+        if not self.header:
+            block.facts = [str(index) for index in range(len(table.first.cells))]
+        elif any(isinstance(field, int) for _, field in self.columns):
             block.facts = [table.first.cells[index].strip() for index in positions]
         yield from table.batches(self.schema, positions)
 

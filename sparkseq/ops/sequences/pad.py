@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import ClassVar
 
-from sparkseq.arrays.sequence_column import NO_LOSS, NULL_AT_NO_WORD, POSITIONS, SequenceColumn
+from sparkseq.arrays.sequence_column import NO_LOSS, NULL_AT_NO_WORD, POSITIONS, SPECIAL_MASK, SequenceColumn
 from sparkseq.engine.execute.frame import Frame
 from sparkseq.engine.step import Step
 from sparkseq.errors import ConfigError
@@ -78,7 +78,7 @@ class Pad(BuiltinOp):
             paddings[column] = Padding(length, side, _pad_id(frame, column) if value is None else value)
             step.limit(column.name, length)
             for name in integers:
-                filling = None if name == POSITIONS else NO_LOSS * ("label" in name.lower())
+                filling = {POSITIONS: None, SPECIAL_MASK: 1}.get(name, NO_LOSS * ("label" in name.lower()))
                 paddings[frame.schema.sequence(name)] = Padding(length, side, filling)
                 step.schema = _with_padded(step.schema, name, side)
         return step.kernel(frame, PadKernel(paddings))

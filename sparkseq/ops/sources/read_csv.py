@@ -71,10 +71,13 @@ class ReadCsv(FileSource):
         if self._columns is not None:
             unlike = (block for block in headers if [*map(fold, block.facts)] != [*map(fold, names)])
             if other := next(unlike, None):
+                here, there = (
+                    str(each) if self.header else f"from {len(each)} fields" for each in (names, other.facts)
+                )
                 step.warn(
                     "parsing",
-                    f"the numbers in `columns` pick {names} in {headers[0].file.name}, but {other.facts} in "
-                    f"{other.file.name}. If the files differ in their order, give the fields by name.",
+                    f"the numbers in `columns` pick {here} in {headers[0].file.name}, but {there} in "
+                    f"{other.file.name}. If the files differ in their order, read them as two sources.",
                 )
             return ingested.frame
         for block in headers:

@@ -22,8 +22,8 @@ from sparkseq.vocab.tokenizer import Tokenizer
 
 _CHANGED = " with "  # in a maker, before the options that change the vocabulary
 _NO_TEMPLATE = (
-    "'template' needs a model's own form, and nothing says what this vocabulary's is. Give the model's "
-    "folder or hf:ORG/NAME, or use add_bos and add_eos."
+    "'template' needs a model's own form, and nothing says what this vocabulary's is. Give hf:ORG/NAME or "
+    "a folder with the tokenizer.json that save_pretrained writes, or use add_bos and add_eos."
 )
 
 

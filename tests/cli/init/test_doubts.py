@@ -268,3 +268,8 @@ def test_a_question_is_split_without_its_system_prompt(cli):
 def test_lines_of_code_stay_lines(items, between):
     _, reading = chosen({"a.jsonl": records(lambda a, b, n: {"input": [a, *items], "output": b})})
     assert reading.texts["encoder"][0].between_items == between
+
+
+def test_an_input_that_is_a_number_is_part_of_the_prompt():
+    _, reading = chosen({"a.jsonl": records(lambda a, b, n: {"instruction": a, "input": n, "output": b})})
+    assert [part.column for part in reading.texts["encoder"]] == ["instruction_field", "input_field"]

@@ -277,3 +277,12 @@ def test_one_odd_row_does_not_turn_labels_into_a_target_in_silence(tmp_path, cap
     dataset = ss.load(build(tmp_path / "b", rows, entries=WITHOUT_VOCAB, shard_rows=10))
     list(dataset.batches("train", batch_size=5, layout="hf"))
     assert caplog.text.count("in the first rows only") == 1
+
+
+@pytest.mark.parametrize("layout", ["hf", "causal", "t5x"])
+@pytest.mark.parametrize(
+    ("labels", "is_target"), [([9, 8, 1, -100], True), ([-100, 6, 1, 0], False), ([6, 1, 0, -100], False)]
+)
+def test_a_target_that_was_padded_to_the_length_of_its_source(tmp_path, caplog, layout, labels, is_target):
+    first(tmp_path, pa.table({"input_ids": [[5, 6, 1, 0]], "labels": [labels]}), WITHOUT_VOCAB, layout=layout)
+    assert ("they hold other ids" in caplog.text) == (is_target and layout != "hf")

@@ -151,3 +151,12 @@ def test_positions_and_words_are_padded_as_models_expect(spark, tmp_path, side, 
     assert (first["position_ids"], first["word_ids"]) == (positions, words)
     (batch,) = dataset.batches("train", batch_size=2, columns=["input_ids", "position_ids"], shuffle=False)
     assert batch["position_ids"][0].tolist() == positions
+
+
+def test_padding_counts_as_a_special_token(spark, tmp_path):
+    rows = table(
+        spark, "input_ids array<int>, special_tokens_mask array<int>", [([5], [0]), ([5, 1], [0, 1])]
+    )
+    for number, plan in enumerate([rows, rows.pad(2, columns="input_ids")]):
+        (batch,) = plan.write(tmp_path / str(number)).batches("train", batch_size=2)
+        assert batch["special_tokens_mask"].tolist() == [[0, 1], [0, 1]]

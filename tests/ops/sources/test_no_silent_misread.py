@@ -157,3 +157,9 @@ def test_a_first_file_that_is_no_data_is_named(spark, tmp_path):
     write_files(tmp_path, {"info.json": [{"version": 1}], "train.jsonl": [{"text": "a"}]})
     with pytest.raises(ss.DataError, match=r"If \S*info.json is no data"):
         rows(ss.read_jsonl(tmp_path), spark)
+
+
+def test_tables_of_other_widths_without_a_header(spark, tmp_path, caplog):
+    write_files(tmp_path, {"a.tsv": "one\teins\n", "b.tsv": "17\ttwo\tzwei\n"})
+    rows(ss.read_csv(tmp_path, header=False, columns={"encoder": 0, "decoder": 1}), spark)
+    assert "pick from 2 fields in" in caplog.text and "but from 3 fields in" in caplog.text

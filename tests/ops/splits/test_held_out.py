@@ -324,3 +324,14 @@ def test_a_held_out_question_in_a_later_turn(warnings_of, tmp_path, question):
         write_lines(tmp_path / f"{split}.jsonl", [json.dumps({"messages": turns})])
     said = warnings_of(ss.read_chat(tmp_path / "{split}.jsonl"))[1]
     assert ("opening of 1 held-out row is also in train" in said) == ("Lima" in question)
+
+
+@pytest.mark.parametrize("sampled", [1000, 50])
+def test_directions_that_share_a_language_within_one_source(sampled, tmp_path, warnings_of, monkeypatch):
+    monkeypatch.setattr("sparkseq.engine.mirrors._MOST_SAMPLED", sampled)
+    pairs = [{"encoder": f"{a}{n}", "decoder": f"{b}{n}"} for a, b in ("de", "ef") for n in range(100)]
+    rows, said = warnings_of(records(tmp_path / "a", pairs).split(test=0.2))
+    targets = {row["decoder"] for row in rows if row["split"] == "train"}
+    leaks = [row["encoder"] in targets for row in rows if row["split"] == "test"]
+    share = f"{sum(leaks)} of {len(leaks)} held-out" if sampled > 200 else "sampled"
+    assert f"{share} pairs is a decoder in train" in said
