@@ -133,7 +133,7 @@ def _parquet_records(file: InputFile) -> list[Any]:
     with opened(file) as stream:
         parser = ParquetParser(target=first_schema(stream, None))
         for batch in parser.parse(stream, Block(file.name)):
-            return batch.select(parser.schema.names).slice(0, _LINES_SEEN).to_pylist()
+            return found_in.varied(batch.select(parser.schema.names).to_pylist())
     return []
 
 

@@ -20,11 +20,16 @@ _STEP = re.compile(r"[^.\[\]]+")
 
 
 def varied(records: Iterable[Any]) -> list[Any]:
-    """The first records, and some of the later ones: those that have other fields than any before."""
+    """The first records, and some of the later ones: those that fill other fields than any before."""
     kept: list[Any] = []
     seen = set()
     for number, record in enumerate(records):
-        keys = frozenset(record) if isinstance(record, dict) else None
+        filled = (
+            (key for key in record if record[key] not in (None, "", [], {}))
+            if isinstance(record, dict)
+            else ()
+        )
+        keys = frozenset(filled)
         if number < _RECORDS_SEEN or (keys not in seen and len(kept) < 2 * _RECORDS_SEEN):
             kept.append(record)
             seen.add(keys)

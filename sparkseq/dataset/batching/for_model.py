@@ -62,10 +62,10 @@ class ForModel(Layout):
     def _warn_of_unused(self) -> None:
         if unused := [name for name in self.selection.teaching if name not in self.columns]:
             log.warning(
-                "this layout makes its labels from %s, and does not use the stored %s. It takes lists called "
+                "this layout takes its labels from %s, and does not use the stored %s. It takes lists called "
                 "%s, if they have an integer for each token and columns= does not leave them out. For "
                 "others, such as classes, use layout='plain'.",
-                self._sequences[-1].name,
+                f"the stored {LABELS!r}" if LABELS in self._given else self._sequences[-1].name,
                 ", ".join(map(repr, unused)),
                 ", ".join((LABELS, *LOSS_MASKS)),
             )

@@ -14,7 +14,7 @@ from sparkseq.arrays.token_rows import TokenRows
 from sparkseq.dataset.batching.layouts import LAYOUTS, NO_LOSS, Batch
 from sparkseq.dataset.batching.selection import Selection
 from sparkseq.dataset.read.shard_reader import Shard, scan
-from sparkseq.errors import ConfigError
+from sparkseq.errors import ConfigError, DataError
 
 PREFERENCE_COLUMNS = ("prompt_ids", "chosen_ids", "rejected_ids")
 _NO_TOKEN = -1
@@ -105,4 +105,8 @@ def _labels_padding(batch: Batch, real: np.ndarray) -> bool:
 
 
 def _lists(grid: np.ndarray, kept: np.ndarray) -> pa.Array:
+    if (largest := grid.max(initial=0)) > np.iinfo(np.int32).max:
+        raise DataError(
+            f"the largest id is {largest:,}, but to_hf stores ids in 32 bits. Use batches instead."
+        )
     return list_array(pa.array(grid[kept], pa.int32()), offsets_of(kept.sum(axis=1)))

@@ -12,12 +12,12 @@ import pyarrow as pa
 from sparkseq.arrays.conversations import CONVERSATION_COLUMNS
 from sparkseq.arrays.rows import nested_fields
 from sparkseq.arrays.sequence_column import MASK_NAME, TEACHING_NAME, SequenceColumn
-from sparkseq.columns import is_hidden, stem
+from sparkseq.columns import ORIGIN, is_hidden, stem
 from sparkseq.engine.execute.frame import Frame
 from sparkseq.engine.spark.sql import F, column
 from sparkseq.engine.step import Step
 from sparkseq.errors import DataError
-from sparkseq.plan.schema import SIDES
+from sparkseq.plan.schema import SIDES, Kind
 
 _TELLING_NAME = re.compile(
     r"mask|label|loss|logp|weight|offset|type_ids|position_ids|_pieces$", re.IGNORECASE
@@ -87,10 +87,25 @@ def with_followers(
                 )
         elif other not in named:
             _doubt(step, ids, other, likeness[ids, other], rows, varies[ids])
+    if "labels" in leaders and leaders.get("attention_mask") == leaders["labels"]:
+        frame = _watched_for_targets(step, frame, leaders["labels"])
     return frame, [
         replace(each, followers=tuple(other for other, ids in leaders.items() if ids == each.name))
         for each in columns
     ]
+
+
+def _watched_for_targets(step: Step, frame: Frame, ids: str) -> Frame:
+    """A target that was padded to the length of its source goes on where that has only padding."""
+    if any(frame.schema.columns[name] is not Kind.INTEGERS for name in ("labels", "attention_mask")):
+        return frame
+    own = F.zip_with("labels", column(ids), lambda label, token: (label > 0) & (label != token))
+    goes_on = F.zip_with(own, "attention_mask", lambda is_own, attended: is_own & (attended == 0))
+    finding = (
+        f"'labels' go on where {ids!r} has only padding, as a decoder's do, but they follow those ids. If "
+        "they are a target, name them in 'columns' too, with a length of their own."
+    )
+    return step.warn_of(frame, F.array_contains(goes_on, True), F.col(ORIGIN), "stored_padding", finding)
 
 
 def _warn_of_what_cannot_follow(step: Step, frame: Frame) -> None:

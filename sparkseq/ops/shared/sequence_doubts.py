@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Collection, Iterable
 
 import pyarrow as pa
@@ -16,6 +17,8 @@ from sparkseq.kernels.sequences.stored_padding import WarnOfPadding
 from sparkseq.ops.shared.sequences import vocab_of
 from sparkseq.plan.schema import Kind
 
+_PADDING_MASK = re.compile(r"(^|_)(attention|attn|input|pad|padding|src|source|encoder)_masks?$")
+
 
 def watched_for_padding(
     step: Step, frame: Frame, names: Iterable[str] | None = None, cut: tuple[int, str] | None = None
@@ -25,7 +28,7 @@ def watched_for_padding(
         return frame
     for field in map(frame.arrow.field, names or frame.arrow.names):
         is_flags = pa.types.is_list(field.type) and pa.types.is_primitive(field.type.value_type)
-        if is_flags and field.name.endswith("attention_mask"):
+        if is_flags and _PADDING_MASK.search(field.name):
             frame = step.kernel(frame, WarnOfPadding(field.name, cut))
     return frame
 

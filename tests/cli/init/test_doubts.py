@@ -273,3 +273,13 @@ def test_lines_of_code_stay_lines(items, between):
 def test_an_input_that_is_a_number_is_part_of_the_prompt():
     _, reading = chosen({"a.jsonl": records(lambda a, b, n: {"instruction": a, "input": n, "output": b})})
     assert [part.column for part in reading.texts["encoder"]] == ["instruction_field", "input_field"]
+
+
+@pytest.mark.parametrize("empty", [[], None, ""])
+def test_a_field_that_only_later_records_fill(empty, caplog):
+    rows = [
+        {"query": EN[n % 40], "response": DE[n % 40], "history": [EN[:2]] if n > 250 else empty}
+        for n in range(300)
+    ]
+    chosen({"a.jsonl": map(json.dumps, rows)})
+    assert 'text in "history" is not read' in caplog.text

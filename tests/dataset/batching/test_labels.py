@@ -286,3 +286,12 @@ def test_one_odd_row_does_not_turn_labels_into_a_target_in_silence(tmp_path, cap
 def test_a_target_that_was_padded_to_the_length_of_its_source(tmp_path, caplog, layout, labels, is_target):
     first(tmp_path, pa.table({"input_ids": [[5, 6, 1, 0]], "labels": [labels]}), WITHOUT_VOCAB, layout=layout)
     assert ("they hold other ids" in caplog.text) == (is_target and layout != "hf")
+
+
+def test_an_id_that_is_too_large_for_to_hf(tmp_path):
+    pytest.importorskip("datasets")
+    dataset = ss.load(
+        build(tmp_path / "data", pa.table({"input_ids": [[1, 2**31]]}), entries={"input_ids": PLAIN})
+    )
+    with pytest.raises(ss.SparkseqError, match="the largest id"):
+        dataset.to_hf(cache_dir=tmp_path / "cache")

@@ -160,3 +160,22 @@ def test_padding_counts_as_a_special_token(spark, tmp_path):
     for number, plan in enumerate([rows, rows.pad(2, columns="input_ids")]):
         (batch,) = plan.write(tmp_path / str(number)).batches("train", batch_size=2)
         assert batch["special_tokens_mask"].tolist() == [[0, 1], [0, 1]]
+
+
+@pytest.mark.parametrize("mask", ["input_mask", "padding_mask", "loss_mask"])
+def test_padding_under_a_mask_of_another_name(spark, caplog, mask):
+    rows = table(spark, f"input_ids array<int>, {mask} array<int>", [([5, 6, 0], [1, 1, 0])])
+    list(rows.truncate(length=2, side="left", columns="input_ids").iterator(spark=spark))
+    assert ("marks padding" in caplog.text) == (mask != "loss_mask")
+
+
+@pytest.mark.parametrize(
+    ("labels", "is_target"), [([8, 9, 1], True), ([5, 1, 3], False), ([5, 1, -100], False)]
+)
+def test_a_padded_target_is_not_cut_with_its_source_in_silence(spark, caplog, labels, is_target):
+    schema = "input_ids array<int>, attention_mask array<int>, labels array<int>"
+    rows = table(spark, schema, [([5, 1, 3], [1, 1, 0], labels)])
+    list(rows.truncate(length={"input_ids": 2}).iterator(spark=spark))
+    assert ("as a decoder's do" in caplog.text) == is_target
+    (row,) = rows.truncate(length={"input_ids": 2, "labels": 3}).iterator(spark=spark)
+    assert row["labels"] == labels
