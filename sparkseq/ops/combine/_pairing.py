@@ -10,7 +10,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from sparkseq.columns import BRANCH, HIDDEN_PREFIX, ORIGIN, PARTNER, POSITION, SPLIT, TRAIN, is_hidden
+from sparkseq.columns import BRANCH, HIDDEN_PREFIX, KEY, ORIGIN, PARTNER, POSITION, SPLIT, TRAIN, is_hidden
 from sparkseq.engine.execute.feed import Feed, Zipped
 from sparkseq.engine.execute.frame import DROPPED_BY, Frame, Part, widened
 from sparkseq.engine.execute.gauges import Gauge
@@ -51,7 +51,8 @@ def pair_by_position(step: Step, encoder: Frame, decoder: Frame) -> Frame:
     paired = _join(encoder, decoder, [POSITION], "inner" if whole else "full", ids)
     for name in ids:
         differ = column(name).cast("string") != column(_OTHER + name).cast("string")
-        doubt = f"the two sides differ in {name!r}. If it tells which rows are a pair, make it the 'key'."
+        what = "the key of their tables" if name == KEY else repr(name)
+        doubt = f"the two sides differ in {what}. If it tells which rows are a pair, make it the 'key'."
         paired = step.warn_of(paired, differ, F.col(ORIGIN), "misaligned", doubt)
     if not whole:
         alone = F.col(POSITION).isNull() | F.col(_OTHER + POSITION).isNull()
@@ -81,17 +82,21 @@ def pair_by_key(step: Step, encoder: Frame, decoder: Frame, key: Sequence[str]) 
     if not (encoder.partial or decoder.partial):
         with step.working("checking the keys"):
             _check_keys(step, encoder, decoder, key)
-    return _tidied(step, _join(encoder, decoder, key, "inner"))
+    paired = _tidied(step, _join(encoder, decoder, key, "inner"))
+    # Keys may be line numbers that were given after a line was lost.
+    has_order = encoder.schema.ordered and not encoder.schema.multiplied
+    return step.watch_for_shifts(paired) if has_order and _have_lengths(encoder, decoder) else paired
 
 
 def _shared_ids(encoder: Frame, decoder: Frame) -> list[str]:
     """Columns of both sides that may name a record."""
     theirs, plain = dict(decoder.df.dtypes), ("string", "bigint", "int")
-    return [
+    names = [
         name
         for name, kind in encoder.df.dtypes
         if IDENTIFIES.fullmatch(name) and not is_hidden(name) and kind in plain and theirs.get(name) in plain
     ]
+    return names or [KEY] * (KEY in encoder.df.columns and KEY in theirs)
 
 
 def _side_by_side(step: Step, encoder: Frame, decoder: Frame, left: Feed, right: Feed) -> Frame:

@@ -10,6 +10,7 @@ from sparkseq.engine.step import Step
 from sparkseq.errors import ConfigError, suggest
 from sparkseq.kernels.documents.kernel import DocumentKernel
 from sparkseq.kernels.documents.rules import RULES, Rule, RuleSet
+from sparkseq.ops.shared.sequence_doubts import warn_of_character_offsets
 from sparkseq.ops.shared.splits import refuse_new_split, splits_option
 from sparkseq.plan.op import BuiltinOp
 from sparkseq.plan.options import option
@@ -73,7 +74,10 @@ class FilterDocuments(BuiltinOp):
         return replace(schema, separated=False)
 
     def compile(self, step: Step, frame: Frame) -> Frame:
-        return step.kernel(frame, self.kernel(frame.schema.text_columns(self.columns)))
+        columns = frame.schema.text_columns(self.columns)
+        if "c4" in self.rules:  # which removes lines
+            warn_of_character_offsets(step, frame, columns)
+        return step.kernel(frame, self.kernel(columns))
 
     def kernel(self, columns: tuple[str, ...]) -> DocumentKernel:
         return DocumentKernel(

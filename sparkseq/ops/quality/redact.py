@@ -10,6 +10,7 @@ from sparkseq.errors import ConfigError
 from sparkseq.kernels.private.finders import FINDERS
 from sparkseq.kernels.private.finders import Kind as PrivateKind
 from sparkseq.kernels.private.redact import RedactKernel, Redactor
+from sparkseq.ops.shared.sequence_doubts import warn_of_character_offsets
 from sparkseq.ops.shared.splits import refuse_new_split
 from sparkseq.plan.op import BuiltinOp
 from sparkseq.plan.options import option
@@ -50,6 +51,7 @@ class Redact(BuiltinOp):
         step.conceal(Redactor(self.kinds))
 
     def compile(self, step: Step, frame: Frame) -> Frame:
+        warn_of_character_offsets(step, frame, self._columns(frame.schema))
         kernel = RedactKernel(Redactor(self.kinds), self._columns(frame.schema), self.columns is None)
         return step.kernel(frame, kernel)
 

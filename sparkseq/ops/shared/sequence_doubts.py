@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 
 import pyarrow as pa
 
+from sparkseq.arrays.rows import nested_fields
 from sparkseq.arrays.sequence_column import LOSS_MASKS, NO_LOSS, TEACHING_NAME, SequenceColumn
 from sparkseq.columns import ORIGIN
 from sparkseq.engine.execute.frame import Frame
@@ -17,6 +18,7 @@ from sparkseq.kernels.sequences.stored_padding import WarnOfPadding
 from sparkseq.ops.shared.sequences import vocab_of
 from sparkseq.plan.schema import Kind
 
+_OFFSET_NAME = re.compile(r"(^|[._])((answer|char|span)_(start|end|offset)s?|(start|end)_char|spans?)$")
 _PADDING_MASK = re.compile(r"(^|_)(attention|attn|input|pad|padding|src|source|encoder)_masks?$")
 
 
@@ -55,12 +57,25 @@ def warn_of_parted_ends(step: Step, frame: Frame, columns: Iterable[SequenceColu
 
 def warn_of_text_beside_ids(step: Step, frame: Frame, names: Iterable[str]) -> None:
     """For a step that writes these columns."""
-    for name in (name for name in names if name in frame.schema.columns):
+    names = [name for name in names if frame.schema.columns.get(name) is Kind.TEXT]
+    warn_of_character_offsets(step, frame, names)
+    for name in names:
         if frame.schema.sequence(f"{name}_ids").vocab and not step.later.include("tokenize"):
             step.warn(
                 "stale_column",
                 f"{name!r} is tokenized already, and '{name}_ids' stays as it was. If a model is to see the "
                 "change, move this step before tokenize.",
+            )
+
+
+def warn_of_character_offsets(step: Step, frame: Frame, texts: Sequence[str]) -> None:
+    """For a step that may move characters within these columns."""
+    for field in (*frame.arrow, *nested_fields(frame.arrow)) if texts else ():
+        if _OFFSET_NAME.search(field.name) and not step.later.rewrite(field.name.partition(".")[0]):
+            step.warn(
+                "stale_column",
+                f"{field.name!r} was left as it is. If it counts the characters of {texts[0]!r}, it may now "
+                "point at others. Find the places again with compute, after this step.",
             )
 
 

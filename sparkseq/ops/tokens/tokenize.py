@@ -154,6 +154,13 @@ class Tokenize(BuiltinOp):
     def _warnings(self, encoding: Encoding) -> Iterator[Finding]:
         vocab, before, after = encoding
         yield from (Finding("tokenizer_differs", text) for text in vocab.warnings)
+        if self.extra_ids and vocab.extra_ids != (
+            own := vocab.settings.get("own_extra_ids", vocab.extra_ids)
+        ):
+            yield Finding(
+                "tokenizer_differs",
+                f"the model has {own} sentinels. With {vocab.extra_ids}, they get other ids than it knows.",
+            )
         if not self.template:
             # Text that was formatted elsewhere may hold those tokens already.
             if not self.special and (form := encoding.missed_form()):

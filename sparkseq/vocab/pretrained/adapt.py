@@ -34,6 +34,19 @@ _ENDS_OF_CLASS: dict[str | None, tuple[str | None, str]] = {
     **dict.fromkeys(("xlmroberta", "xlm-roberta"), ("bos_token", "eos_token")),
     **dict.fromkeys(("bert", "roberta"), ("cls_token", "sep_token")),
 }
+_TOKENS_OF_CLASS: dict[str | None, dict[str, str]] = {
+    "gpt2": dict.fromkeys(("bos", "eos", "unk"), "<|endoftext|>"),
+    **{
+        family: {
+            "bos": "<s>",
+            "cls": "<s>",
+            "eos": "</s>",
+            "sep": "</s>",
+            **{n: f"<{n}>" for n in ("unk", "pad", "mask")},
+        }
+        for family in ("roberta", "xlmroberta", "xlm-roberta", "bart")
+    },
+}
 _TAG_LANGUAGES = ("mbart", "mbart50", "plbart", "nllb", "m2m100", "seamlessm4t", "whisper")
 _BERT_OPTIONS = {
     "do_lower_case": "lowercase",
@@ -76,13 +89,20 @@ class _Adapter:
         if missing := [text for text in unnamed if vocab.codec.find(text) is None]:
             self._warn(f"its special token {missing[0]!r} has no id in any of its files, so it is left out")
         settings = {
-            "special_tokens": tokens,
+            "special_tokens": self._tokens_of_class(vocab) | tokens,
+            "own_extra_ids": self.options.get("extra_ids", 100) if self.family in _T5 else None,
             "chat_template": self.config.chat_template(),
             "prepend_scheme": scheme if scheme and editing.prepends_blindly(model) else None,
             "ignores_digits": self._ignores_digits(),
             "frame": self._frame(vocab, tokens),
         }
         return vocab.with_settings(**settings, warnings=self.warnings)
+
+    def _tokens_of_class(self, vocab: Tokenizer) -> dict[str, str]:
+        """A chat template may print these, though no file names them."""
+        usual = _TOKENS_OF_CLASS.get(self.family, {})
+        named = {f"{role}_token": text for role, text in usual.items() if vocab.codec.find(text) is not None}
+        return {name: text for name, text in named.items() if name not in self.options}
 
     def _ignores_digits(self) -> bool:
         """GPT2Tokenizer of transformers 5 leaves out a step that cuts at digits. Version 4 keeps it."""

@@ -71,8 +71,6 @@ def save_pretrained(vocab: Tokenizer, folder: Location, add_bos: bool | None, ad
 
 def _options(vocab: Tokenizer, added: set[str]) -> dict[str, Any]:
     tokens = {name: piece for name, pieces in _MORE_ROLES.items() for piece in pieces if piece in added}
-    if {"<s>", "</s>", "<mask>"} <= added:  # as the classes of RoBERTa, XLM-R and BART have it
-        tokens = {"cls_token": "<s>", "sep_token": "</s>", **tokens}
     tokens |= {
         name: piece for name, piece in vocab.special_tokens.items() if vocab.codec.find(piece) is not None
     }

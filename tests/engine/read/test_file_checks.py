@@ -31,6 +31,7 @@ from tests.ops.sources.files import write_files
         ("README.md|sub/README.md", []),
         ("a.txt|metadata.json|run.log|wget-log", ["metadata.json, run.log, wget-log are read as data"]),
         ("a.log|b.log", []),
+        ("a.txt|merges.txt|vocab.txt", ["merges.txt, vocab.txt are read as data"]),
         ("News.de-en.en|News.de-en.xml", ["News.de-en.xml is read as data"]),
         ("a.txt|get.sh|prepare.py", ["get.sh, prepare.py are read as data"]),
         ("a.js|get.sh|prepare.py", []),

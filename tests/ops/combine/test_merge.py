@@ -222,3 +222,30 @@ def test_ids_that_are_not_read_are_compared_too(spark, tmp_path, caplog, name, i
     sides = ss.read_jsonl(asked, columns=["text"]), ss.read_csv(answered, columns=["text"])
     assert len(list(ss.merge(encoder=sides[:1], decoder=sides[1:]).iterator())) == 3
     assert ("differ in their ids" in caplog.text) == (ids == "132")
+
+
+@pytest.mark.parametrize("by", [0, 1])
+def test_keys_that_were_given_after_a_shift(spark, tmp_path, caplog, by):
+    encoder, decoder = made_up_pairs(600)
+    sides = [
+        ss.read_jsonl(
+            write_lines(
+                tmp_path / name, (json.dumps({"id": n, "text": text}) for n, text in enumerate(texts))
+            )
+        )
+        for name, texts in (("a", encoder), ("b", decoder[by:] + decoder[:by]))
+    ]
+    assert len(list(ss.merge(encoder=sides[:1], decoder=sides[1:], key="id").iterator(spark=spark))) == 600
+    assert ("likely misalignment" in caplog.text) == bool(by)
+
+
+@pytest.mark.parametrize("kind", [int, str])
+def test_tables_whose_keys_sort_in_different_ways(spark, caplog, kind):
+    tables = (
+        spark.createDataFrame([(key(n), f"t{n}") for n in range(12)], ["n", "text"]) for key in (int, kind)
+    )
+    encoder, decoder = (ss.from_dataframe(df, key="n") for df in tables)
+    list(ss.merge(encoder=[encoder], decoder=[decoder]).iterator(spark=spark))
+    assert ("in 10 rows" in caplog.text and "differ in the key of their tables" in caplog.text) == (
+        kind is str
+    )

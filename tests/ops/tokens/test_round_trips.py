@@ -88,3 +88,29 @@ def test_what_was_made_from_ids_that_then_change(spark, texts, caplog, later, sa
 def test_padding_that_the_vocabulary_lacks(spark, texts, caplog, value):
     list(texts.tokenize().pad(20, value=value).iterator(spark=spark))
     assert ("has no id" in caplog.text) == (value == 999)
+
+
+@pytest.mark.parametrize(
+    ("edit", "is_said"),
+    [
+        (lambda rows: rows.redact(), True),
+        (lambda rows: rows.normalize(), True),
+        (lambda rows: rows.filter_documents(rules=["c4"]), True),
+        (lambda rows: rows.redact().compute("answer_start", "instr(text, 'Paris') - 1"), False),
+        (lambda rows: rows.compute("other", "upper(text)"), False),
+    ],
+)
+def test_offsets_beside_a_text_that_changes(spark, caplog, edit, is_said):
+    rows = table(spark, "text string, answer_start int", [("Mail a@example.com about Paris.", 25)])
+    list(edit(rows).iterator(spark=spark))
+    assert ("'answer_start' was left as it is" in caplog.text) == is_said
+
+
+@pytest.mark.parametrize("extra_ids", [4, 6])
+def test_another_number_of_sentinels_than_the_model_has(spark, texts, tmp_path, caplog, extra_ids):
+    (folder := tmp_path / "t5").mkdir()
+    texts.vocab().save(folder / "spiece.model")
+    (folder / "tokenizer_config.json").write_text('{"tokenizer_class": "T5Tokenizer", "extra_ids": 4}')
+    rows = table(spark, "text string", [("a cat",)])
+    list(rows.tokenize(vocab=str(folder), extra_ids=extra_ids).iterator(spark=spark))
+    assert ("the model has 4 sentinels" in caplog.text) == (extra_ids != 4)

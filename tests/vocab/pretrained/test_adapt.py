@@ -198,3 +198,10 @@ def test_an_unk_token_that_the_model_does_not_use(unknown, tmp_path):
     assert ("has another" in " ".join(as_tokenizer(model_folder(tmp_path, files)).warnings)) == (
         unknown != "<unk>"
     )
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("repository", [GPT2, ROBERTA, XLMR])
+def test_the_special_tokens_that_only_a_class_names(repository):
+    ours, theirs = as_tokenizer(Vocab.load(f"hf:{repository}")), auto_tokenizer(published(repository))
+    assert ours.special_tokens == theirs.special_tokens_map
