@@ -319,3 +319,9 @@ def test_a_header_that_looks_like_data(first, options, is_doubted):
     found = read(parser, f"{first}\nThanks.\tDanke.\n", name="a.tsv")
     assert len(found.rows) == 2 - parser.header
     assert ["line 1 looks like data" in warning for warning in found.warnings] == [True] * is_doubted
+
+
+def test_a_header_that_may_be_a_title_is_warned_of():
+    (warning,) = read(CsvParser(), "Glossary,\nen,de\nHello,Hallo\nThanks,\n", name="a.csv").warnings
+    assert "If it is a title" in warning
+    assert not read(CsvParser(), "text,\nHello,\n", name="a.csv").warnings

@@ -44,6 +44,16 @@ class ForModel(Layout):
         if self._named_labels_are_a_target and LABELS in self._given and len(self._sequences) == 1:
             self._warn_of_other_text(self._sequences[0], self._given[LABELS])
 
+    def warn_of_numbered_mask(self) -> None:
+        """For a caller that does not pass the mask on."""
+        mask = self._given.get(ATTENTION)
+        if mask in self.selection.sequences and self.selection.first_rows(mask).values.max(initial=0) > 1:
+            log.warning(
+                "%s numbers the examples of packed rows, but here each row counts as one text. To keep that "
+                "mask, read batches with layout='hf'.",
+                ATTENTION,
+            )
+
     def _warn_of_other_text(self, column: SequenceColumn, labels: SequenceColumn) -> None:
         """A language model's labels are its ids, or those shifted by one. A padded target's are not."""
         if (rows := self.selection.first_batch(column, labels)) is None:

@@ -137,6 +137,7 @@ class T5X(ForModel):
         columns = super()._choose()
         if len(columns) == 2:
             self._given.pop(ATTENTION, None)  # an encoder has no place for it here
+        self.warn_of_numbered_mask()
         return columns
 
     def _arrange(self, rows: pa.RecordBatch) -> Arrays:

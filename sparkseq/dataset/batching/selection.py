@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from sparkseq.arrays.ragged import Ragged, is_list, lengths_of
-from sparkseq.arrays.sequence_column import SequenceColumn, own_teaching, sequence_columns
+from sparkseq.arrays.sequence_column import NULL_AT_NO_WORD, SequenceColumn, own_teaching, sequence_columns
 from sparkseq.arrays.token_rows import TokenRows
 from sparkseq.columns import TRAIN
 from sparkseq.dataset.batching.grids import each_window, items_beside
@@ -40,12 +40,15 @@ class Selection:
         self.stored = list(manifest["columns"])
         if columns is None:
             columns = [name for name in manifest["columns"] if name not in companions]
+        self._shards = shards
+        for name in stored.keys() & {*columns} & {*NULL_AT_NO_WORD}:
+            if (rows := self.first_batch(stored[name])) is not None and rows[name].flatten().null_count:
+                del stored[name]
         self.sequences = [stored[name] for name in columns if name in stored]
         windows = [column.windows_column for column in self.sequences if column.windows_column in columns]
         self.window_sizes = {name: size for name in windows if (size := _window_size(shards, name))}
         masks = [column.loss_column for column in self.sequences if column.loss]
         self.others = [name for name in columns if name not in (*stored, *self.window_sizes, *masks)]
-        self._shards = shards
         self.packed = any(column.packed for column in stored.values())
         counts = manifest["splits"][split]
         self.shares_rows = self.packed and (split == TRAIN or counts["examples"] != counts["rows"])

@@ -11,6 +11,7 @@ import pyarrow as pa
 from sparkseq.arrays.ragged import lengths_of, list_array, offsets_of
 from sparkseq.arrays.sequence_column import preference, sequence_columns, tokenized
 from sparkseq.arrays.token_rows import TokenRows
+from sparkseq.dataset.batching.for_model import ForModel
 from sparkseq.dataset.batching.layouts import LAYOUTS, NO_LOSS, Batch
 from sparkseq.dataset.batching.selection import Selection
 from sparkseq.dataset.read.shard_reader import Shard, scan
@@ -54,6 +55,8 @@ def trainer_examples(
             for rows in scan(shards, stored)
         )
     arrange = LAYOUTS[layout](selection)
+    assert isinstance(arrange, ForModel)
+    arrange.warn_of_numbered_mask()
     if arrange.others:
         raise ConfigError(
             f"to_hf gives token ids alone, and {arrange.others[0]!r} holds none. Leave it out of columns=."

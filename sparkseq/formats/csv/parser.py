@@ -94,6 +94,11 @@ class CsvParser(Parser):
         for batch in table.batches(pa.schema([(key, pa.string()) for key in keys]), list(range(len(keys)))):
             values, bookkeeping = batch.columns[: len(keys)], batch.columns[len(keys) :]
             if any(pc.any(pc.not_equal(column, "")).as_py() for column in values[named:]):
+                if named == 1 and block.facts != names:
+                    block.warnings.append(
+                        f"line {line} was taken as the header, though it names only the first field. If it "
+                        "is a title, name the fields in `columns`."
+                    )
                 block.facts = names
             arrays = [as_map(keys, values, len(batch)), *bookkeeping]
             yield pa.RecordBatch.from_arrays(arrays, schema=pa.schema([ALL_FIELDS, *BOOKKEEPING]))

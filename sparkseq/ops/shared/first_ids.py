@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any
 
 from sparkseq.engine.execute.frame import Frame
@@ -26,7 +26,9 @@ def doubt_about_ids(step: Step, encoder: Frame, decoder: Frame) -> str | None:
     names = [side.parts[0].name for side in (encoder, decoder)]
     if names[0] == names[1] or not _looks(step).keys() >= {*names}:
         return None
-    ours, theirs = (_ids(_looks(step)[name]()) for name in names)
+    firsts = [_looks(step)[name]() for name in names]
+    reordered = {name for name, values in firsts[0].items() if _is_reordered(values, firsts[1].get(name, ()))}
+    ours, theirs = (_ids(first, reordered) for first in firsts)
     doubted = None
     for (one, left), (other, right) in itertools.product(ours.items(), theirs.items()):
         if all(a == b for a, b in zip(left, right, strict=False)):
@@ -44,7 +46,18 @@ def _looks(step: Step) -> dict[str, Callable[[], FirstValues]]:
     return step.once("ways to look at the first records of files", dict)
 
 
-def _ids(first: FirstValues) -> dict[str, list[str]]:
+def _is_reordered(ours: Sequence[Any], theirs: Sequence[Any]) -> bool:
+    """Such a field tells records apart, whatever it is called."""
+    left, right = list(map(str, ours)), list(map(str, theirs))
+    is_unique = len({*left}) == len(left) and len({*right}) == len(right)
+    return is_unique and left != right and len({*left} & {*right}) > max(len(left), 3) / 2
+
+
+def _ids(first: FirstValues, others: Collection[str]) -> dict[str, list[str]]:
     """A field with one value throughout tells no records apart."""
-    found = {name: list(map(str, values)) for name, values in first.items() if IDENTIFIES.fullmatch(name)}
+    found = {
+        name: list(map(str, values))
+        for name, values in first.items()
+        if name in others or IDENTIFIES.fullmatch(name)
+    }
     return {name: values for name, values in found.items() if len(set(values)) > 1}

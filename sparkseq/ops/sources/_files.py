@@ -27,7 +27,11 @@ from sparkseq.formats.base import Parser
 from sparkseq.ops.shared.first_ids import offer_first_values
 from sparkseq.ops.sources._fields import named_fields
 from sparkseq.ops.sources._first_values import first_values_in_file
-from sparkseq.ops.sources._split_names import warn_of_held_out_names, watched_for_overruled_names
+from sparkseq.ops.sources._split_names import (
+    warn_of_held_out_names,
+    warn_of_held_out_part,
+    watched_for_overruled_names,
+)
 from sparkseq.ops.sources._unread_split import warn_of_unread_split
 from sparkseq.plan.op import BuiltinOp
 from sparkseq.plan.options import at_least, option
@@ -129,6 +133,7 @@ class FileSource(BuiltinOp, ABC):
         frame = self.typed(step, ingested)
         if SPLIT not in frame.df.columns:
             warn_of_held_out_names(step, self.path, files)
+            warn_of_held_out_part(step, getattr(self, "records", None) or "")
         elif SPLIT not in capture_names(self.path[0]):
             frame = watched_for_overruled_names(step, frame, files)
         if files and hasattr(self, "columns"):

@@ -106,7 +106,8 @@ def _in_parquet(file: pq.ParquetFile) -> FirstValues:
 
 
 def _is_label_or_id(kind: pa.DataType) -> bool:
-    return pa.types.is_integer(kind) or pa.types.is_dictionary(kind) or str(kind).endswith("string")
+    kind = kind.value_type if pa.types.is_dictionary(kind) else kind
+    return pa.types.is_integer(kind) or pa.types.is_boolean(kind) or str(kind).endswith("string")
 
 
 def _inner_splits(

@@ -13,7 +13,12 @@ import numpy as np
 from sparkseq.columns import POSITION, SPLIT, TRAIN
 from sparkseq.engine.execute.frame import Frame
 from sparkseq.engine.execute.gauges import Gauge
-from sparkseq.engine.read.file_checks import doubt_about_sources, doubt_about_splits, named_as_held_out
+from sparkseq.engine.read.file_checks import (
+    doubt_about_sources,
+    doubt_about_splits,
+    named_as_held_out,
+    splits_named_in,
+)
 from sparkseq.engine.read.listing import InputFile
 from sparkseq.engine.spark.sql import F
 from sparkseq.engine.step import Step
@@ -35,6 +40,21 @@ def warn_of_held_out_names(step: Step, patterns: Sequence[str], files: Sequence[
             doubts.append(doubt_about_sources(firsts))
     for doubt in filter(None, doubts):
         step.warn("split_not_read", doubt)
+
+
+def warn_of_held_out_part(step: Step, name: str) -> None:
+    """For a source without a split that is a table, or one of a file's lists of records."""
+    splits = splits_named_in(name)
+    if not splits or step.consulted or step.later.may_go_by(SPLIT):
+        return
+    named: dict[str, bool] = step.once("the tables and lists that are named for a split", dict)
+    named[name] = TRAIN in splits
+    if any(named.values()) and (held_out := [each for each, trains in named.items() if not trains]):
+        step.warn(
+            "split_not_read",
+            f"{held_out[-1]} is named as held out, but read as train, like a source that is named so. Follow "
+            "each such source with assign_split, even if its split is to be train.",
+        )
 
 
 def watched_for_overruled_names(step: Step, frame: Frame, files: Sequence[InputFile]) -> Frame:

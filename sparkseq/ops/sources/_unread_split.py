@@ -32,7 +32,7 @@ def warn_of_unread_split(
         unchanged = (name, name.partition(".")[0] if not name.endswith(f".{SPLIT}") else name)
         if all(_is_idle(step, own) and (own in unchanged or is_named_as_split(own)) for own in read_as):
             remedy = f"Add {{{SPLIT}: {name if name == str(number) else repr(name)}}} to 'columns'"
-            if _is_flag(name) or not chosen:
+            if _is_flag(name) or _are_flags(values) or not chosen:
                 remedy = f"Make the column {SPLIT!r} from it with compute"
             step.warn(
                 "split_not_read",
@@ -54,12 +54,22 @@ def _may_be_split(name: str, values: Sequence[Any]) -> bool:
     """A name such as `partition` is not enough, so the values tell. They do for a field of any name."""
     if fold(re.split("[./]", name)[-1]) == SPLIT or _is_flag(name):
         return True
+    if _are_flags(values) and splits_named_in(own := name.rpartition(".")[2]):
+        # Where `valid` says that a row is sound, it is true of most.
+        is_mostly_true = sum(str(value).lower() in ("true", "1") for value in values) > len(values) / 2
+        is_bare = sum(word not in ("is", "in", "set") for word in words_of(own)) == 1  # not `test_passed`
+        return is_bare and not ("valid" in words_of(own) and is_mostly_true)
     words = {str(value).strip().lower() for value in values if value}
     if is_named_as_split(name):
         return not words.isdisjoint(_SPELLINGS)
     distinct = {str(value) for value in values if value}  # such as `Training` and `PublicTest`
     are_names = len(distinct) <= _MOST_NAMES and all(map(_names_split, distinct))
     return (are_names or words <= _SPELLINGS) and not words <= _MAY_BE_LABELS
+
+
+def _are_flags(values: Sequence[Any]) -> bool:
+    spellings = {str(value).lower() for value in values if value is not None}
+    return bool(spellings) and spellings <= {"true", "false", "0", "1"}
 
 
 def _names_split(value: str) -> bool:

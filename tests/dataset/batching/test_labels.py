@@ -295,3 +295,14 @@ def test_an_id_that_is_too_large_for_to_hf(tmp_path):
     )
     with pytest.raises(ss.SparkseqError, match="the largest id"):
         dataset.to_hf(cache_dir=tmp_path / "cache")
+
+
+@pytest.mark.parametrize("mask", [[1, 1, 0], [1, 2, 2]])
+def test_a_mask_that_numbers_packed_examples(tmp_path, caplog, mask):
+    pytest.importorskip("datasets")
+    rows = pa.table({"input_ids": [[5, 6, 7]], "attention_mask": [mask]})
+    dataset = ss.load(build(tmp_path / "data", rows, entries=dict.fromkeys(rows.column_names, PLAIN)))
+    for layout in ("hf", "t5x"):
+        dataset.batches("train", batch_size=1, layout=layout)
+    dataset.to_hf(cache_dir=tmp_path / "cache")
+    assert caplog.text.count("numbers the examples") == 2 * (2 in mask)

@@ -249,3 +249,15 @@ def test_tables_whose_keys_sort_in_different_ways(spark, caplog, kind):
     assert ("in 10 rows" in caplog.text and "differ in the key of their tables" in caplog.text) == (
         kind is str
     )
+
+
+@pytest.mark.parametrize("step", [1, -1])
+def test_a_field_of_any_name_that_shows_another_order(spark, tmp_path, caplog, step):
+    sides = [
+        ss.read_jsonl(
+            write_lines(tmp_path / name, (json.dumps({"url": f"u{n}", "text": f"{name}{n}"}) for n in order))
+        )
+        for name, order in (("a", range(8)), ("b", range(8)[::step]))
+    ]
+    list(ss.merge(encoder=sides[:1], decoder=sides[1:]).iterator(spark=spark))
+    assert ("differ in their ids: 'url'" in caplog.text) == (step < 0)

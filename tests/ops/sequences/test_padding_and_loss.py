@@ -149,8 +149,8 @@ def test_positions_and_words_are_padded_as_models_expect(spark, tmp_path, side, 
     dataset = rows.pad(5, side=side, columns="input_ids").write(tmp_path / "out", shuffle=False)
     first = next(iter(dataset.rows()))
     assert (first["position_ids"], first["word_ids"]) == (positions, words)
-    (batch,) = dataset.batches("train", batch_size=2, columns=["input_ids", "position_ids"], shuffle=False)
-    assert batch["position_ids"][0].tolist() == positions
+    (batch,) = dataset.batches("train", batch_size=2, shuffle=False)
+    assert (batch["position_ids"][0].tolist(), batch["word_ids"][0]) == (positions, words)
 
 
 def test_padding_counts_as_a_special_token(spark, tmp_path):

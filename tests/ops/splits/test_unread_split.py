@@ -199,3 +199,21 @@ def test_another_marker_inside_a_struct(spark, tmp_path, warnings_of, key, value
     for plan in (whole, ss.read_parquet(tmp_path / "a.parquet", columns=["text"]), ss.from_dataframe(df)):
         assert (f"field 'meta.{key}'" in warnings_of(plan)[1]) == is_said
     assert warnings_of(whole.compute("split", f"if(meta.{key} is null, 'train', 'test')"))[1] == ""
+
+
+@pytest.mark.parametrize(("name", "is_said"), [("is_valid", True), ("holdout", True), ("test_passed", False)])
+def test_a_flag_that_few_rows_have(tmp_path, warnings_of, name, is_said):
+    rows = [{"text": f"row {n}", name: n == 0} for n in range(4)]
+    assert (f"field {name!r}" in warnings_of(records(tmp_path / "a.jsonl", rows))[1]) == is_said
+
+
+def test_lists_and_tables_that_are_named_for_their_splits(spark, tmp_path, warnings_of):
+    write_files(tmp_path, {"a.json": [{split: [{"text": split}] for split in ("train", "test")}]})
+    for split in ("train", "test"):
+        spark.createDataFrame([(split,)], "text string").createOrReplaceTempView(f"reviews_{split}")
+    for read in (
+        lambda s: ss.read_jsonl(tmp_path / "a.json", records=s),
+        lambda s: ss.read_table(f"reviews_{s}"),
+    ):
+        assert "test is named as held out" in warnings_of(ss.concat([read("train"), read("test")]))[1]
+        assert warnings_of(ss.concat([read("train"), read("test").assign_split("test")]))[1] == ""
