@@ -74,7 +74,7 @@ def warn_of_leaks(run: Run, step: Step, frame: Frame, after: Schema | None = Non
         run.record.warn(
             "leak",
             f"the {what} of {count(leaked, 'held-out row')} is also in train, so scores will be too good."
-            f"{where} Add decontaminate, without 'against', after the last change to the text and before "
+            f"{where} Put decontaminate, without 'against', after the last change to the text and before "
             "train_vocab and tokenize.",
         )
     return replace(frame, schema=checked)

@@ -25,7 +25,7 @@ CODECS_KEPT = 8
 # What a model's other files say. None of it changes the ids of plain text, so `identity` leaves it out.
 SETTINGS = (
     *("chat_template", "special_tokens", "frame", "prepend_scheme"),
-    *("ignores_digits", "turn_symbols", "own_extra_ids", "warnings"),
+    *("ignores_digits", "turn_symbols", "own_extra_ids", "more_special_tokens", "warnings"),
 )
 
 _codecs: OrderedDict[str, Codec] = OrderedDict()

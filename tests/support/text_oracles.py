@@ -17,6 +17,8 @@ def split_text(text):
 
 def loose(text):
     text = (text or "").lower().replace("ς", "σ")
+    marks = {0x61C, 0x200B, 0x200E, 0x200F, *range(0x202A, 0x202F), *range(0x2066, 0x206A)}
+    text = "".join(letter for letter in text if ord(letter) not in marks)
     text = "".join("-" if unicodedata.category(letter) == "Pd" else letter for letter in text)
     runs = ["".join(run) for _, run in itertools.groupby(text, is_noise)]
     stops = itertools.accumulate(map(len, runs))

@@ -73,6 +73,9 @@ def doubt_unpaired(files: Sequence[InputFile], encoding: str, notes: list[str]) 
             "For pairs, give init the two as SOURCE and TARGET."
         )
         notes.append(doubt(note))
+    elif 1 < len({re.sub("[0-9]+", "", folder) for folder in folders}) <= _FILES_SEEN:
+        note = f"The names of the folders {named(folders)} are not read. If they are labels, put {{label}}"
+        notes.append(doubt(f"{note} in their place in `path`."))
 
 
 def count_lines(file: InputFile, encoding: str) -> int | None:

@@ -41,8 +41,8 @@ class ForModel(Layout):
         self.others = [name for name in self.others if name not in given]
         self.columns = list(dict.fromkeys([*self.columns, *given]))
         self._warn_of_unused()
-        if self._named_labels_are_a_target and LABELS in self._given and len(self._sequences) == 1:
-            self._warn_of_other_text(self._sequences[0], self._given[LABELS])
+        if LABELS in self._given and len(self._sequences) == 1:
+            self._doubt_labels(self._sequences[0], self._given[LABELS])
 
     def warn_of_numbered_mask(self) -> None:
         """For a caller that does not pass the mask on."""
@@ -54,15 +54,21 @@ class ForModel(Layout):
                 ATTENTION,
             )
 
-    def _warn_of_other_text(self, column: SequenceColumn, labels: SequenceColumn) -> None:
-        """A language model's labels are its ids, or those shifted by one. A padded target's are not."""
+    def _doubt_labels(self, column: SequenceColumn, labels: SequenceColumn) -> None:
+        """A language model's labels are its ids. Shifted ones, and a padded target's, are not."""
         if (rows := self.selection.first_batch(column, labels)) is None:
             return
         tokens = TokenRows.of(column, rows)
         ids, items = tokens.ids.values, items_beside(tokens, rows, labels)
         assert items is not None
-        is_other = ((items != ids) & (items != np.roll(ids, -1)))[items != NO_LOSS]
-        if is_other.sum() > len(is_other) / 2:
+        is_own, is_next = ((items == each)[items != NO_LOSS] for each in (ids, np.roll(ids, -1)))
+        if (is_next & ~is_own).sum() > len(is_own) / 2:
+            log.warning(
+                "%s seem to be shifted by one already, but with this layout they are shifted again, so a "
+                "model would learn the token after the next. Store them unshifted, or use layout='plain'.",
+                LABELS,
+            )
+        elif self._named_labels_are_a_target and (~is_own & ~is_next).sum() > len(is_own) / 2:
             log.warning(
                 "%s are as long as %s, so this layout takes the two for one text, but they hold other ids. "
                 "If they are a target, remove any padding in the pipeline, and pass columns=[%r, %r].",

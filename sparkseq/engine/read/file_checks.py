@@ -32,7 +32,11 @@ _BACKUP = re.compile(
 )
 _SAME_READER = re.compile(r"\.(jsonl?|ndjson|[ct]sv)$", re.IGNORECASE)
 _DATA_NAME = re.compile(r"\.(txt|jsonl?|[ct]sv|gz|bz2|xz|zst)$", re.IGNORECASE)
-_UNFINISHED = re.compile(r".*\.(tmp|part|partial|crdownload|download|incomplete|_COPYING_)", re.IGNORECASE)
+_UNFINISHED = re.compile(
+    r".*\.((gs)?tmp|(file)?part|partial|(cr)?download|incomplete|_COPYING_|aria2|(txt|jsonl?|[ct]sv)\.(?!\d{8})[0-9a-f]{8})",
+    re.IGNORECASE,
+)
+_FIRST_PIECE = re.compile(r"(.*(?:/x|[._-]|part))(aa|00)")  # as the program split names it
 _COPY = re.compile(
     r"( \(\d+\)|( -)? copy( \(?\d+\)?)?|[-_.](new|final))(?=(\.\w+)*$)",
     re.IGNORECASE,
@@ -170,6 +174,7 @@ def doubts_about(files: Sequence[InputFile]) -> Iterator[Finding]:
             "of them, narrow 'path'.",
         )
     yield from _broken_sets(files)
+    yield from _cut_lines(files)
 
 
 def doubt_about_splits(files: Sequence[InputFile], is_heeded: Callable[[str], bool]) -> str | None:
@@ -246,6 +251,19 @@ def _broken_sets(files: Sequence[InputFile]) -> Iterator[Finding]:
                     f"{first.name} is one of {total:,} shards, but its folder holds only {there:,}. "
                     "Fetch the others. If a part is meant, list its files in 'path'.",
                 )
+
+
+def _cut_lines(files: Sequence[InputFile]) -> Iterator[Finding]:
+    for file, following in itertools.pairwise(files):
+        piece = _FIRST_PIECE.fullmatch(file.path)
+        if piece and following.path in (f"{piece[1]}ab", f"{piece[1]}01") and file.folder.is_local:
+            if isinstance(ends := _ends(file), bytes) and not ends.endswith(b"\n"):
+                yield Finding(
+                    "parsing",
+                    f"{file.name} ends inside a line, which may go on in {following.name}. If a file was cut "
+                    "by bytes, join its pieces first.",
+                )
+            return
 
 
 def _some(names: list[str]) -> str:

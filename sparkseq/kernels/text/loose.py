@@ -36,6 +36,7 @@ _MAY_HAVE_MARKS = (
     "[0-9][^A-Za-z0-9]+[0-9]|[-.][$(]?[0-9]|-[A-Za-z]*[$] ?[0-9]|[%#]|[*/][0-9]|[0-9][*/]|!="
     rf"|-\\[A-Za-z]|{_MAY_HAVE_FORMULA}"
 )
+_DIRECTION_MARKS = "[\u061c\u200b\u200e\u200f\u202a-\u202e\u2066-\u2069]"
 _ASCII_LOWER = bytes(range(256)).lower()
 
 
@@ -151,6 +152,8 @@ def _loosen_unicode(rows: list[bytes], keep_numbers: bool) -> list[bytes]:
     # Which small sigma a capital becomes depends on the spacing, so the two count as one.
     lowered = [row.decode(errors="replace").lower().replace("ς", "σ") for row in rows]
     texts = pa.array(lowered, pa.string())
+    if keep_numbers:  # right-to-left text has these between a sign and its number
+        texts = pc.replace_substring_regex(texts, _DIRECTION_MARKS, "")
     characters = Characters.of(texts)
     kept = (
         without_noise(characters, texts)

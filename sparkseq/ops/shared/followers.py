@@ -24,7 +24,7 @@ _TELLING_NAME = re.compile(
 )
 _POINTER_NAME = re.compile(
     "(^|_)((start|end)_(positions?|tokens?)|tokens?_(start|end)|(prompt|prefix)_len(gth)?"
-    "|(seq|sequence|doc|document)_?(len(gth)?s|boundaries|starts|ends))$"
+    "|.+_(positions|spans)|(seq|sequence|doc|document)_?(len(gth)?s|boundaries|starts|ends))$"
 )
 _OF_DECODER = re.compile("^decoder_|label|loss|completion|assistant")
 _SIDE = re.compile(f"({'|'.join(SIDES)})_ids|(.+_)?input_ids")

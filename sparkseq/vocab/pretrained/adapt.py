@@ -85,11 +85,12 @@ class _Adapter:
         for name, token in tokens.items():
             if vocab.codec.find(token) is None:
                 self._warn(f"its {name} {token!r} has no id in any of its files, so it is left out")
-        unnamed = (text for text in self.config.unnamed_special_tokens() if not text.startswith("<extra_id_"))
+        unnamed = [text for text in self.config.unnamed_special_tokens() if not text.startswith("<extra_id_")]
         if missing := [text for text in unnamed if vocab.codec.find(text) is None]:
             self._warn(f"its special token {missing[0]!r} has no id in any of its files, so it is left out")
         settings = {
             "special_tokens": self._tokens_of_class(vocab) | tokens,
+            "more_special_tokens": unnamed,
             "own_extra_ids": self.options.get("extra_ids", 100) if self.family in _T5 else None,
             "chat_template": self.config.chat_template(),
             "prepend_scheme": scheme if scheme and editing.prepends_blindly(model) else None,

@@ -75,6 +75,8 @@ def _options(vocab: Tokenizer, added: set[str]) -> dict[str, Any]:
         name: piece for name, piece in vocab.special_tokens.items() if vocab.codec.find(piece) is not None
     }
     tokens |= vocab.named({role: vocab.facts[role] for role in SPECIAL_IDS})
+    sentinels = vocab.pieces(map(vocab.sentinel, range(vocab.extra_ids)))
+    more = [piece for piece in (*vocab.settings.get("more_special_tokens", ()), *sentinels) if piece in added]
     template: Any = vocab.chat_template
     if isinstance(template, dict):
         template = [{"name": name, "template": text} for name, text in template.items()]
@@ -84,6 +86,7 @@ def _options(vocab: Tokenizer, added: set[str]) -> dict[str, Any]:
         "clean_up_tokenization_spaces": False,
         "model_input_names": ["input_ids", *["token_type_ids"] * ("[SEP]" in added), "attention_mask"],
         **tokens,
+        **({"additional_special_tokens": more} if more else {}),
         **({"chat_template": template} if template else {}),
     }
 

@@ -59,3 +59,11 @@ def test_several_held_out_sets_in_one_split(names, is_said, caplog):
         write(f"in/{name}.txt", EN)
     assert len(find_corpus("in", None).parts["test"][0].files) == 2
     assert ("make one split, test" in caplog.text) == is_said
+
+
+@pytest.mark.parametrize(("folders", "is_said"), [("pos neg", True), ("2023 2024", False)])
+def test_folders_that_may_be_labels(folders, is_said, caplog):
+    for number in range(4):
+        write(f"in/{folders.split()[number % 2]}/{number}.txt", [EN[number]])
+    choose_reading(find_corpus("in", None), [], "utf-8", None)
+    assert ("If they are labels" in caplog.text) == is_said

@@ -286,6 +286,7 @@ def test_one_odd_row_does_not_turn_labels_into_a_target_in_silence(tmp_path, cap
 def test_a_target_that_was_padded_to_the_length_of_its_source(tmp_path, caplog, layout, labels, is_target):
     first(tmp_path, pa.table({"input_ids": [[5, 6, 1, 0]], "labels": [labels]}), WITHOUT_VOCAB, layout=layout)
     assert ("they hold other ids" in caplog.text) == (is_target and layout != "hf")
+    assert ("shifted by one already" in caplog.text) == (labels[0] == 6)
 
 
 def test_an_id_that_is_too_large_for_to_hf(tmp_path):

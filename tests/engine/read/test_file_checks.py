@@ -31,6 +31,11 @@ from tests.ops.sources.files import write_files
         ("README.md|sub/README.md", []),
         ("a.txt|metadata.json|run.log|wget-log", ["metadata.json, run.log, wget-log are read as data"]),
         ("a.log|b.log", []),
+        (
+            "a.txt.20240101|b.txt_.gstmp|c.txt.6Fa3bC1d",
+            ["b.txt_.gstmp, c.txt.6Fa3bC1d are named as unfinished"],
+        ),
+        ("c.txt.partaa|c.txt.partab", ["c.txt.partaa ends inside a line"]),
         ("a.txt|merges.txt|vocab.txt", ["merges.txt, vocab.txt are read as data"]),
         ("News.de-en.en|News.de-en.xml", ["News.de-en.xml is read as data"]),
         ("a.txt|get.sh|prepare.py", ["get.sh, prepare.py are read as data"]),
@@ -65,6 +70,11 @@ def test_twins_and_files_about_the_data(tmp_path, monkeypatch, names, expected):
 def test_a_copy_that_was_edited(tmp_path, name):
     write_files(tmp_path, {"a.txt": "x", name: "xy"})
     assert [code for code, _ in doubts_about(list_files(str(tmp_path), None))] == ["repeated_files"]
+
+
+def test_pieces_that_were_cut_between_lines(tmp_path):
+    write_files(tmp_path, {"xaa": "a\n", "xab": "b"})
+    assert list(doubts_about(list_files(str(tmp_path), None))) == []
 
 
 def test_a_copy_under_any_name(tmp_path, monkeypatch):

@@ -14,6 +14,7 @@ DIFFERENT = [
     ("8*2", "8-2"),
     ("r = -.5", "r = .5"),
     ("net -$5", "net $5"),
+    ("It is -\u200e5 degrees", "It is 5 degrees"),
     ("EPS was -$.50", "EPS was $.50"),
     ("Saldo: -€ 40", "Saldo: € 40"),
     ("total -R$ 40", "total R$ 40"),

@@ -1,3 +1,5 @@
+import json
+
 import pytest
 
 from sparkseq import ConfigError, Vocab
@@ -102,6 +104,8 @@ def test_a_loaded_vocabulary_comes_back_as_it_was(repository, tmp_path):
     assert copy(ENGLISH).input_ids == original(ENGLISH).input_ids
     for name in ("chat_template", "eos_token", "pad_token", "mask_token", "cls_token", "sep_token"):
         assert getattr(original, name) in (None, getattr(copy, name))
+    listed = {token for token in original.all_special_tokens if not token.startswith("<extra_id_")}
+    assert listed <= set(copy.all_special_tokens)
 
 
 @pytest.mark.parametrize(
@@ -131,3 +135,16 @@ def test_save_refuses_the_name_of_the_other_kind(tmp_path):
     with pytest.raises(ConfigError, match=r"ends in \.json"):
         byte_bpe().save(tmp_path / "v.MODEL")
     assert not list(tmp_path.iterdir())
+
+
+def test_further_special_tokens_stay_listed(tmp_path):
+    trained().save_pretrained(tmp_path / "a")
+    file = tmp_path / "a/tokenizer_config.json"
+    added = {"added_tokens_decoder": {str(len(trained())): {"content": "<ent>", "special": True}}}
+    file.write_text(
+        json.dumps(json.loads(file.read_text()) | added | {"additional_special_tokens": ["<ent>"]})
+    )
+    Vocab.load(tmp_path / "a").save_pretrained(tmp_path / "b")
+    assert (
+        "<ent>" in json.loads((tmp_path / "b/tokenizer_config.json").read_text())["additional_special_tokens"]
+    )
