@@ -12,8 +12,8 @@ from sparkseq.cli.init import names
 from sparkseq.cli.init.names import FORMATS, is_code, split_of, suffix
 from sparkseq.cli.init.notes import doubt, named
 from sparkseq.columns import SPLIT_WORDS, TRAIN
-from sparkseq.engine.read.file_checks import before_processing
 from sparkseq.engine.read.listing import InputFile, explain_no_match, list_files
+from sparkseq.engine.read.twins import before_processing
 from sparkseq.errors import ConfigError, DataError
 from sparkseq.storage.archive import cut_after_archives
 from sparkseq.storage.glob import capture_names

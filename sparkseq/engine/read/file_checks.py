@@ -6,9 +6,7 @@ import itertools
 import os
 import re
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterator, Sequence
-
-import numpy as np
+from collections.abc import Callable, Iterator, Sequence
 
 from sparkseq.columns import SPLIT, SPLIT_WORDS, TRAIN, words_of
 from sparkseq.dataset.format.attempts import SCRATCH, current_manifest, is_owned
@@ -16,41 +14,19 @@ from sparkseq.dataset.format.commit import ATTEMPT, DATA
 from sparkseq.dataset.format.manifest import listed_files
 from sparkseq.engine.read.listing import InputFile
 from sparkseq.engine.read.table_folders import TableFolders
+from sparkseq.engine.read.twins import TELLING_SIZE, ends_of, twins_among, without_compression
 from sparkseq.errors import DataError
 from sparkseq.findings import Finding
-from sparkseq.formats.base import UnreadableError
 from sparkseq.storage.glob import names_spelled_out, split_pattern
 
 _NAMES_SHOWN = 3
-_TELLING_SIZE = 1000  # smaller files may add up by chance
-_FILES_COMPARED, _BYTES_COMPARED = 200, 1 << 16
 _INSIDE_DATASET = re.compile(rf"(.*)/((?:{DATA}|{SCRATCH})/{ATTEMPT.pattern}/.+)")
-_COMPRESSED = re.compile(r"\.(gz|bz2|xz|zstd?)$", re.IGNORECASE)
-_BACKUP = re.compile(
-    r"(~|\.(tmp|part|crdownload))$|(( -)? copy|[-_.](old|orig|bak|backup|copy|v\d+))(?=(\.\w+)*$)",
-    re.IGNORECASE,
-)
-_SAME_READER = re.compile(r"\.(jsonl?|ndjson|[ct]sv)$", re.IGNORECASE)
 _DATA_NAME = re.compile(r"\.(txt|jsonl?|[ct]sv|gz|bz2|xz|zst)$", re.IGNORECASE)
 _UNFINISHED = re.compile(
     r".*\.((gs)?tmp|(file)?part|partial|(cr)?download|incomplete|_COPYING_|aria2|(txt|jsonl?|[ct]sv)\.(?!\d{8})[0-9a-f]{8})",
     re.IGNORECASE,
 )
 _FIRST_PIECE = re.compile(r"(.*(?:/x|[._-]|part))(aa|00)")  # as the program split names it
-_COPY = re.compile(
-    r"( \(\d+\)|( -)? copy( \(?\d+\)?)?|[-_.](new|final))(?=(\.\w+)*$)",
-    re.IGNORECASE,
-)
-# A folder of copies, or the id of the Spark job that wrote a part.
-_OF_COPIES = re.compile(
-    r"/(backups?|bak|old|orig|copy|archive)(?=/)|-[0-9a-f-]{36}(?=[-.]c\d{3}\.)", re.IGNORECASE
-)
-_PROCESSED = re.compile(
-    r"(\.((de)?tok|bpe|spm?|tc|true|lc|lower|norm|clean|filtered|dedup|shuf)(\.?\d+k?)?"
-    r"|[._-]((de)?tok(enized)?|bpe|clean(ed)?|filtered|dedup(ed|licated)?|shuf(fled)?|(pre)?processed"
-    r"|normali[sz]ed|checkpoint|sample))+(?=\.|$)"
-)
-_DOWNLOADED_AGAIN = re.compile(r"\.[1-9]$")
 _SHARD = re.compile(r"(.*?)(?<!\d)(\d+)[-_.]?of[-_.]?(\d+)(?:-[0-9a-f]{7,64})?([^/]*)")
 # Words that could also name a corpus count only in capitals.
 _ABOUT_THE_DATA = re.compile(
@@ -61,16 +37,6 @@ _ABOUT_THE_DATA = re.compile(
     r"|(vocab|merges)\.txt|(vocab|tokenizer(_config)?)\.json"
     r"|.*\.[a-z]{2,3}-[a-z]{2,3}\.(xml|ids|scores)"  # of OPUS
 )
-
-
-def without_compression(path: str) -> str:
-    return _COMPRESSED.sub("", path)
-
-
-def before_processing(path: str) -> str:
-    """`train.en` for `train.tok.bpe.32000.en`."""
-    folder, _, name = without_compression(path).rpartition("/")
-    return f"{folder}/{_PROCESSED.sub('', name)}"
 
 
 def splits_named_in(name: str) -> set[str]:
@@ -158,7 +124,7 @@ def doubts_about(files: Sequence[InputFile]) -> Iterator[Finding]:
             "stray_files",
             f"{_some(unfinished)} named as unfinished, but read. Finish the transfer, or narrow 'path'.",
         )
-    if twins := [" and ".join(names) for names in _twins(files)]:
+    if twins := [" and ".join(names) for names in twins_among(files)]:
         more = f" (and {len(twins) - _NAMES_SHOWN:,} more)" if len(twins) > _NAMES_SHOWN else ""
         yield Finding(
             "repeated_files",
@@ -167,7 +133,7 @@ def doubts_about(files: Sequence[InputFile]) -> Iterator[Finding]:
         )
     whole, strays = max(files, key=lambda file: file.size, default=None), set(about)
     parts = [file for file in files if file.size and file is not whole and file.name not in strays]
-    if whole and len(parts) > 1 and whole.size >= _TELLING_SIZE and whole.size == sum(f.size for f in parts):
+    if whole and len(parts) > 1 and whole.size >= TELLING_SIZE and whole.size == sum(f.size for f in parts):
         yield Finding(
             "repeated_files",
             f"{whole.name} is exactly as large as the other files together, and all are read. If it is made "
@@ -257,7 +223,7 @@ def _cut_lines(files: Sequence[InputFile]) -> Iterator[Finding]:
     for file, following in itertools.pairwise(files):
         piece = _FIRST_PIECE.fullmatch(file.path)
         if piece and following.path in (f"{piece[1]}ab", f"{piece[1]}01") and file.folder.is_local:
-            if isinstance(ends := _ends(file), bytes) and not ends.endswith(b"\n"):
+            if isinstance(ends := ends_of(file), bytes) and not ends.endswith(b"\n"):
                 yield Finding(
                     "parsing",
                     f"{file.name} ends inside a line, which may go on in {following.name}. If a file was cut "
@@ -269,43 +235,3 @@ def _cut_lines(files: Sequence[InputFile]) -> Iterator[Finding]:
 def _some(names: list[str]) -> str:
     more = f" and {len(names) - _NAMES_SHOWN:,} more" if len(names) > _NAMES_SHOWN else ""
     return f"{', '.join(names[:_NAMES_SHOWN])}{more} {'is' if len(names) == 1 else 'are'}"
-
-
-def _twins(files: Sequence[InputFile]) -> list[tuple[str, ...]]:
-    paths = {file.path for file in files}
-    groups = _alike(files, lambda file: _SAME_READER.sub("", before_processing(_BACKUP.sub("", file.path))))
-    filled = [file for file in files if file.size]
-    groups += _alike(filled, lambda file: (_COPY.sub("", _OF_COPIES.sub("", file.path)), file.size))
-    groups += _alike(
-        filled,
-        lambda file: (
-            first if (first := _DOWNLOADED_AGAIN.sub("", file.path)) in paths else file.path,
-            file.size,
-        ),
-    )
-    for perhaps_linked in _alike([f for f in filled if f.folder.is_local], lambda f: (f.size, f.modified)):
-        groups += _alike(perhaps_linked, lambda file: os.path.realpath(file.path))
-    large = [file for file in filled if file.size >= _TELLING_SIZE and file.folder.is_local]
-    as_large = itertools.chain(*_alike(large, lambda file: file.size))
-    groups += _alike([*itertools.islice(as_large, _FILES_COMPARED)], lambda file: (file.size, _ends(file)))
-    return sorted({tuple(file.name for file in group) for group in groups})
-
-
-def _ends(file: InputFile) -> bytes | str:
-    try:
-        with file.location.open() as stream:
-            start = stream.read(_BYTES_COMPARED)
-            stream.seek(max(0, file.size - _BYTES_COMPARED))
-            return start + stream.read()
-    except (OSError, UnreadableError):  # which the scan reports, with its place
-        return file.path
-
-
-def _alike(files: Sequence[InputFile], key: Callable[[InputFile], Hashable]) -> list[list[InputFile]]:
-    """The groups of two or more. Of a file that is alone it keeps only a number."""
-    hashes = np.fromiter((hash(key(file)) for file in files), np.int64, len(files))
-    _, places, counts = np.unique(hashes, return_inverse=True, return_counts=True)
-    groups = defaultdict(list)
-    for number in np.flatnonzero(counts[places] > 1).tolist():
-        groups[key(files[number])].append(files[number])
-    return [group for group in groups.values() if len(group) > 1]

@@ -8,7 +8,8 @@ import unicodedata
 from collections.abc import Sequence
 
 from sparkseq.columns import words_of
-from sparkseq.engine.read.file_checks import splits_named_in, without_compression
+from sparkseq.engine.read.file_checks import splits_named_in
+from sparkseq.engine.read.twins import without_compression
 from sparkseq.errors import DataError
 
 _PAIRS_SHOWN = 3

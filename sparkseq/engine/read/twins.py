@@ -1,0 +1,87 @@
+"""Files that look like copies or versions of each other."""
+
+from __future__ import annotations
+
+import itertools
+import os
+import re
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Sequence
+
+import numpy as np
+
+from sparkseq.engine.read.listing import InputFile
+from sparkseq.formats.base import UnreadableError
+
+TELLING_SIZE = 1000  # smaller files may add up by chance
+_FILES_COMPARED, _BYTES_COMPARED = 200, 1 << 16
+_COMPRESSED = re.compile(r"\.(gz|bz2|xz|zstd?)$", re.IGNORECASE)
+_BACKUP = re.compile(
+    r"(~|\.(tmp|part|crdownload))$|(( -)? copy|[-_.](old|orig|bak|backup|copy|v\d+))(?=(\.\w+)*$)",
+    re.IGNORECASE,
+)
+_SAME_READER = re.compile(r"\.(jsonl?|ndjson|[ct]sv)$", re.IGNORECASE)
+_COPY = re.compile(
+    r"( \(\d+\)|( -)? copy( \(?\d+\)?)?|[-_.](new|final))(?=(\.\w+)*$)",
+    re.IGNORECASE,
+)
+# A folder of copies, or the id of the Spark job that wrote a part.
+_OF_COPIES = re.compile(
+    r"/(backups?|bak|old|orig|copy|archive)(?=/)|-[0-9a-f-]{36}(?=[-.]c\d{3}\.)", re.IGNORECASE
+)
+_PROCESSED = re.compile(
+    r"(\.((de)?tok|bpe|spm?|tc|true|lc|lower|norm|clean|filtered|dedup|shuf)(\.?\d+k?)?"
+    r"|[._-]((de)?tok(enized)?|bpe|clean(ed)?|filtered|dedup(ed|licated)?|shuf(fled)?|(pre)?processed"
+    r"|normali[sz]ed|checkpoint|sample))+(?=\.|$)"
+)
+_DOWNLOADED_AGAIN = re.compile(r"\.[1-9]$")
+
+
+def without_compression(path: str) -> str:
+    return _COMPRESSED.sub("", path)
+
+
+def before_processing(path: str) -> str:
+    """`train.en` for `train.tok.bpe.32000.en`."""
+    folder, _, name = without_compression(path).rpartition("/")
+    return f"{folder}/{_PROCESSED.sub('', name)}"
+
+
+def twins_among(files: Sequence[InputFile]) -> list[tuple[str, ...]]:
+    paths = {file.path for file in files}
+    groups = _alike(files, lambda file: _SAME_READER.sub("", before_processing(_BACKUP.sub("", file.path))))
+    filled = [file for file in files if file.size]
+    groups += _alike(filled, lambda file: (_COPY.sub("", _OF_COPIES.sub("", file.path)), file.size))
+    groups += _alike(
+        filled,
+        lambda file: (
+            first if (first := _DOWNLOADED_AGAIN.sub("", file.path)) in paths else file.path,
+            file.size,
+        ),
+    )
+    for perhaps_linked in _alike([f for f in filled if f.folder.is_local], lambda f: (f.size, f.modified)):
+        groups += _alike(perhaps_linked, lambda file: os.path.realpath(file.path))
+    large = [file for file in filled if file.size >= TELLING_SIZE and file.folder.is_local]
+    as_large = itertools.chain(*_alike(large, lambda file: file.size))
+    groups += _alike([*itertools.islice(as_large, _FILES_COMPARED)], lambda file: (file.size, ends_of(file)))
+    return sorted({tuple(file.name for file in group) for group in groups})
+
+
+def ends_of(file: InputFile) -> bytes | str:
+    try:
+        with file.location.open() as stream:
+            start = stream.read(_BYTES_COMPARED)
+            stream.seek(max(0, file.size - _BYTES_COMPARED))
+            return start + stream.read()
+    except (OSError, UnreadableError):  # which the scan reports, with its place
+        return file.path
+
+
+def _alike(files: Sequence[InputFile], key: Callable[[InputFile], Hashable]) -> list[list[InputFile]]:
+    """The groups of two or more. Of a file that is alone it keeps only a number."""
+    hashes = np.fromiter((hash(key(file)) for file in files), np.int64, len(files))
+    _, places, counts = np.unique(hashes, return_inverse=True, return_counts=True)
+    groups = defaultdict(list)
+    for number in np.flatnonzero(counts[places] > 1).tolist():
+        groups[key(files[number])].append(files[number])
+    return [group for group in groups.values() if len(group) > 1]
