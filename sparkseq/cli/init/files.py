@@ -187,10 +187,11 @@ def _paired(files: list[InputFile], notes: list[str]) -> list[list[InputFile]] |
         sides = sorted({side for group in twos for side in group}, key=names.input_first)
         if len(sides) == 2 and 2 * len(twos) >= least:
             first, second = ([group[side] for group in twos] for side in sides)
-            notes.append(
+            note = (
                 f"The files are paired by their names, from {named(sides[:1])} to {named(sides[1:])}. "
                 "For the other direction, exchange `encoder` and `decoder` in `merge`."
             )
+            notes.append(note if all(map(names.side_of, sides)) else doubt(note))
             _leave_out(files, first + second, "as they belong to no pair", notes)
             lone = [g[side].name for g in groups.values() for side in sides if side in g and len(g) == 1]
             if lone:

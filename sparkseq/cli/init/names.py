@@ -81,9 +81,13 @@ def side_of(file: str) -> tuple[str, str] | None:
 
 
 def input_first(side: str) -> tuple[bool, bool, str]:
-    """A sort key for two sides. English, if it is one of them, is the input."""
+    """A sort key for two sides. A word such as `src`, or else English, makes the input."""
     word = next(iter(words_of(side)), "")
-    return word.removesuffix("s") in OUTPUTS.split(), word not in ("en", "eng", "english"), side
+    return (
+        word.removesuffix("s") in OUTPUTS.split(),
+        word not in ("en", "eng", "english", *INPUTS.split()),
+        side,
+    )
 
 
 def split_of(name: str) -> str | None:

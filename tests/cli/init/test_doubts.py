@@ -283,3 +283,12 @@ def test_a_field_that_only_later_records_fill(empty, caplog):
     ]
     chosen({"a.jsonl": map(json.dumps, rows)})
     assert 'text in "history" is not read' in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("endings", "is_doubted"), [("src pe", True), ("clean noisy", True), ("src tgt", False)]
+)
+def test_a_direction_that_the_names_do_not_give(endings, is_doubted, caplog):
+    files = [write(f"in/train.{ending}", EN) for ending in endings.split()]
+    assert [side.path for side in find_corpus("in", None).training_sides] == files
+    assert ("For the other direction" in caplog.text) == is_doubted
