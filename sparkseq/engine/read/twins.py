@@ -22,7 +22,7 @@ _BACKUP = re.compile(
 )
 _SAME_READER = re.compile(r"\.(jsonl?|ndjson|[ct]sv)$", re.IGNORECASE)
 _COPY = re.compile(
-    r"( \(\d+\)|( -)? copy( \(?\d+\)?)?|[-_.](new|final))(?=(\.\w+)*$)",
+    r"( \(\d+\)|( -)? copy( \(?\d+\)?)?|[-_.](old|new|orig|bak|backup|copy|final|v\d+))(?=(\.\w+)*$)",
     re.IGNORECASE,
 )
 # A folder of copies, or the id of the Spark job that wrote a part.

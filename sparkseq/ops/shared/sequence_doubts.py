@@ -19,7 +19,7 @@ from sparkseq.ops.shared.sequences import vocab_of
 from sparkseq.plan.schema import Kind
 
 _OFFSET_NAME = re.compile(r"(^|[._])((answer|char|span)_(start|end|offset)s?|(start|end)_char|spans?)$")
-_PADDING_MASK = re.compile(r"(^|_)(attention|attn|input|pad|padding|src|source|encoder)_masks?$")
+_PADDING_MASK = re.compile(r"attention_masks?$|(^|_)(attn|input|pad|padding|src|source|encoder)_masks?$")
 
 
 def watched_for_padding(
