@@ -24,12 +24,8 @@ def varied(records: Iterable[Any]) -> list[Any]:
     kept: list[Any] = []
     seen = set()
     for number, record in enumerate(records):
-        filled = (
-            (key for key in record if record[key] not in (None, "", [], {}))
-            if isinstance(record, dict)
-            else ()
-        )
-        keys = frozenset(filled)
+        fields = record if isinstance(record, dict) else {}
+        keys = frozenset(key for key, value in fields.items() if value not in (None, "", [], {}))
         if number < _RECORDS_SEEN or (keys not in seen and len(kept) < 2 * _RECORDS_SEEN):
             kept.append(record)
             seen.add(keys)

@@ -51,8 +51,9 @@ class Redact(BuiltinOp):
         step.conceal(Redactor(self.kinds))
 
     def compile(self, step: Step, frame: Frame) -> Frame:
-        warn_of_character_offsets(step, frame, self._columns(frame.schema))
-        kernel = RedactKernel(Redactor(self.kinds), self._columns(frame.schema), self.columns is None)
+        columns = self._columns(frame.schema)
+        warn_of_character_offsets(step, frame, columns)
+        kernel = RedactKernel(Redactor(self.kinds), columns, self.columns is None)
         return step.kernel(frame, kernel)
 
     def _columns(self, schema: Schema) -> tuple[str, ...]:

@@ -34,18 +34,18 @@ _ENDS_OF_CLASS: dict[str | None, tuple[str | None, str]] = {
     **dict.fromkeys(("xlmroberta", "xlm-roberta"), ("bos_token", "eos_token")),
     **dict.fromkeys(("bert", "roberta"), ("cls_token", "sep_token")),
 }
+_ROBERTA_TOKENS = {
+    "bos": "<s>",
+    "cls": "<s>",
+    "eos": "</s>",
+    "sep": "</s>",
+    "unk": "<unk>",
+    "pad": "<pad>",
+    "mask": "<mask>",
+}
 _TOKENS_OF_CLASS: dict[str | None, dict[str, str]] = {
     "gpt2": dict.fromkeys(("bos", "eos", "unk"), "<|endoftext|>"),
-    **{
-        family: {
-            "bos": "<s>",
-            "cls": "<s>",
-            "eos": "</s>",
-            "sep": "</s>",
-            **{n: f"<{n}>" for n in ("unk", "pad", "mask")},
-        }
-        for family in ("roberta", "xlmroberta", "xlm-roberta", "bart")
-    },
+    **dict.fromkeys(("roberta", "xlmroberta", "xlm-roberta", "bart"), _ROBERTA_TOKENS),
 }
 _TAG_LANGUAGES = ("mbart", "mbart50", "plbart", "nllb", "m2m100", "seamlessm4t", "whisper")
 _BERT_OPTIONS = {
