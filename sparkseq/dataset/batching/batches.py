@@ -110,7 +110,12 @@ class Batches:
         If batches are fetched ahead, pass as `steps` how many the training loop has used in this
         epoch, counted from the epoch's start or from the last `load_state_dict` or `set_epoch`.
         """
-        return self._state(self._position if steps is None else self._after(self._start, steps))
+        if steps is None:
+            return self._state(self._position)
+        position = self._after(self._start, steps)
+        if self._position.epoch == position.epoch:
+            warn_of_unread_steps(steps, self._position.step - self._start.step)
+        return self._state(position)
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Resumes from a state, which may have been saved on another `world_size`."""
@@ -218,3 +223,11 @@ class Batches:
                 "this state was saved from another dataset, or from this one before it was written again. "
                 "Load that dataset, or call set_epoch() instead."
             )
+
+
+def warn_of_unread_steps(steps: int, read: int) -> None:
+    if steps > read:
+        log.warning(
+            f"steps is {steps:,}, but only {read:,} batches were read, so this state skips some. Count the "
+            "steps of this epoch alone, from its start or from where it was resumed."
+        )

@@ -14,7 +14,7 @@ import numpy as np
 import torch
 from torch.utils.data import IterableDataset, get_worker_info
 
-from sparkseq.dataset.batching.batches import Batches, Position
+from sparkseq.dataset.batching.batches import Batches, Position, warn_of_unread_steps
 from sparkseq.dataset.batching.layouts import Batch
 from sparkseq.errors import ConfigError
 
@@ -22,6 +22,7 @@ log = logging.getLogger("sparkseq")
 
 _LANES = 1024  # more than any loader has workers
 _POSITION_CELLS = 4096
+_RANK_COUNTS = ("WORLD_SIZE", "SLURM_STEP_NUM_TASKS", "SLURM_NTASKS", "OMPI_COMM_WORLD_SIZE", "PMI_SIZE")
 
 
 class TorchBatches(IterableDataset):
@@ -29,7 +30,7 @@ class TorchBatches(IterableDataset):
 
     def __init__(self, batches: Batches, *, found_no_ranks: bool = False) -> None:
         self._batches, self._found_no_ranks = batches, found_no_ranks
-        self._shared = _Shared(torch.zeros(1 + _LANES + _POSITION_CELLS, dtype=torch.int64))
+        self._shared = _Shared(torch.zeros(1 + 2 * _LANES + _POSITION_CELLS, dtype=torch.int64))
         self._publish()
 
     def __len__(self) -> int:
@@ -37,18 +38,15 @@ class TorchBatches(IterableDataset):
 
     def __iter__(self) -> Iterator[dict[str, Any]]:
         self._refuse_second_sharding()
-        if self._found_no_ranks and (ranks := find_rank(None, None)[1]) > 1:
-            log.warning(
-                "torch() was called before this process became one of %d ranks, so each gets all rows. "
-                "Call it once the process group has started, or give it rank and world_size.",
-                ranks,
-            )
+        if self._found_no_ranks:
+            _warn_of_other_ranks()
         worker = get_worker_info()
         if worker is None:
             return self._in_this_process()
         # A loop that was left early did not finish its epoch in every lane, and is read again.
         epochs = int(self._shared.finished.min())
         self._shared.finished[worker.id :: worker.num_workers] = epochs
+        self._shared.read_batches[worker.id :: worker.num_workers] = 0
         self._shared.begun[0] = epochs + 1
         return self._in_worker(epochs, worker.id, worker.num_workers)
 
@@ -67,7 +65,9 @@ class TorchBatches(IterableDataset):
                 "DataLoader workers read ahead, so only the training loop knows how far it is. "
                 "Call state_dict(steps=N), where N is the number of batches that the loop has taken."
             )
-        return self._batches._state(self._batches._after(self._start(begun - 1), steps))
+        position = self._batches._after(self._start(begun - 1), steps)
+        warn_of_unread_steps(steps, int(self._shared.read_batches.sum()))
+        return self._batches._state(position)
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         self._batches.load_state_dict(state)
@@ -93,6 +93,7 @@ class TorchBatches(IterableDataset):
         start = self._start(epochs)
         turns = len(range(worker, self._batches._steps_left(start), workers))
         for turn, batch in enumerate(self._batches._read(start, worker, workers), 1):
+            self._shared.read_batches[worker] = turn
             # Before the last batch is handed over, since a loop over len() steps never asks for more.
             if turn == turns:
                 self._shared.finish(epochs, worker, workers)
@@ -137,11 +138,13 @@ class _Shared:
 
     The dataset writes its position. Workers count the epochs that they have `begun` and `finished`
     since; worker k of n finishes in every n-th lane from k, so that n may change between loops.
+    Each also counts the batches that it has read in its current loop.
     """
 
     def __init__(self, memory: torch.Tensor) -> None:
         self._memory = memory.share_memory_()
-        self.begun, self.finished, self._position = np.split(memory.numpy(), [1, 1 + _LANES])
+        cells = np.split(memory.numpy(), [1, 1 + _LANES, 1 + 2 * _LANES])
+        self.begun, self.finished, self.read_batches, self._position = cells
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _Shared, (self._memory,)
@@ -171,6 +174,20 @@ def _is_read_by_accelerates_sharding() -> bool:
             if getattr(getattr(caller, "state", caller), "num_processes", 1) > 1:
                 return True
     return False
+
+
+def _warn_of_other_ranks() -> None:
+    if (ranks := find_rank(None, None)[1]) > 1:
+        log.warning(
+            "torch() was called before this process became one of %d ranks, so each gets all rows. "
+            "Call it once the process group has started, or give it rank and world_size.",
+            ranks,
+        )
+    elif name := next((name for name in _RANK_COUNTS if os.environ.get(name, "") not in ("", "1")), None):
+        log.warning(
+            f"{name} is {os.environ[name]}, but torch() found no process group and no RANK with WORLD_SIZE, "
+            "so this process gets all rows. Give it rank and world_size, or world_size=1 if that is meant."
+        )
 
 
 def find_rank(rank: int | None, world_size: int | None) -> tuple[int, int]:

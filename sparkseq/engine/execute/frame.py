@@ -63,6 +63,7 @@ class Part:
     name: str
     rows: int
     unit: str = "line"
+    gaps: int = 0  # the sum, over its rows, of the skipped records before each
 
 
 @dataclass(frozen=True)

@@ -67,6 +67,7 @@ class BlockReport:
     first_problem: tuple[int, str] | None = None  # line and detail
     failure: tuple[int | None, str] | None = None
     listed: Counter[str] = field(default_factory=Counter)  # by reason: the lines in SKIPPED_FOLDER
+    gaps: int = 0  # as in Part
     cut_short: bool = False
     stop: int | None = None
     checksum: int = 0  # of the bytes of a block that was only counted
@@ -98,9 +99,10 @@ class BlockParser:
             for slot, (piece, opener) in enumerate(blocks):
                 block = Block(piece.path, piece.start == 0, piece.span)
                 reports.append(BlockReport(piece.file, piece.start, task, slot, block, stop=piece.stop))
+                ahead: list[int] = []
                 for batch in self._parse(piece, opener, reports[-1]):
                     yield batch
-                    _list_skipped(reports[-1], skipped)
+                    ahead = _add_gaps(reports[-1], batch, ahead + _list_skipped(reports[-1], skipped))
                 _list_skipped(reports[-1], skipped)
             skipped.close()
 
@@ -153,14 +155,28 @@ class BlockParser:
         return numbered
 
 
-def _list_skipped(report: BlockReport, writer: ScratchWriter) -> None:
+def _list_skipped(report: BlockReport, writer: ScratchWriter) -> list[int]:
     """Their origins are known only once all blocks are counted."""
+    listed: list[int] = []
     while report.block.all_skipped:
         reason, lines = report.block.all_skipped.popitem()
         report.listed[reason] += len(lines)
         same = zip((reason, report.task, report.slot), SKIPPED.types, strict=False)
         arrays = [*(pa.repeat(pa.scalar(*each), len(lines)) for each in same), pa.array(np.array(lines))]
         writer.write(pa.RecordBatch.from_arrays(arrays, schema=SKIPPED))
+        listed += lines
+    return listed
+
+
+def _add_gaps(report: BlockReport, batch: pa.RecordBatch, skipped: list[int]) -> list[int]:
+    """`skipped` has the lines that no earlier batch went past. Gives those that this one does not either."""
+    report.gaps += (report.listed.total() - len(skipped)) * len(batch)
+    if skipped and len(batch):
+        skipped.sort()
+        before = np.searchsorted(skipped, batch[LINE].to_numpy())
+        report.gaps += int(before.sum())
+        return skipped[before[-1] :]
+    return skipped
 
 
 def _summed(stream: BinaryIO, report: BlockReport) -> Iterator[bytes]:

@@ -90,9 +90,8 @@ def ingest(run: Run, entry: Entry, scan: Scan) -> Ingested:
         counted.append(_counted(file, own, first_origin))
         if rows == 1 and own[0].block.warning_if_alone and not own[0].cut_short:
             warnings.append(f"{file.name}: {own[0].block.warning_if_alone}")
-        parts.append(
-            Part(file.name, rows, "line" if rows == before[-1] and scan.parser.unit == "line" else "row")
-        )
+        unit = "line" if rows == before[-1] and scan.parser.unit == "line" else "row"
+        parts.append(Part(file.name, rows, unit, _gaps(own)))
     entry.groups = grouped(counted) or [SourceGroup({}, [], 0)]
     for name in sorted({*scan.captures} - {*entry.groups[0].captures}) if counted else ():
         run.record.notes.append(
@@ -150,6 +149,11 @@ def _of_block(reports: Sequence[BlockReport], values: Sequence[int]) -> Column:
     tasks = [task for task, _, _ in stored]
     first_of_task = np.searchsorted(tasks, np.arange(max(tasks, default=0) + 1)).tolist()
     return lookup((value for _, _, value in stored), lookup(first_of_task, F.col(TASK)) + F.col(SLOT))
+
+
+def _gaps(reports: Sequence[BlockReport]) -> int:
+    earlier = itertools.accumulate((report.listed.total() for report in reports), initial=0)
+    return sum(report.gaps + skipped * report.rows for report, skipped in zip(reports, earlier, strict=False))
 
 
 def _counted(file: InputFile, reports: Sequence[BlockReport], first_origin: int) -> SourceGroup:

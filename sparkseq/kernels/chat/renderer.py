@@ -9,10 +9,10 @@ from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
 from sparkseq.errors import SparkseqError
-from sparkseq.kernels.chat.controls import ControlTokens
 from sparkseq.kernels.chat.skeleton import Skeleton
 from sparkseq.kernels.chat.template import ChatTemplate, Message, TemplateError
 from sparkseq.kernels.chat.turns import Span, Turns, TurnStyle
+from sparkseq.kernels.tokens.controls import ControlTokens
 
 SKELETONS_KEPT = 512
 

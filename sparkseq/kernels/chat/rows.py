@@ -20,8 +20,8 @@ from sparkseq.arrays.conversations import (
     message_offsets,
 )
 from sparkseq.arrays.rows import RowError
-from sparkseq.kernels.chat.controls import ControlTokens
 from sparkseq.kernels.chat.template import Message
+from sparkseq.kernels.tokens.controls import ControlTokens
 
 
 class ChatRows:

@@ -14,8 +14,8 @@ from contextlib import suppress
 from typing import Any
 
 from sparkseq.errors import ConfigError, SparkseqError
-from sparkseq.kernels.chat.controls import ControlTokens
 from sparkseq.kernels.chat.template import ChatTemplate, Message, TemplateError
+from sparkseq.kernels.tokens.controls import ControlTokens
 
 Span = tuple[int, int]
 

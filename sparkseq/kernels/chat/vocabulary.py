@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from sparkseq.arrays.ragged import Ragged
 from sparkseq.errors import ConfigError
-from sparkseq.kernels.chat.controls import ControlTokens
+from sparkseq.kernels.tokens.controls import ControlTokens
 from sparkseq.vocab.spm import model_file
 from sparkseq.vocab.tokenizer import Tokenizer
 from sparkseq.vocab.tokenizer_json import spec as specs

@@ -65,6 +65,11 @@ class SpecialEncoder:
         return parts
 
 
+def control_tokens(vocab: Tokenizer) -> dict[str, int]:
+    """Those that text does not match."""
+    return {text: token["id"] for text, token in _added_tokens(vocab).items() if token["special"] and text}
+
+
 def _added_tokens(vocab: Tokenizer) -> dict[str, dict[str, Any]]:
     if vocab.suffix == ".json":
         listed = json.loads(vocab.model).get("added_tokens") or []

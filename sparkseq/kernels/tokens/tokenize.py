@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +14,7 @@ from sparkseq.arrays.ragged import Ragged, enumerate_items, offsets_of, ranges
 from sparkseq.arrays.rows import with_columns, with_field
 from sparkseq.findings import Finding
 from sparkseq.kernels.base import Kernel, Tally
+from sparkseq.kernels.tokens.controls import ControlTokens
 from sparkseq.kernels.tokens.special import SpecialEncoder
 from sparkseq.vocab.codec import Codec
 from sparkseq.vocab.tokenizer import Tokenizer, as_strings
@@ -29,6 +30,11 @@ _SPACED_DIGIT = Finding(
     "tokenizer_differs",
     "a digit follows a run of white space, or a numeral such as ½ follows a space. The ids are those of "
     "tokenizer.json, which cuts at digits. transformers 5 leaves that step out, so its ids can differ there.",
+)
+_SPELLED_TOKENS = Finding(
+    "control_token_in_text",
+    "the text spells a control token. It stays text, where transformers would give the token's id. If you "
+    "put it there, name it in 'special'.",
 )
 _GLUED = Finding(
     "words_joined",
@@ -64,6 +70,7 @@ class TokenizeKernel(Kernel):
     keep_text: bool = False
     special: Sequence[str] = ()
     joined: bool = False
+    unmatched: Mapping[str, ControlTokens] = field(default_factory=dict)  # by text column
 
     def schema(self, incoming: pa.Schema) -> pa.Schema:
         kind = pa.list_(pa.int32() if self.output == "ids" else pa.string())
@@ -99,6 +106,9 @@ class TokenizeKernel(Kernel):
         for name in list(texts)[: 1 if self.joined else None]:
             if self.columns[name].vocab.prepend_scheme:
                 _warn(tally, _LEADING_SPACE, pc.starts_with(filled[name], " "))
+        for name, controls in self.unmatched.items():
+            if spelled := controls.spelled_in(filled[name]):
+                tally.warn(_SPELLED_TOKENS, len(spelled))
         for name, text in filled.items():
             if self.columns[name].vocab.settings.get("ignores_digits"):
                 _warn(tally, _SPACED_DIGIT, pc.match_substring_regex(text, r"\s\s\pN| [^\PN0-9]"))

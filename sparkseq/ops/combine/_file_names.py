@@ -14,6 +14,11 @@ from sparkseq.errors import DataError
 
 _PAIRS_SHOWN = 3
 _REMEDY = "Rename the files, or list them in 'path' in the order that you mean."
+_MONTHS = (
+    *("january", "february", "march", "april", "may", "june"),
+    *("july", "august", "september", "october", "november", "december"),
+)
+_DATES = (r"((?:19|20)\d\d)(0\d|1[0-2])(\d\d)?", r"(\d\d)(\d\d)?((?:19|20)\d\d)")
 
 # What tells a file from the others of its side: words, and numbers by their value.
 Label = tuple[str | int, ...]
@@ -72,7 +77,16 @@ def _by_words(side: dict[Label, str]) -> dict[Label, str]:
 
 def _by_numbers(side: dict[Label, str]) -> dict[Label, str]:
     """In any order, as the parts of a date may be."""
-    return {tuple(sorted(n for n in label if isinstance(n, int))): name for label, name in side.items()}
+    return {tuple(sorted(n for part in label for n in _numbers(part))): name for label, name in side.items()}
+
+
+def _numbers(part: str | int) -> list[int]:
+    """A month's name gives its number, and a date without separators gives its parts."""
+    if isinstance(part, str):
+        return [number for number, month in enumerate(_MONTHS, 1) if part in (month, month[:3])]
+    digits = f"{part:0{8 if part >= 10**6 else 6}}"
+    date = next(filter(None, (re.fullmatch(form, digits) for form in _DATES)), None)
+    return [int(n) for n in date.groups() if n] if date else [part]
 
 
 def _stray_pair(encoder: Sequence[str], decoder: Sequence[str]) -> str | None:

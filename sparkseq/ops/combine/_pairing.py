@@ -190,6 +190,13 @@ def _check_lengths(step: Step, encoder: Frame, decoder: Frame) -> None:
                     "Rows that a step dropped before merge count too: each takes its partner with it."
                 )
             raise DataError(" ".join(filter(None, sentences)))
+        if left.gaps and right.gaps and left.gaps != right.gaps:
+            step.warn(
+                "misaligned",
+                f"{left.name} and {right.name} have empty records at different places. Those take no place, "
+                "so if they stand for missing text, the pairs between them are shifted. `sparkseq dropped` "
+                "lists them. Fill them in, or join on a 'key'.",
+            )
         start += left.rows
 
 

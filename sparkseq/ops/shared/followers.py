@@ -26,6 +26,7 @@ _POINTER_NAME = re.compile(
     "(^|_)((start|end)_(positions?|tokens?)|tokens?_(start|end)|(prompt|prefix)_len(gth)?"
     "|.+_(positions|spans)|(seq|sequence|doc|document)_?(len(gth)?s|boundaries|starts|ends))$"
 )
+_SQUARE_NAME = re.compile("mask|attention|attn|adjacency|matrix")
 _OF_DECODER = re.compile("^decoder_|label|loss|completion|assistant")
 _SIDE = re.compile(f"({'|'.join(SIDES)})_ids|(.+_)?input_ids")
 
@@ -116,6 +117,14 @@ def _warn_of_what_cannot_follow(step: Step, frame: Frame) -> None:
                 "column_not_cut",
                 f"{path} is inside a struct, and was left as it is. If it holds an item for each token, make "
                 "it a column of its own with compute.",
+            )
+    for field in frame.arrow:
+        is_nested = pa.types.is_list(field.type) and pa.types.is_list(field.type.value_type)
+        if is_nested and _SQUARE_NAME.search(field.name):
+            step.warn(
+                "column_not_cut",
+                f"the inner lists of {field.name!r} were left as they are. If they have an item for each "
+                "token too, make the column after this step.",
             )
     for name in filter(_POINTER_NAME.search, frame.schema.columns):
         step.warn(

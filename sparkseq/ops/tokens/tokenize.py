@@ -9,7 +9,8 @@ from sparkseq.engine.execute.frame import Frame
 from sparkseq.engine.step import Step
 from sparkseq.errors import ConfigError
 from sparkseq.findings import Finding
-from sparkseq.kernels.tokens.special import SpecialEncoder
+from sparkseq.kernels.tokens.controls import ControlTokens
+from sparkseq.kernels.tokens.special import SpecialEncoder, control_tokens
 from sparkseq.kernels.tokens.tokenize import Encoding, TokenizeKernel
 from sparkseq.ops.shared.sequence_doubts import warn_of_lists_for_old_ids
 from sparkseq.ops.tokens import _vocabs
@@ -131,8 +132,14 @@ class Tokenize(BuiltinOp):
                 step.schema = step.schema.with_sequence(tokens, bos=bool(made.before), eos=bool(made.after))
         if self.output == "ids":
             warn_of_lists_for_old_ids(step, frame, [f"{column}_ids" for column in names])
-        kernel = TokenizeKernel(encodings, self.output, self.keep_text, self.special, self.joined)
+        unmatched = {name: self._unmatched(encoding.vocab) for name, encoding in encodings.items()}
+        kernel = TokenizeKernel(encodings, self.output, self.keep_text, self.special, self.joined, unmatched)
         return step.kernel(replace(frame, vocabs=vocabs), kernel)
+
+    def _unmatched(self, vocab: Tokenizer) -> ControlTokens:
+        return ControlTokens(
+            {text: at for text, at in control_tokens(vocab).items() if text not in self.special}
+        )
 
     def _outer_ends(self, number: int) -> tuple[bool, bool]:
         """Whether the column of this number starts a text, and whether it ends one."""
@@ -174,6 +181,12 @@ class Tokenize(BuiltinOp):
             yield Finding(
                 "template_ends",
                 "the template adds several tokens at one end, and truncate keeps only the outermost.",
+            )
+        if self.add_eos and not after and vocab.eos_id is not None:
+            yield Finding(
+                "template_ends",
+                "the model's own tokenizer adds no eos, so nothing marks the end of a text. To get one, use "
+                "add_bos and add_eos in place of 'template'. If none is wanted, set add_eos: false.",
             )
         if (self.add_bos and not before) or (not self.add_eos and after):
             yield Finding(

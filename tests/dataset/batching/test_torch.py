@@ -189,3 +189,21 @@ def test_ranks_that_appear_after_the_call_get_a_warning(data, monkeypatch, caplo
     monkeypatch.setenv("WORLD_SIZE", "2")
     assert len(list(alone)) == 12 and not caplog.text
     assert len(list(early)) == 12 and "before this process became one of 2 ranks" in caplog.text
+
+
+@pytest.mark.parametrize("name", ["WORLD_SIZE", "SLURM_NTASKS"])
+def test_a_launcher_that_gives_no_rank_gets_a_warning(data, monkeypatch, caplog, name):
+    monkeypatch.setenv(name, "4")
+    assert len(list(data.torch("train", 8, world_size=1))) == 12 and not caplog.text
+    assert len(list(data.torch("train", 8))) == 12 and f"{name} is 4" in caplog.text
+
+
+@pytest.mark.parametrize("workers", [0, 2])
+def test_a_state_past_what_was_read_gets_a_warning(data, caplog, workers):
+    batches = data.torch("train", 1, num_epochs=2)
+    found = loader(batches, workers)
+    assert len(list(found)) == 90 and len(list(islice(found, 3))) == 3
+    batches.state_dict(steps=3)
+    assert not caplog.text
+    batches.state_dict(steps=60)
+    assert "this state skips some" in caplog.text

@@ -261,3 +261,28 @@ def test_a_field_of_any_name_that_shows_another_order(spark, tmp_path, caplog, s
     ]
     list(ss.merge(encoder=sides[:1], decoder=sides[1:]).iterator(spark=spark))
     assert ("differ in their ids: 'url'" in caplog.text) == (step < 0)
+
+
+@pytest.mark.parametrize(
+    ("ours", "theirs", "is_shifted"),
+    [({3, 50}, {3, 70}, True), ({3, 50}, {3, 50, 92}, False), ({3}, set(), False), ({3, 4}, {4, 5}, True)],
+)
+def test_empty_records_at_different_places_get_a_warning(spark, tmp_path, caplog, ours, theirs, is_shifted):
+    def with_gaps(lines, gaps, empty):
+        for place in sorted(gaps):
+            lines.insert(place, empty)
+        return lines
+
+    records = with_gaps([json.dumps({"text": f"a{n}"}) for n in range(90)], ours, "")
+    rows = with_gaps([f'"b\n{n}",x' for n in range(90)], theirs, ",")
+    encoder = ss.read_jsonl(write_lines(tmp_path / "a.jsonl", records))
+    decoder = ss.read_csv(write_lines(tmp_path / "b.csv", ["text,note", *rows]))
+    assert len(list(ss.merge(encoder=[encoder], decoder=[decoder]).iterator(spark=spark))) == 90
+    assert ("have empty records at different places" in caplog.text) == is_shifted
+
+
+def test_empty_records_at_equal_places_are_equal_however_the_files_are_cut(spark, tmp_path, caplog):
+    for name, width in (("a", 5), ("b", 3000)):
+        write_lines(tmp_path / name, (json.dumps({"text": "x" * width}) * bool(n % 7) for n in range(6000)))
+    plan = ss.merge(encoder=[ss.read_jsonl(tmp_path / "a")], decoder=[ss.read_jsonl(tmp_path / "b")])
+    assert plan.write(tmp_path / "out", spark=spark).manifest["warnings"] == []

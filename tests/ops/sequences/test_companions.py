@@ -286,3 +286,10 @@ def test_labels_follow_ids_that_follow_others(spark):
     plan = table(spark, "source_ids array<int>, input_ids array<int>, labels array<int>", rows)
     for row in plan.truncate(length=3, columns="source_ids").iterator(spark=spark):
         assert row["labels"] == row["input_ids"] == row["source_ids"] and len(row["labels"]) <= 3
+
+
+def test_a_square_mask_gets_a_warning(spark, caplog):
+    schema = "input_ids array<int>, attention_mask array<array<int>>"
+    rows = table(spark, schema, [([1, 2], [[1, 0], [1, 1]])])
+    list(rows.truncate(length={"input_ids": 1}).iterator(spark=spark))
+    assert "the inner lists of 'attention_mask' were left" in caplog.text

@@ -206,3 +206,22 @@ def test_slices_of_a_text_that_needs_both_ends_get_a_warning(spark, tmp_path, ca
     for plan in (ids.window(5), ids.pack(5), ids.truncate(length=5).pack(5, overflow="fail")):
         list(plan.iterator())
     assert caplog.text.count("only the first starts") == 2 * add_bos
+
+
+@pytest.mark.parametrize("add_eos", [False, True])
+def test_a_form_without_an_eos_gets_a_warning(spark, tmp_path, caplog, add_eos):
+    files = {"tokenizer.model": llama_like(), "tokenizer_config.json": {"add_bos_token": True}}
+    folder = model_folder(tmp_path / "m", files)
+    list(
+        source(tmp_path / "a", ENGLISH[:3]).tokenize(vocab=folder, template=True, add_eos=add_eos).iterator()
+    )
+    assert ("adds no eos" in caplog.text) == add_eos
+
+
+@pytest.mark.parametrize(("special", "rows"), [((), 2), (("</s>",), 1), (("<s>", "</s>"), 0)])
+def test_control_tokens_that_stay_text_are_counted(spark, tmp_path, special, rows):
+    folder = model_folder(tmp_path / "m", {"tokenizer.model": llama_like()})
+    texts = source(tmp_path / "a", ["a</s>b", "a <s> b", "a < s > b", "<b>"])
+    warnings = texts.tokenize(vocab=folder, special=special).write(tmp_path / "out").manifest["warnings"]
+    found = [text for text in warnings if "spells a control token" in text]
+    assert [f"in {rows} row" in text for text in found] == [True] * bool(rows)

@@ -104,8 +104,8 @@ def test_a_loaded_vocabulary_comes_back_as_it_was(repository, tmp_path):
     assert copy(ENGLISH).input_ids == original(ENGLISH).input_ids
     for name in ("chat_template", "eos_token", "pad_token", "mask_token", "cls_token", "sep_token"):
         assert getattr(original, name) in (None, getattr(copy, name))
-    listed = {token for token in original.all_special_tokens if not token.startswith("<extra_id_")}
-    assert listed <= set(copy.all_special_tokens)
+    assert set(original.all_special_tokens) <= set(copy.all_special_tokens)
+    assert copy.get_vocab() == original.get_vocab()
 
 
 @pytest.mark.parametrize(
