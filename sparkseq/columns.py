@@ -12,6 +12,11 @@ SPLIT_WORDS = {
 }
 # Words in the names of fields that may hold it.
 SPLIT_FIELDS = frozenset(("split", "splits", "set", "subset", "partition", "fold"))
+# Words in the names of what a model should write, the most telling first.
+ANSWER_WORDS = (
+    "decoder target tgt trg completion response output answer solution summary highlights abstract "
+    "reference ref"
+)
 # A split names a folder, beside the files and folders that the stored format has already.
 SPLIT_NAME = re.compile(r"(?!(?:index|vocabs|quarantine|sources\.parquet)$)[A-Za-z0-9][A-Za-z0-9_.-]{0,63}")
 SPLIT_NAME_RULE = (
@@ -60,3 +65,8 @@ def stem(column: str) -> str:
 def is_tag(name: str) -> bool:
     """Whether a column's name says that it holds what is put before many texts, such as a system prompt."""
     return not {"system", "lang", "language", "task", "prefix", "persona"}.isdisjoint(words_of(name))
+
+
+def is_answer(name: str) -> bool:
+    """Whether a column's name says that it holds what a model should write."""
+    return any(word.removesuffix("s") in ANSWER_WORDS.split() for word in words_of(name))

@@ -19,6 +19,7 @@ NO_LOSS = -100  # the label that torch's losses leave out
 # Names of the user's lists: those that say what to learn, and those that only ever describe other ids.
 TEACHING_NAME = re.compile(r"(^|_)(labels?|masks?|loss|weights?)$|_tags$")
 MASK_NAME = re.compile(r"(^|_)(masks?|type_ids|position_ids)$")
+PADDING_MASK = re.compile(r"attention_masks?$|(^|_)(attn|input|pad|padding|src|source|encoder)_masks?$")
 POSITIONS = "position_ids"
 SPECIAL_MASK = "special_tokens_mask"  # is 1 at padding
 NULL_AT_NO_WORD = ("word_ids", "sequence_ids")  # as transformers gives them
@@ -42,6 +43,8 @@ class SequenceColumn:
     joined: bool = False  # one side of a pair that was encoded as one text
     # Only within one step: the user's own columns that hold an item for each token.
     followers: tuple[str, ...] = ()
+    # It is one of those, and is known here only because it was padded along with its ids.
+    follows: bool = field(default=False, compare=False)
     # Only in a stored dataset: the ids that its manifest counts.
     unk_id: int | None = None
     byte_ids: Sequence[int] = field(default=(0, 0), compare=False)
@@ -132,6 +135,15 @@ def sequence_columns(entries: Mapping[str, Mapping[str, Any]]) -> list[SequenceC
     ]
     # Packing turns every other column into a list, which does not make it a sequence.
     return [column for column in found if column.packed] or found
+
+
+def padded_along(manifest: Mapping[str, Any]) -> list[str]:
+    """The user's lists that pad took along with ids. The manifest shows it only by their counts of tokens."""
+    padded = [column for column in sequence_columns(manifest["columns"]) if column.padded]
+    counts = {c.name: [split["tokens"][c.name] for split in manifest["splits"].values()] for c in padded}
+    ids = [c.name for c in padded if c.vocab or (c.name.endswith("_ids") and not MASK_NAME.search(c.name))]
+    ids = ids or [name for name in counts if not TEACHING_NAME.search(name) and not MASK_NAME.search(name)]
+    return [name for name in counts if name not in ids and counts[name] in map(counts.get, ids)]
 
 
 def own_teaching(columns: Mapping[str, Mapping[str, Any]]) -> list[str]:

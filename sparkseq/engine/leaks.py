@@ -34,20 +34,23 @@ def is_last_chance(before: Schema, after: Schema, *, is_kernel: bool) -> bool:
     if after.vocabs.keys() - before.vocabs.keys():
         return True
     source = before.source_column or ""
-    if after.rewritten.get(source) and not before.rewritten.get(source) and not before.separated:
-        return True  # one text under two tags
+    is_joined = after.rewritten.get(source) or (after.source_column == "text" and after.rewritten.get("text"))
+    if is_joined and not before.rewritten.get(source) and not before.separated:
+        return True  # one text under two tags, or with two answers
     return is_kernel if _has_ids(before) else after.source_column is None or _has_ids(after)
 
 
 def warn_of_leaks(run: Run, step: Step, frame: Frame, after: Schema | None = None) -> Frame:
     """`after` is the schema that the next step gives."""
     schema = frame.schema
-    name = schema.source_column or (_first_taken(schema, after) if after else _first_text(schema, _ASKING))
+    is_last = after is None or bool(after.rewritten.get(after.source_column or ""))
+    name = schema.source_column or (after and _first_taken(schema, after))
+    name = name or (_first_text(schema, _ASKING) if is_last else None)
     has_both = TRAIN in (schema.splits or ()) and schema.may_hold_out
     if not has_both or run.settings.preview_rows:
         return frame
     if name is None:
-        if after is None and not schema.separated and not schema.tokens:
+        if is_last and not schema.separated and not schema.tokens:
             run.record.notes.append(_NOT_LOOKED_FOR)
         return frame
     checked = replace(schema, separated=True, may_part_mirrors=False)
@@ -122,6 +125,8 @@ def _key(frame: Frame, name: str) -> Column:
     if kind is Kind.INTEGERS:
         tokens = frame.schema.sequence(name)
         return F.when(F.size(value) > tokens.bos + tokens.eos, stable_hash("leak", [value]))
+    if name == "instruction" and frame.schema.columns.get("input") is kind is Kind.TEXT:
+        value = F.concat_ws(" ", value, column("input"))
     return _text_key(value) if kind is Kind.TEXT else F.lit(None).cast("bigint")
 
 

@@ -36,11 +36,13 @@ class LaterSteps:
         return False
 
     def use(self, column: str) -> bool:
-        """Whether they filter by the column, or it ends up in a text or in tokens, under any name."""
+        """Whether they filter or mix by the column, or it ends up in a text or in tokens, under any name."""
         names = {column}
         for node, options in self.tree.after(self.node):
             op, made = node.op.op_name(), set[str]()
             if op in ("tokenize", "format", "where") and _mentions([*options.values()], names):
+                return True
+            if op == "mix" and _mentions(options.get("by"), names):
                 return True
             if op in ("compute", "map") and _mentions(
                 options.get("expression", options.get("inputs")), names

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 
 from sparkseq.arrays.conversations import CONVERSATION_COLUMNS, MESSAGES
 from sparkseq.arrays.sequence_column import SequenceColumn
-from sparkseq.columns import HIDDEN_PREFIX, SPLIT, TRAIN, is_hidden, is_tag
+from sparkseq.columns import HIDDEN_PREFIX, SPLIT, TRAIN, is_answer, is_hidden, is_tag
 from sparkseq.errors import ConfigError, suggest
 
 _V = TypeVar("_V")
@@ -21,7 +21,7 @@ _SOURCES = ("encoder", "text", MESSAGES)
 class Kind(enum.Enum):
     TEXT = "text"
     INTEGERS = "an array of integers"
-    OTHER = "of another type"
+    OTHER = "neither text nor an array of integers"
     UNKNOWN = "not known before the data is read"
 
 
@@ -129,7 +129,7 @@ class Schema:
         if chosen is not None:
             return self._chosen(chosen, Kind.INTEGERS)
         usual = [name for name in ("encoder_ids", "decoder_ids", "text_ids") if name in self.columns]
-        names = list(dict.fromkeys([*usual, *self.tokens]))
+        names = list(dict.fromkeys([*usual, *(name for name, ids in self.tokens.items() if not ids.follows)]))
         if not names and not self.open:
             raise ConfigError(
                 f"no token columns among {self._list()}. Tokenize first, or name integer arrays in 'columns'."
@@ -175,7 +175,8 @@ class Schema:
         """Notes that a step makes this column from those."""
         texts = [read for read in reads if read in (name, *_SOURCES, *self.rewritten)]
         unlike = any(self.rewritten.get(text) or len({*reads}) > 1 for text in texts)
-        unlike = unlike or (len({*reads}) > 1 and any(map(is_tag, reads)))
+        varies = any(map(is_tag, reads)) or (name == "text" and any(map(is_answer, reads)))
+        unlike = unlike or (len({*reads}) > 1 and varies)
         mark = {name: unlike} if unlike or name in reads else {}
         return replace(self, rewritten=_without(self.rewritten, [name]) | mark)
 

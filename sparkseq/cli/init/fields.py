@@ -7,9 +7,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from sparkseq.cli.init.names import INPUTS, LANGUAGE, OUTPUTS, split_of
+from sparkseq.cli.init.names import INPUTS, LANGUAGE, split_of
 from sparkseq.cli.init.notes import doubt, named
-from sparkseq.columns import SPLIT_FIELDS, SPLIT_WORDS, TRAIN, words_of
+from sparkseq.columns import ANSWER_WORDS, SPLIT_FIELDS, SPLIT_WORDS, TRAIN, words_of
 from sparkseq.errors import ConfigError, DataError, suggest
 from sparkseq.formats.csv.dialect import fold
 
@@ -83,9 +83,9 @@ def _guess(fields: Sequence[Field], file: str, notes: list[str]) -> list[Field]:
         return languages[:2]
     # An answer may well be one word or a number, which is no prose, and some questions have none.
     answers = [field for field in fields if len(field.texts) > most / 4]
-    output = _best_named([field for field in answers if field.is_prose] + prose, OUTPUTS) or _best_named(
+    output = _best_named([field for field in answers if field.is_prose] + prose, ANSWER_WORDS) or _best_named(
         [field for field in answers if " " not in fold(field.name) and "answer" not in field.name[7:]],
-        OUTPUTS,
+        ANSWER_WORDS,
     )
     others = [field for field in prose if field is not output]
     # A few questions or instructions may be asked over and over.

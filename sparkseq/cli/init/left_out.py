@@ -19,7 +19,7 @@ _ABOUT_A_RECORD = {
 _NEEDED = re.compile(
     r"(context|passage|paragraph|choice|option|ending|table|numbers|image|audio|video)s?\d*|op[a-e]?\d*|history"
 )
-_TASK = re.compile(r"task( name| type)?|(target|tgt|trg|to|output) (lang(uage)?|style)")
+_TASK = re.compile(r"prefix|task( name| type)?|(target|tgt|trg|to|output) (lang(uage)?|style)")
 _POINTER = re.compile(r"\(?[A-Ja-j0-9]\)?")
 # What a model may be meant to give for a text.
 _OUTCOME = re.compile(r"(.* )?(labels?|class|code|sentiment|polarity|intent|emotion|stars|rating)")

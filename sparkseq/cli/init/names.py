@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import re
 
-from sparkseq.columns import words_of
+from sparkseq.columns import is_answer, words_of
 from sparkseq.engine.read.file_checks import splits_named_in
 
 FORMATS = {
@@ -18,10 +18,6 @@ FORMATS = {
 INPUTS = (
     "encoder source src prompt instruction question problem input query "
     "dialogue dialog article document context"
-)
-OUTPUTS = (
-    "decoder target tgt trg completion response output answer solution summary highlights abstract "
-    "reference ref"
 )
 
 # Endings such as `pl`, `cs` and `ts` are languages too, so files are paired before this is asked.
@@ -84,7 +80,7 @@ def input_first(side: str) -> tuple[bool, bool, str]:
     """A sort key for two sides. A word such as `src`, or else English, makes the input."""
     word = next(iter(words_of(side)), "")
     return (
-        word.removesuffix("s") in OUTPUTS.split(),
+        is_answer(word),
         word not in ("en", "eng", "english", *INPUTS.split()),
         side,
     )

@@ -231,7 +231,8 @@ def _of_fields(
 
 def _doubt_direction(used: Sequence[Field], file: InputFile, notes: list[str]) -> None:
     given, output = used[0].own_name, used[-1].own_name
-    if len(used) == 2 and re.search(rf"\b{re.escape(output)}-{re.escape(given)}\b", file.name):
+    other_way = rf"(?<![a-z]){re.escape(output)}([-_2]|[-_]to[-_]){re.escape(given)}(?![a-z])"
+    if len(used) == 2 and re.search(other_way, file.name):
         note = f"The model reads {given} and writes {output}, but {file.name} names the other direction."
         notes.append(doubt(f"{note} Choose with --field INPUT --field OUTPUT."))
 

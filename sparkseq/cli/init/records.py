@@ -8,8 +8,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from sparkseq.cli.init.fields import Field
-from sparkseq.cli.init.names import OUTPUTS, split_of
-from sparkseq.columns import SPLIT_WORDS, TRAIN, words_of
+from sparkseq.cli.init.names import split_of
+from sparkseq.columns import SPLIT_WORDS, TRAIN, is_answer
 from sparkseq.formats.json.nested import OUTWARD, wrapped_list
 from sparkseq.formats.json.paths import pick
 
@@ -105,11 +105,11 @@ def _inner_list(records: list[Any], *, is_wrapper: bool) -> str | None:
     objects = [_own(record) for record in records if isinstance(record, dict)]
     if is_wrapper and len(records) == len(objects) == 1 and (wrapped := wrapped_list(objects[0])):
         return wrapped
-    if any(_is_output(key) for record in objects for key in record):
+    if any(is_answer(key) for record in objects for key in record):
         return None
     for record in objects:
         for key in _lists_of_objects(record):
-            if any(_is_output(path) for path, _ in _leaves(record[key][0], "", 0)):
+            if any(is_answer(path) for path, _ in _leaves(record[key][0], "", 0)):
                 return key
     # Pages of an export, one to a line or file, have no text outside their list.
     wrapped_lists = {wrapped_list(record) for record in objects}
@@ -129,7 +129,3 @@ def _lists_of_objects(record: dict[str, Any]) -> list[str]:
         for key, value in record.items()
         if isinstance(value, list) and value and isinstance(value[0], dict) and _STEP.fullmatch(key)
     ]
-
-
-def _is_output(name: str) -> bool:
-    return any(word.removesuffix("s") in OUTPUTS.split() for word in words_of(name))

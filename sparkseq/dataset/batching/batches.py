@@ -128,6 +128,11 @@ class Batches:
         step = taken.pop()[1] if taken and taken[-1][0] == self._world_size else 0
         self._move_to(self._after(Position(epoch, tuple(taken)), step))
         self._just_loaded = True
+        if taken and not step and self._deal(self._order(epoch), self._position).is_all_dropped:
+            log.warning(
+                f"the rest of epoch {epoch} is too small to give each of {self._world_size} ranks a batch, "
+                "so drop_last drops it, and the next loop has none of it."
+            )
 
     def __getstate__(self) -> dict[str, Any]:
         return {**self.__dict__, "_stream": None}
@@ -226,7 +231,8 @@ class Batches:
 
 
 def warn_of_unread_steps(steps: int, read: int) -> None:
-    if steps > read:
+    """A reader that has read nothing is only asked to work a state out."""
+    if 0 < read < steps:
         log.warning(
             f"steps is {steps:,}, but only {read:,} batches were read, so this state skips some. Count the "
             "steps of this epoch alone, from its start or from where it was resumed."

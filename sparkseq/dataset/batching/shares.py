@@ -42,6 +42,10 @@ class Deal:
             runs = cls(order, runs, earlier_size, drop_last)._left_after(steps)
         return cls(order, runs, world_size, drop_last)
 
+    @property
+    def is_all_dropped(self) -> bool:
+        return not self.steps and bool(self._starts[-1])
+
     def piece(self, rank: int, step: int) -> tuple[int, range] | None:
         """A batch and which of its rows, or None where the rank needs filler."""
         share = self._share(rank)

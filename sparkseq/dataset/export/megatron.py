@@ -11,11 +11,18 @@ from typing import IO, Any
 import numpy as np
 import pyarrow as pa
 
-from sparkseq.arrays.sequence_column import SequenceColumn, own_teaching, sequence_columns, tokenized
+from sparkseq.arrays.sequence_column import (
+    PADDING_MASK,
+    SequenceColumn,
+    own_teaching,
+    sequence_columns,
+    tokenized,
+)
 from sparkseq.dataset.export.documents import whole_documents
 from sparkseq.dataset.export.target import Target
 from sparkseq.dataset.read.shard_reader import Shard, ShardReader
 from sparkseq.errors import ConfigError, DataError
+from sparkseq.figures import count
 
 log = logging.getLogger("sparkseq")
 
@@ -80,7 +87,7 @@ def _write_tokens(
     files: list[tuple[pa.NativeFile, str]],
     lengths: IO[bytes],
 ) -> int:
-    tokens = documents = 0
+    tokens = documents = padding = 0
     for batch in whole_documents(column, shards):
         for values, (file, dtype) in zip(batch.values.T, files, strict=True):
             stored = values.astype(dtype)
@@ -88,7 +95,15 @@ def _write_tokens(
                 raise DataError(f"{column.name} holds {changed[0]}, which is not an id of its vocabulary.")
             file.write(stored.tobytes())
         tokens += len(batch.values)
+        if PADDING_MASK.search(column.name):
+            padding += int(np.count_nonzero(batch.values == 0))
         documents += lengths.write(batch.lengths.astype("<i4").tobytes()) // 4
+    if padding:
+        log.warning(
+            "%r marks %s as padding, which another tool added and the megatron format takes for text. "
+            "Remove it in the pipeline, with compute.",
+            *(column.name, count(padding, "token")),
+        )
     if not tokens:
         raise DataError(f"{column.name} has no tokens in this split, and Megatron cannot open an empty file.")
     return documents

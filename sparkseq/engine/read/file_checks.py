@@ -170,9 +170,9 @@ def named_as_held_out(files: Sequence[InputFile]) -> set[str]:
     return set(_held_out(_splits_named(files)))
 
 
-def doubt_about_sources(firsts: Sequence[InputFile]) -> str | None:
-    """Takes the first file of each source whose rows all go to train."""
-    named = _splits_named(firsts)
+def doubt_about_sources(firsts: Sequence[InputFile], parts: Sequence[str] = ()) -> str | None:
+    """For the sources whose rows all go to train: the first file of each, or its name if it is no file."""
+    named = _splits_named(firsts) | {name: found for name in parts if (found := splits_named_in(name))}
     held_out = _held_out(named)
     if not 0 < len(held_out) < len(named):
         return None

@@ -80,7 +80,7 @@ class Pad(BuiltinOp):
             for name in integers:
                 filling = {POSITIONS: None, SPECIAL_MASK: 1}.get(name, NO_LOSS * ("label" in name.lower()))
                 paddings[frame.schema.sequence(name)] = Padding(length, side, filling)
-                step.schema = _with_padded(step.schema, name, side)
+                step.schema = _with_padded(step.schema, name, side, follows=True)
         return step.kernel(frame, PadKernel(paddings))
 
     def _settings(self, schema: Schema) -> dict[str, tuple[int, str, int | None]]:
@@ -91,10 +91,10 @@ class Pad(BuiltinOp):
         return {column: (lengths[column], sides[column], values[column]) for column in columns}
 
 
-def _with_padded(schema: Schema, name: str, side: str) -> Schema:
+def _with_padded(schema: Schema, name: str, side: str, *, follows: bool = False) -> Schema:
     column = schema.sequence(name)
     return sequences.with_new_column(schema, column.length_column, Kind.OTHER).with_sequence(
-        column, padded=side
+        column, padded=side, follows=follows
     )
 
 

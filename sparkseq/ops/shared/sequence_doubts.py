@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterable, Sequence
 import pyarrow as pa
 
 from sparkseq.arrays.rows import nested_fields
-from sparkseq.arrays.sequence_column import LOSS_MASKS, NO_LOSS, TEACHING_NAME, SequenceColumn
+from sparkseq.arrays.sequence_column import LOSS_MASKS, NO_LOSS, PADDING_MASK, TEACHING_NAME, SequenceColumn
 from sparkseq.columns import ORIGIN
 from sparkseq.engine.execute.frame import Frame
 from sparkseq.engine.spark.sql import Column, F, column
@@ -19,7 +19,6 @@ from sparkseq.ops.shared.sequences import vocab_of
 from sparkseq.plan.schema import Kind
 
 _OFFSET_NAME = re.compile(r"(^|[._])((answer|char|span)_(start|end|offset)s?|(start|end)_char|spans?)$")
-_PADDING_MASK = re.compile(r"attention_masks?$|(^|_)(attn|input|pad|padding|src|source|encoder)_masks?$")
 
 
 def watched_for_padding(
@@ -30,7 +29,7 @@ def watched_for_padding(
         return frame
     for field in map(frame.arrow.field, names or frame.arrow.names):
         is_flags = pa.types.is_list(field.type) and pa.types.is_primitive(field.type.value_type)
-        if is_flags and _PADDING_MASK.search(field.name):
+        if is_flags and PADDING_MASK.search(field.name):
             frame = step.kernel(frame, WarnOfPadding(field.name, cut))
     return frame
 

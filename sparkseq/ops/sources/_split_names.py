@@ -17,7 +17,6 @@ from sparkseq.engine.read.file_checks import (
     doubt_about_sources,
     doubt_about_splits,
     named_as_held_out,
-    splits_named_in,
 )
 from sparkseq.engine.read.listing import InputFile
 from sparkseq.engine.spark.sql import F
@@ -34,27 +33,24 @@ def warn_of_held_out_names(step: Step, patterns: Sequence[str], files: Sequence[
     doubts = [doubt_about_splits(step.list_files(pattern), step.later.may_go_by) for pattern in patterns]
     names = (SPLIT, *capture_names(patterns[0]))
     if files and doubts == [None] and not step.consulted and not any(map(step.later.may_go_by, names)):
-        firsts: list[InputFile] = step.once("the first file of each source without a split", list)
-        if not (firsts and doubt_about_sources(firsts)):  # one warning is enough
-            firsts.append(files[0])
-            doubts.append(doubt_about_sources(firsts))
+        _warn_of_one_more(step, files[:1])
     for doubt in filter(None, doubts):
         step.warn("split_not_read", doubt)
 
 
 def warn_of_held_out_part(step: Step, name: str) -> None:
     """For a source without a split that is a table, or one of a file's lists of records."""
-    splits = splits_named_in(name)
-    if not splits or step.consulted or step.later.may_go_by(SPLIT):
-        return
-    named: dict[str, bool] = step.once("the tables and lists that are named for a split", dict)
-    named[name] = TRAIN in splits
-    if any(named.values()) and (held_out := [each for each, trains in named.items() if not trains]):
-        step.warn(
-            "split_not_read",
-            f"{held_out[-1]} is named as held out, but read as train, like a source that is named so. Follow "
-            "each such source with assign_split, even if its split is to be train.",
-        )
+    if not step.consulted and not step.later.may_go_by(SPLIT):
+        _warn_of_one_more(step, parts=[name])
+
+
+def _warn_of_one_more(step: Step, firsts: Sequence[InputFile] = (), parts: Sequence[str] = ()) -> None:
+    seen: tuple[list[InputFile], list[str]] = step.once("the sources without a split", lambda: ([], []))
+    if not doubt_about_sources(*seen):  # one warning is enough
+        seen[0].extend(firsts)
+        seen[1].extend(parts)
+        if doubt := doubt_about_sources(*seen):
+            step.warn("split_not_read", doubt)
 
 
 def watched_for_overruled_names(step: Step, frame: Frame, files: Sequence[InputFile]) -> Frame:

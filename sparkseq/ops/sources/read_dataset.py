@@ -7,6 +7,7 @@ from typing import Any, ClassVar
 import pyarrow as pa
 
 from sparkseq.arrays.conversations import CONVERSATION_COLUMNS
+from sparkseq.arrays.sequence_column import SequenceColumn, padded_along
 from sparkseq.columns import SPLIT, is_hidden
 from sparkseq.dataset.format.checked import DamagedFile
 from sparkseq.dataset.format.steps import step_records
@@ -104,7 +105,7 @@ class ReadDataset(BuiltinOp):
         entries = store.manifest.get("vocabs", {})
         vocabs = {name: Tokenizer.from_entry(entry, store.read(entry)) for name, entry in entries.items()}
         uses = {name: _use_of(vocab, filled) for name, vocab in vocabs.items()}
-        step.schema = replace(schema, tokens=filled[0].form.tokens, vocabs=uses)
+        step.schema = replace(schema, tokens=_tokens_of(filled[0]), vocabs=uses)
         return replace(frame, vocabs=vocabs)
 
     def _datasets(self, step: Step) -> list[Stored]:
@@ -158,6 +159,14 @@ class ReadDataset(BuiltinOp):
         for name in self.columns if self.columns and not filled else ():
             types[name] = pa.list_(pa.int32()) if name.endswith("_ids") else pa.string()
         return pa.schema(sorted(types.items(), key=lambda field: is_hidden(field[0])))
+
+
+def _tokens_of(dataset: Stored) -> dict[str, SequenceColumn]:
+    """Without its padding, a list that was padded along with the ids is a plain list again."""
+    along = padded_along(dataset.store.manifest)
+    tokens = (replace(each, follows=name in along) for name, each in dataset.form.tokens.items())
+    kept = {each.name: each for each in tokens if each.padded or not each.follows}
+    return kept if not all(each.follows for each in kept.values()) else dict(dataset.form.tokens)
 
 
 def _history(datasets: Sequence[Stored]) -> frozenset[str]:

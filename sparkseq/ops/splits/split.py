@@ -160,9 +160,9 @@ class Split(BuiltinOp):
             if name in schema.rewritten and (schema.rewritten[name] or schema.lineage.repeats):
                 step.warn(
                     "leak",
-                    f"an earlier step has rewritten {name!r}, so one text may be held out under one tag or "
-                    "prompt, and be in train under another. Move that step after split and decontaminate, or "
-                    "keep the plain text in a column of its own and name that in 'by'.",
+                    f"an earlier step has rewritten {name!r}, so one text may be held out with one tag, "
+                    "prompt or answer, and be in train with another. Move that step after split and "
+                    "decontaminate, or keep the plain text in a column of its own and name that in 'by'.",
                 )
 
     def _sizes(self) -> dict[str, tuple[float | None, int | None]]:

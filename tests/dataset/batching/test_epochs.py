@@ -272,3 +272,12 @@ def test_an_empty_loop_after_one_that_took_every_batch_is_warned_of(dataset, cap
         reader.set_epoch(epoch)
         assert len(list(islice(reader, 3))) == 3
     assert len(caplog.messages) == 1
+
+
+@pytest.mark.parametrize(("world_size", "steps"), [(3, 1), (4, 0)])
+def test_a_resumed_rest_that_drop_last_drops_is_warned_of(dataset, caplog, world_size, steps):
+    data, options = dataset(5), {"batch_size": 1, "drop_last": True}
+    first, resumed = data.batches(**options, world_size=2), data.batches(**options, world_size=world_size)
+    assert len(list(islice(first, 1))) == 1
+    resumed.load_state_dict(first.state_dict())
+    assert len(list(resumed)) == steps and ("the rest of epoch 0 is too small" in caplog.text) == (not steps)

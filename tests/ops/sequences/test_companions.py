@@ -293,3 +293,34 @@ def test_a_square_mask_gets_a_warning(spark, caplog):
     rows = table(spark, schema, [([1, 2], [[1, 0], [1, 1]])])
     list(rows.truncate(length={"input_ids": 1}).iterator(spark=spark))
     assert "the inner lists of 'attention_mask' were left" in caplog.text
+
+
+@pytest.mark.parametrize("others", [[], ["w"]])
+def test_lists_that_were_padded_along_are_no_tokens(spark, tmp_path, others):
+    rows = [([n] * 10, [n] * 10, [0.5] * 10) for n in range(30)]
+    plan = table(spark, "input_ids array<int>, labels array<int>, w array<double>", rows)
+    padded = plan.select(["input_ids", "labels", *others]).pad(length={"input_ids": 12})
+    padded.write(tmp_path / "padded", spark=spark)
+    read = ss.read_dataset(tmp_path / "padded")
+    for each in (padded, read):
+        mixed = ss.mix(nodes=[each], weights=[1], unit="tokens", tokens=120)
+        assert len(list(mixed.iterator(spark=spark))) == 12
+    if not others:
+        assert (
+            read.pack(total=40).write(tmp_path / "packed", spark=spark).manifest["splits"]["train"]["rows"]
+            == 8
+        )
+        assert all(row["labels"] == row["input_ids"] for row in read.window(4).iterator(spark=spark))
+
+
+def test_padded_labels_of_a_decoder_stay_tokens(spark, tmp_path):
+    plan = lists(spark, input_ids=[1, 2, 3], labels=[4, 5]).pad(length={"input_ids": 4, "labels": 4}, value=0)
+    plan.write(tmp_path / "padded", spark=spark)
+    (row,) = ss.read_dataset(tmp_path / "padded").truncate(total=2).iterator(spark=spark)
+    assert (row["input_ids"], row["labels"]) == ([1], [4])
+
+
+def test_megatron_warns_of_another_tools_padding(spark, tmp_path, caplog):
+    data = lists(spark, input_ids=[5, 6, 0], attention_mask=[1, 1, 0]).write(tmp_path / "a", spark=spark)
+    data.export("megatron", tmp_path / "m")
+    assert "'attention_mask' marks 1 token as padding" in caplog.text

@@ -335,3 +335,33 @@ def test_directions_that_share_a_language_within_one_source(sampled, tmp_path, w
     leaks = [row["encoder"] in targets for row in rows if row["split"] == "test"]
     share = f"{sum(leaks)} of {len(leaks)} held-out" if sampled > 200 else "sampled"
     assert f"{share} pairs is a decoder in train" in said
+
+
+@pytest.mark.parametrize("asks", ["question", "instruction", "encoder"])
+@pytest.mark.parametrize("held_out", ["Peru?", "Chile?"])
+def test_a_question_is_looked_for_before_it_is_joined_to_its_answer(warnings_of, tmp_path, asks, held_out):
+    rows = [
+        {asks: "Peru?", "answer": "Lima", "split": "train"},
+        {asks: held_out, "answer": "x", "split": "test"},
+    ]
+    joined = records(tmp_path / "a", rows).format("text", f"{{{asks}}} {{answer}}")
+    for plan in (joined, joined.select(["text", "split"]).decontaminate()):
+        assert (f"the {asks} of 1 held-out row is also" in warnings_of(plan)[1]) == (held_out == "Peru?")
+
+
+def test_one_instruction_with_two_inputs_is_no_leak(warnings_of, tmp_path):
+    rows = [
+        {"instruction": "Add.", "input": split, "output": "3", "split": split} for split in ("train", "test")
+    ]
+    assert not warnings_of(records(tmp_path / "a", rows).format("text", "{instruction} {input} {output}"))[1]
+
+
+def test_a_split_by_a_text_that_holds_its_answer_gets_a_warning(warnings_of, tmp_path):
+    rows = records(tmp_path / "a", [{"mr": f"q{n // 2}", "ref": f"a{n}"} for n in range(40)])
+    assert "has rewritten 'text'" in warnings_of(rows.format("text", "{mr} {ref}").split(test=0.3))[1]
+    assert not warnings_of(rows.format("text", "{mr} {ref}").split(test=0.3, by="mr"))[1]
+
+
+def test_dedup_says_that_it_ignores_what_mix_goes_by(warnings_of, tmp_path):
+    rows = records(tmp_path / "a", [{"text": f"t{n % 6}", "lang": "ab"[n // 4]} for n in range(8)])
+    assert "differ in 'lang'" in warnings_of(rows.dedup().mix(by="lang", weights={"a": 1, "b": 1}))[1]
