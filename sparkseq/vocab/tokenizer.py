@@ -154,6 +154,12 @@ class Tokenizer:
         settings = {**self.settings, "special_tokens": names and {**names, **vocab.named(chosen)}}
         return Tokenizer(vocab.model, facts, settings)
 
+    def with_own_sentinels(self) -> Tokenizer:
+        """T5's file lacks the sentinels that its model has."""
+        count = self.settings.get("own_extra_ids")
+        is_lacking = count and not self.extra_ids and self.codec.find(sentinel_piece(count - 1)) is None
+        return self.changed(extra_ids=count) if is_lacking else self
+
     def bos_and_eos(self, add_bos: bool, add_eos: bool) -> tuple[int | None, int | None]:
         """The ids to put before and after each text."""
         for wanted, role in ((add_bos, "bos"), (add_eos, "eos")):

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from sparkseq.cli.init.fields import IS_A_GUESS, Field, unsure
 from sparkseq.cli.init.names import split_of
 from sparkseq.cli.init.notes import doubt, named
-from sparkseq.columns import words_of
+from sparkseq.columns import is_answer, words_of
 from sparkseq.formats.json.nested import OUTWARD
 
 _ABOUT_A_RECORD = {
@@ -20,6 +20,8 @@ _NEEDED = re.compile(
     r"(context|passage|paragraph|choice|option|ending|table|numbers|image|audio|video)s?\d*|op[a-e]?\d*|history"
 )
 _TASK = re.compile(r"prefix|task( name| type)?|(target|tgt|trg|to|output) (lang(uage)?|style)")
+_SIDES = {"input", "inputs", "output", "outputs", "target", "response", "completion", "answer"}
+_HOLDS_ALL = ("text", "content", "value")
 _POINTER = re.compile(r"\(?[A-Ja-j0-9]\)?")
 # What a model may be meant to give for a text.
 _OUTCOME = re.compile(r"(.* )?(labels?|class|code|sentiment|polarity|intent|emotion|stars|rating)")
@@ -54,6 +56,12 @@ def doubt_left_out(chosen: Sequence[Field], fields: Sequence[Field], notes: list
             "nothing in the input. With `compute`, number the choices, or take the answer's text from them."
         )
         notes.append(doubt(note))
+    if cut := _cut_short(chosen, others):
+        note = (
+            f"Of {named(cut)}, a part or all is not read, as it is no plain text. To keep it, read the whole "
+            "field, and make a text of it with `compute`, as by to_json or array_join."
+        )
+        notes.append(doubt(note))
     outer = (
         re.fullmatch(rf"\.\./([^.\[]+)\[0\]\.{re.escape(chosen[-1].name)}", field.name)
         for field in others
@@ -63,6 +71,21 @@ def doubt_left_out(chosen: Sequence[Field], fields: Sequence[Field], notes: list
         notes.append(
             doubt(f"The records in {named(lists)} are not read. Each list needs a source of its own.")
         )
+
+
+def _cut_short(chosen: Sequence[Field], others: Sequence[Field]) -> list[str]:
+    """Lists whose first item alone is in the input, and sides that are objects or lists of numbers."""
+    inputs = {_without_indexes(field) for field in chosen[:-1] or chosen if "[0]" in field.name}
+    taken = {
+        _outermost(field) for field in chosen if field.own_name in _HOLDS_ALL or is_answer(field.own_name)
+    }
+    cut = (
+        _outermost(field)
+        for field in others
+        if _without_indexes(field) in inputs
+        or (_outermost(field) in _SIDES - taken and (field.kind == "unusable" or "." in field.name))
+    )
+    return list(dict.fromkeys(cut))
 
 
 def doubt_verdicts(output: Field | None, others: Sequence[Field], notes: list[str]) -> None:

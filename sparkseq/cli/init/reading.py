@@ -29,6 +29,7 @@ class Reading:
     options: dict[str, Any] = field(default_factory=dict)  # all but `path`
     texts: dict[str, list[Part]] = field(default_factory=dict)  # none for conversations
     shared: str | None = None  # a column whose value several records may have, such as a passage
+    may_lack_shared: bool = False
     untagged: tuple[str, ...] = ()  # the columns of an input, if one more holds a system prompt
     is_preference: bool = False
     label: str | None = None  # a column that is false for a bad answer

@@ -74,8 +74,8 @@ def survey(corpus: Corpus, reading: Reading) -> Survey:
     if reading.has_split:
         reading, tables[0], in_field = _training_rows(reading, tables[0], is_whole, corpus.notes)
         has_held_out = has_held_out or in_field
-    if reading.shared and not _makes_groups(tables[0][reading.shared]):
-        reading = replace(reading, shared=None)
+    if reading.shared and not has_held_out:
+        reading = _grouped(reading, tables[0][reading.shared].to_pylist(), corpus.notes)
     samples = [_texts(table, parts) for table in tables for parts in reading.texts.values()]
     if not all(samples):
         raise DataError(f"{sides[-1 if samples[0] else 0].files[0].name} holds no text.")
@@ -91,10 +91,20 @@ def survey(corpus: Corpus, reading: Reading) -> Survey:
     )
 
 
-def _makes_groups(values: pa.ChunkedArray) -> bool:
-    """Records without a value would all be one group."""
-    found = values.to_pylist()
-    return all(found) and _FEWEST_GROUPS <= len(set(found)) < len(found)
+def _grouped(reading: Reading, values: list[Any], notes: list[str]) -> Reading:
+    """Keeps `shared` if records do share it, and there are enough groups to split by."""
+    found = [value for value in values if value]
+    if (distinct := len(set(found))) in (1, len(found)):
+        return replace(reading, shared=None)
+    if distinct + len(values) - len(found) < _FEWEST_GROUPS:
+        note = (
+            f"Records share {named([str(reading.options['columns'][reading.shared])])}, but it has too few "
+            f"values to split by, so held-out records share it with train. To avoid that, give split "
+            f"by: [{reading.shared}]."
+        )
+        notes.append(doubt(note))
+        return replace(reading, shared=None)
+    return replace(reading, may_lack_shared=len(found) < len(values))
 
 
 def _parser(side: Side, reading: Reading) -> Parser:

@@ -152,7 +152,11 @@ def _splitting(found: Survey, sizes: Sizes) -> list[str]:
         return ["# - split: {validation: 0.05, test: 0.05}  # once there are enough rows"]
     shares = f"validation: {sizes.held_out}, test: {sizes.held_out}"
     if by := found.reading.shared or ", ".join(found.reading.untagged):
-        return [f"- split: {{{shares}, by: [{by}]}}  # keeps records that share it together"]
+        steps = []
+        if found.reading.may_lack_shared:  # the records without it would all be one group
+            key = f"coalesce(nullif(string({by}), ''), {next(iter(found.reading.texts))})"
+            steps, by = _step("compute", {"column": "split_key", "expression": key}), "split_key"
+        return [*steps, f"- split: {{{shares}, by: [{by}]}}  # keeps records that share it together"]
     return [f"- split: {{{shares}}}"]
 
 

@@ -2,19 +2,31 @@
 
 from __future__ import annotations
 
+import logging
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
 
 from sparkseq.arrays.ragged import is_list
-from sparkseq.arrays.sequence_column import MASK_NAME, NO_LOSS, POSITIONS, SPECIAL_MASK, SequenceColumn
+from sparkseq.arrays.rows import with_columns
+from sparkseq.arrays.sequence_column import (
+    MASK_NAME,
+    NO_LOSS,
+    NULL_AT_NO_WORD,
+    POSITIONS,
+    SPECIAL_MASK,
+    TELLING_NAME,
+    SequenceColumn,
+)
 from sparkseq.arrays.token_rows import TokenRows
 from sparkseq.dataset.batching.grids import Grid, Padded, flat_windows, other_column, stored_pad
 from sparkseq.dataset.batching.order import Side
 from sparkseq.dataset.batching.selection import Selection
 from sparkseq.errors import ConfigError
+
+log = logging.getLogger("sparkseq")
 
 Batch = dict[str, np.ndarray]
 Arrays = dict[str, Padded]
@@ -124,6 +136,24 @@ class Plain(Layout):
 
 class Unpadded(Layout):
     """Packed rows come apart again: there is one length, and one item of each other column, an example."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._padded_with: dict[str, SequenceColumn] = {}
+        for column in (column for column in self._sequences if column.padded):
+            for name in self.selection.as_long_as(column, {*self.others} - {*self._padded_with}):
+                if TELLING_NAME.search(name) or name in NULL_AT_NO_WORD:
+                    self._padded_with[name] = replace(column, followers=(name,))
+                else:
+                    log.warning(
+                        "%r is as long as the padded %s, and keeps any padding that it has. Read it with "
+                        "layout='plain', or leave pad out of the pipeline.",
+                        *(name, column.name),
+                    )
+
+    def __call__(self, rows: pa.RecordBatch) -> Batch:
+        real = {name: TokenRows.of(ids, rows).to_arrow()[name] for name, ids in self._padded_with.items()}
+        return super().__call__(with_columns(rows, rows.schema, real) if real else rows)
 
     def _arrange(self, rows: pa.RecordBatch) -> Arrays:
         batch: Arrays = {}

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 import numpy as np
@@ -64,6 +64,15 @@ class Selection:
             _warn_if_nearly_beside(column, name, rows)
             return None
         return other
+
+    def as_long_as(self, column: SequenceColumn, names: Collection[str]) -> list[str]:
+        """The lists among these that are as long as the stored column in each of the first rows."""
+        if not names or (rows := self.first_batch(column, *map(SequenceColumn, names))) is None:
+            return []
+        lists = (name for name in sorted(names) if is_list(rows[name].type))
+        return [
+            name for name in lists if np.array_equal(lengths_of(rows[name]), lengths_of(rows[column.name]))
+        ]
 
     def first_batch(self, *columns: SequenceColumn) -> pa.RecordBatch | None:
         names = [name for column in columns for name in (column.name, *column.companions)]

@@ -23,6 +23,8 @@ class SpecialEncoder:
     def __init__(self, vocab: Tokenizer, tokens: Sequence[str]) -> None:
         known = _added_tokens(vocab)
         for token in tokens:
+            if token not in known and token in _added_tokens(whole := vocab.with_own_sentinels()):
+                raise ConfigError(f"'special' has {token!r}, which needs extra_ids: {whole.extra_ids}.")
             if token not in known:
                 raise ConfigError(
                     f"'special' has {token!r}, which is no control token of the vocabulary. "

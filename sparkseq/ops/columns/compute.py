@@ -12,6 +12,7 @@ from sparkseq.errors import ConfigError
 from sparkseq.ops.shared.sequence_doubts import (
     warn_of_replaced_lengths,
     warn_of_text_beside_ids,
+    watched_for_foreign_ids,
     watched_for_parted_labels,
 )
 from sparkseq.ops.shared.sequences import refuse_packed, refuse_padded
@@ -64,4 +65,5 @@ class Compute(BuiltinOp):
             frame = watched_for_parted_labels(step, frame, self.column, value)
         # The ledger's examples should show a dropped row as it was.
         before = column(self.column) if dict(frame.df.dtypes).get(self.column) == kind else None
-        return frame.with_columns({self.column: frame.if_live(value, before)})
+        frame = frame.with_columns({self.column: frame.if_live(value, before)})
+        return watched_for_foreign_ids(step, frame, [self.column])

@@ -64,7 +64,11 @@ class Pad(BuiltinOp):
                     f"column {column.name!r} is named, so it is padded with 0, which a loss takes for a "
                     f"label. Give it a 'value', as in value: {{{column.name}: {NO_LOSS}}}.",
                 )
-            if value is not None and (vocab := sequences.vocab_of(frame, column)) and value >= len(vocab):
+            if (
+                value is not None
+                and (vocab := sequences.vocab_of(frame, column))
+                and not 0 <= value < len(vocab)
+            ):
                 step.warn(
                     "unknown_tokens",
                     f"the vocabulary of {column.name!r} has no id {value}. The model needs a row for it.",

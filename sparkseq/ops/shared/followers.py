@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from sparkseq.arrays.conversations import CONVERSATION_COLUMNS
 from sparkseq.arrays.rows import nested_fields
-from sparkseq.arrays.sequence_column import MASK_NAME, TEACHING_NAME, SequenceColumn
+from sparkseq.arrays.sequence_column import MASK_NAME, TEACHING_NAME, TELLING_NAME, SequenceColumn
 from sparkseq.columns import ORIGIN, is_hidden, stem
 from sparkseq.engine.execute.frame import Frame
 from sparkseq.engine.spark.sql import F, column
@@ -19,9 +19,6 @@ from sparkseq.engine.step import Step
 from sparkseq.errors import DataError
 from sparkseq.plan.schema import SIDES, Kind
 
-_TELLING_NAME = re.compile(
-    r"mask|label|loss|logp|weight|offset|type_ids|position_ids|_pieces$", re.IGNORECASE
-)
 _POINTER_NAME = re.compile(
     "(^|_)((start|end)_(positions?|tokens?)|tokens?_(start|end)|(prompt|prefix)_len(gth)?"
     "|.+_(positions|spans)|(seq|sequence|doc|document)_?(len(gth)?s|boundaries|starts|ends))$"
@@ -57,7 +54,7 @@ def with_followers(
     candidates = [name for name in _candidates(frame) if name not in names]
     if not any(name in frame.df.columns for name in names):
         # A pending kernel makes the ids, so a list from before it is no more than a list.
-        candidates = [name for name in candidates if _TELLING_NAME.search(name)]
+        candidates = [name for name in candidates if TELLING_NAME.search(name)]
     if not candidates:
         return frame, columns
     frame = step.stage(frame)
@@ -78,7 +75,7 @@ def with_followers(
         ids, *ties = (name for name, claim in claims.items() if claim == max(claims.values()))
         if ids not in names:
             continue
-        if 0 < likeness[ids, other].equal == rows and (_TELLING_NAME.search(other) or varies[ids]):
+        if 0 < likeness[ids, other].equal == rows and (TELLING_NAME.search(other) or varies[ids]):
             leaders[other] = ids
             if shapes and (ties := [name for name in ties if shapes.get(name) != shapes[ids]]):
                 step.warn(
@@ -112,7 +109,7 @@ def _watched_for_targets(step: Step, frame: Frame, ids: str) -> Frame:
 def _warn_of_what_cannot_follow(step: Step, frame: Frame) -> None:
     inner = nested_fields(field for field in frame.arrow if not is_hidden(field.name))
     for path in (field.name for field in inner if pa.types.is_list(field.type)):
-        if _TELLING_NAME.search(path) or TEACHING_NAME.search(path.rpartition(".")[2]):
+        if TELLING_NAME.search(path) or TEACHING_NAME.search(path.rpartition(".")[2]):
             step.warn(
                 "column_not_cut",
                 f"{path} is inside a struct, and was left as it is. If it holds an item for each token, make "
@@ -152,7 +149,7 @@ def _side_of(ids: str) -> str:
 def warn_of_stale_lists(step: Step, frame: Frame, ids: str) -> None:
     """For a step that rearranges the ids, so that no list can follow them."""
     for name in _candidates(frame):
-        if name != ids and (_TELLING_NAME.search(name) or TEACHING_NAME.search(name)):
+        if name != ids and (TELLING_NAME.search(name) or TEACHING_NAME.search(name)):
             step.warn(
                 "column_not_cut",
                 f"column {name!r} was left as it is, and cannot fit the new ids. Leave it out with select.",
@@ -190,7 +187,7 @@ def _compare(
 def _doubt(step: Step, ids: str, other: str, found: _Likeness, rows: int, ids_vary: bool) -> None:
     """Speaks up for a list that does not follow the ids, but nearly does."""
     problem = f"column {other!r} is as long as {ids!r} in {found.equal:,} of {rows:,} rows"
-    is_telling, is_mostly_equal = _TELLING_NAME.search(other), found.equal > rows / 2
+    is_telling, is_mostly_equal = TELLING_NAME.search(other), found.equal > rows / 2
     if is_telling and (is_mostly_equal or found.equal_filled > found.filled / 2):
         raise DataError(
             f"{problem}, so it can neither follow the tokens nor stay as it is. Mend the other rows, "

@@ -10,7 +10,7 @@ import pyarrow as pa
 from sparkseq.arrays.rows import nested_fields
 from sparkseq.arrays.sequence_column import LOSS_MASKS, NO_LOSS, PADDING_MASK, TEACHING_NAME, SequenceColumn
 from sparkseq.columns import ORIGIN
-from sparkseq.engine.execute.frame import Frame
+from sparkseq.engine.execute.frame import Frame, widened
 from sparkseq.engine.spark.sql import Column, F, column
 from sparkseq.engine.step import Step
 from sparkseq.kernels.sequences.masks import WarnOfNoLoss
@@ -113,6 +113,17 @@ def watched_for_parted_labels(step: Step, frame: Frame, ids: str, value: Column)
             parts = frame.if_live((F.size(column(name)) == size) & (F.size(value) != size))
             finding = f"{name!r} had an item for each token of {ids!r}, and no longer has. Change it alike."
             frame = step.warn_of(frame, parts, F.col(ORIGIN), "stale_column", finding)
+    return frame
+
+
+def watched_for_foreign_ids(step: Step, frame: Frame, names: Iterable[str]) -> Frame:
+    """For after a step in which the user's own code may have written these columns."""
+    for ids in map(step.schema.sequence, names):
+        is_integers = widened(dict(frame.df.dtypes)[ids.name]) == "array<int>"
+        if is_integers and not ids.padded and (vocab := vocab_of(frame, ids)):
+            is_foreign = (F.array_min(column(ids.name)) < 0) | (F.array_max(column(ids.name)) >= len(vocab))
+            finding = f"{ids.name!r} holds an id outside its vocabulary's 0 to {len(vocab) - 1}."
+            frame = step.warn_of(frame, frame.if_live(is_foreign), F.col(ORIGIN), "unknown_tokens", finding)
     return frame
 
 

@@ -137,9 +137,8 @@ class Tokenize(BuiltinOp):
         return step.kernel(replace(frame, vocabs=vocabs), kernel)
 
     def _unmatched(self, vocab: Tokenizer) -> ControlTokens:
-        return ControlTokens(
-            {text: at for text, at in control_tokens(vocab).items() if text not in self.special}
-        )
+        tokens = control_tokens(vocab.with_own_sentinels())
+        return ControlTokens({text: at for text, at in tokens.items() if text not in self.special})
 
     def _outer_ends(self, number: int) -> tuple[bool, bool]:
         """Whether the column of this number starts a text, and whether it ends one."""

@@ -33,8 +33,7 @@ _MORE_ROLES = {"mask_token": ("[MASK]", "<mask>"), "cls_token": ("[CLS]",), "sep
 
 
 def save_pretrained(vocab: Tokenizer, folder: Location, add_bos: bool | None, add_eos: bool | None) -> None:
-    if not vocab.extra_ids:  # T5's file lacks the sentinels that its model has
-        vocab = vocab.changed(extra_ids=vocab.settings.get("own_extra_ids"))
+    vocab = vocab.with_own_sentinels()
     spec, doubts = (_from_json(vocab), []) if vocab.suffix == ".json" else _from_sentencepiece(vocab)
     own = vocab.frame() or ([], [])
     given = vocab.bos_and_eos(bool(add_bos), bool(add_eos))

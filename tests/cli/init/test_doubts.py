@@ -292,3 +292,27 @@ def test_a_direction_that_the_names_do_not_give(endings, is_doubted, caplog):
     files = [write(f"in/train.{ending}", EN) for ending in endings.split()]
     assert [side.path for side in find_corpus("in", None).training_sides] == files
     assert ("For the other direction" in caplog.text) == is_doubted
+
+
+@pytest.mark.parametrize(
+    ("record", "cut"),
+    [
+        (
+            lambda a, b, n: {"dialogue": [{"who": "A", "text": a}, {"who": "B", "text": b}], "summary": b},
+            "dialogue",
+        ),
+        (lambda a, b, n: {"input": a, "output": {"name": b, "age": n}}, "output"),
+        (lambda a, b, n: {"instruction": a, "input": [n, 3], "output": b}, "input"),
+        (lambda a, b, n: {"prefix": f"task{n % 2}", "input_text": a, "target_text": b}, "prefix"),
+        (lambda a, b, n: {"input": a, "output": {"text": b, "tokens": n}}, None),
+    ],
+)
+def test_a_side_that_is_read_only_in_part(record, cut, caplog):
+    chosen({"a.jsonl": records(record)})
+    assert f'"{cut}"' in caplog.text and "not read" in caplog.text if cut else not caplog.text
+
+
+@pytest.mark.parametrize("name", ["de-en", "de_to_en", "de2en", "en_to_de"])
+def test_a_file_that_names_the_other_direction(name, caplog):
+    chosen({f"{name}.jsonl": records(lambda a, b, n: {"en": a, "de": b})})
+    assert ("names the other direction" in caplog.text) == name.startswith("de")

@@ -85,3 +85,13 @@ def test_parquet_as_the_hub_lays_it_out(cli, spark):
     pq.write_table(pa.Table.from_pylist(rows[30:]), "c/data/validation-00000-of-00001.parquet")
     texts = [(f"{a}\n\n{b} {b}", b) for a, b in PAIRS]
     assert decoded(cli, "c") == {"train": {texts[0], *texts[2:30]}, "validation": set(texts[30:])}
+
+
+def test_shared_passages_stay_together_though_some_records_have_none(cli, spark):
+    rows = (
+        {"instruction": EN[n], "context": DE[-1 - n // 4] * (n < 120), "response": DE[n]} for n in range(180)
+    )
+    found = decoded(cli, write("dolly.jsonl", map(json.dumps, rows)))
+    passages = [[prompt.partition("\n\n")[2] for prompt, _ in rows] for rows in found.values()]
+    assert sum(len({*each} - {""}) for each in passages) == 30
+    assert sum("" in each for each in passages) > 1

@@ -324,3 +324,12 @@ def test_megatron_warns_of_another_tools_padding(spark, tmp_path, caplog):
     data = lists(spark, input_ids=[5, 6, 0], attention_mask=[1, 1, 0]).write(tmp_path / "a", spark=spark)
     data.export("megatron", tmp_path / "m")
     assert "'attention_mask' marks 1 token as padding" in caplog.text
+
+
+def test_ragged_takes_the_padding_off_all_that_follows_the_ids(spark, tmp_path, caplog):
+    rows = [([5, 6, 7], [False, True, True], [1.0, 2.0, 3.0]), ([8, 9], [False, True], [4.0, 5.0])]
+    plan = table(spark, "input_ids array<int>, loss_mask array<boolean>, x array<double>", rows)
+    data = plan.pad({"input_ids": 5}, side="left").write(tmp_path / "a", shuffle=False, spark=spark)
+    (batch,) = data.batches(batch_size=4, layout="ragged")
+    assert batch["loss_mask"].tolist() == [mask for _, mask, _ in rows]
+    assert "'x' is as long as the padded input_ids" in caplog.text

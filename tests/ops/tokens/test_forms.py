@@ -225,3 +225,22 @@ def test_control_tokens_that_stay_text_are_counted(spark, tmp_path, special, row
     warnings = texts.tokenize(vocab=folder, special=special).write(tmp_path / "out").manifest["warnings"]
     found = [text for text in warnings if "spells a control token" in text]
     assert [f"in {rows} row" in text for text in found] == [True] * bool(rows)
+
+
+def test_sentinels_that_the_file_lacks_are_control_tokens_too(spark, tmp_path, caplog):
+    files = {"spiece.model": llama_like(), "tokenizer_config.json": {"tokenizer_class": "T5Tokenizer"}}
+    texts, folder = source(tmp_path / "a", ["a <extra_id_0> b"]), model_folder(tmp_path / "m", files)
+    list(texts.tokenize(vocab=folder).iterator())
+    assert "spells a control token" in caplog.text
+    with pytest.raises(ConfigError, match="needs extra_ids: 100"):
+        list(texts.tokenize(vocab=folder, special="<extra_id_0>").iterator())
+
+
+@pytest.mark.parametrize(("token", "is_foreign"), [(5, False), (70_000, True), (-100, True)])
+def test_an_id_that_the_vocabulary_lacks_gets_a_warning(spark, tmp_path, token, is_foreign):
+    folder = model_folder(tmp_path / "m", {"tokenizer.model": llama_like()})
+    ids = source(tmp_path / "a", ["a b"]).tokenize(vocab=folder)
+    plans = [ids.compute("text_ids", f"concat(array({token}), text_ids)"), ids.pad(20, value=token)]
+    for number, plan in enumerate(plans):
+        codes = plan.write(tmp_path / str(number)).manifest["warning_codes"]
+        assert ("unknown_tokens" in codes) == is_foreign
