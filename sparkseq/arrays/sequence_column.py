@@ -20,7 +20,10 @@ NO_LOSS = -100  # the label that torch's losses leave out
 TEACHING_NAME = re.compile(r"(^|_)(labels?|masks?|loss|weights?)$|_tags$")
 MASK_NAME = re.compile(r"(^|_)(masks?|type_ids|position_ids)$")
 # Of any list that likely has an item for each token.
-TELLING_NAME = re.compile(r"mask|label|loss|logp|weight|offset|type_ids|position_ids|_pieces$", re.IGNORECASE)
+TELLING_NAME = re.compile(
+    r"mask|label|loss|logp|weight|offset|type_ids|position_ids|_pieces$|(ner|pos|chunk|bio|slot)_tags$",
+    re.IGNORECASE,
+)
 PADDING_MASK = re.compile(r"attention_masks?$|(^|_)(attn|input|pad|padding|src|source|encoder)_masks?$")
 POSITIONS = "position_ids"
 SPECIAL_MASK = "special_tokens_mask"  # is 1 at padding

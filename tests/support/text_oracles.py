@@ -74,6 +74,7 @@ def _is_sign(before, letter, after):
     amount = re.match(r"[a-z]{0,3}([^a-z])[ .\xa0\u202f]?\d", after)
     is_number = kind in ("Nd", "No") or (after[0] == "." and after[1:2].isdecimal())
     is_number = is_number or bool(amount and unicodedata.category(amount[1]) == "Sc")
+    is_number = is_number or bool(re.match(r"\((-?\d|[a-z][-+*/^)])", after))
     return is_number if letter == "-" else letter == "." and kind == "Nd"
 
 

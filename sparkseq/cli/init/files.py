@@ -54,7 +54,8 @@ def find_corpus(source: str, target: str | None) -> Corpus:
     elif structured := [file.name for files in groups for file in files if suffix(file.name) in FORMATS]:
         raise ConfigError(
             f"SOURCE and TARGET are two line-aligned text files, but {structured[0]} is "
-            f"{suffix(structured[0]).upper()}. Give only one such file. To pair two, use `merge` in a config."
+            f"{suffix(structured[0]).upper()}. Give only one such file, or for splits their folder. "
+            "To pair two, use `merge` in a config."
         )
     elif [file.path for file in groups[0]] == [file.path for file in groups[1]]:
         raise ConfigError(f"SOURCE and TARGET are both {source}. Leave TARGET out for a single text.")

@@ -81,6 +81,8 @@ class Batches:
                 f"{cause} after the last batch of epoch {epoch}, so this loop is empty. "
                 f"Call set_epoch({epoch + 1}) to go straight on."
             )
+        elif self._stream and (self._start.step, self._position.step) == (0, 1):
+            self._warn_of_peek()
         return self
 
     def __next__(self) -> Batch:
@@ -101,6 +103,8 @@ class Batches:
         epoch = integer("epoch", epoch, 0)
         if self._num_epochs != -1:
             self._num_epochs = max(self._num_epochs, epoch + 1)
+        if self._stream and self._position == Position(epoch, (), 1):
+            self._warn_of_peek()
         self._move_to(self._position if epoch == self._position.epoch else Position(epoch))
         self._is_epoch_named = True
 
@@ -140,6 +144,12 @@ class Batches:
     def _move_to(self, position: Position) -> None:
         self._position = self._start = position
         self._stream, self._just_loaded, self._is_epoch_named = None, False, False
+
+    def _warn_of_peek(self) -> None:
+        log.warning(
+            f"one batch of epoch {self._position.epoch} was taken already, and the next loop goes on after "
+            "it. If that was only a look at the data, take it from a reader of its own."
+        )
 
     def _loop_start(self) -> Position:
         """The start of the next epoch, if a state from the end of one was loaded and no epoch was named."""

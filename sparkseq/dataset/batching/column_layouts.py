@@ -42,6 +42,13 @@ class Layout(ABC):
         windows = [c.windows_column for c in self._sequences if self._has_windows(c)]
         stored = [name for column in self._sequences for name in (column.name, *column.companions)]
         self.columns = list(dict.fromkeys([*stored, *windows, *self.others]))
+        for name in self.selection.marking_padding():
+            if not self._heeds(name):
+                log.warning(
+                    "%r marks padding that another tool added, which this layout takes for text in the "
+                    "masks, lengths and labels that it makes. Remove it in the pipeline, with compute.",
+                    name,
+                )
 
     def __call__(self, rows: pa.RecordBatch) -> Batch:
         batch = {name: array for name, (array, _) in self._arrange(rows).items()}
@@ -73,6 +80,9 @@ class Layout(ABC):
 
     def _choose(self) -> list[SequenceColumn]:
         return self.selection.sequences
+
+    def _heeds(self, mask: str) -> bool:
+        return False
 
     def _passes_on(self, name: str) -> bool:
         return True

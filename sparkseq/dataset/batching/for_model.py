@@ -76,7 +76,8 @@ class ForModel(Layout):
             )
 
     def _warn_of_unused(self) -> None:
-        if unused := [name for name in self.selection.teaching if name not in self.columns]:
+        unused = [name for name in self.selection.teaching if name not in self.columns]
+        if unused := [name for name in unused if not self.selection.is_padding_mask(name)]:
             log.warning(
                 "this layout takes its labels from %s, and does not use the stored %s. It takes lists called "
                 "%s, if they have an integer for each token and columns= does not leave them out. For "
@@ -92,7 +93,8 @@ class ForModel(Layout):
             for name in sorted({column.length_column, column.segments_column, "seq_lengths"} & {*stored}):
                 log.warning(
                     "%r suggests that %s was padded or packed, but this dataset does not know that, so each "
-                    "row counts as one text. To keep the shape, read the first dataset with read_dataset.",
+                    "row counts as one text. If sparkseq shaped it, read that dataset with read_dataset. "
+                    "Otherwise start from rows that are neither.",
                     *(name, column.name),
                 )
 

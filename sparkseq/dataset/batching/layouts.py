@@ -40,6 +40,9 @@ class HuggingFace(ForModel):
     def sides(self) -> list[Side]:
         return super().sides if len(self._sequences) == 1 else [Side((c.name,)) for c in self._sequences]
 
+    def _heeds(self, mask: str) -> bool:
+        return mask in self._given
+
     def _arrange(self, rows: pa.RecordBatch) -> Arrays:
         source, *targets = (TokenRows.of(column, rows) for column in self._sequences)
         grid, pad = Grid.of(source, rows), self._pad(source.column, rows)

@@ -8,9 +8,16 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from sparkseq.arrays.ragged import Ragged, is_list, lengths_of
-from sparkseq.arrays.sequence_column import NULL_AT_NO_WORD, SequenceColumn, own_teaching, sequence_columns
+from sparkseq.arrays.sequence_column import (
+    NULL_AT_NO_WORD,
+    PADDING_MASK,
+    SequenceColumn,
+    own_teaching,
+    sequence_columns,
+)
 from sparkseq.arrays.token_rows import TokenRows
 from sparkseq.columns import TRAIN
 from sparkseq.dataset.batching.grids import each_window, items_beside
@@ -41,6 +48,7 @@ class Selection:
         if columns is None:
             columns = [name for name in manifest["columns"] if name not in companions]
         self._shards = shards
+        self._padding_masks = [column for name, column in stored.items() if PADDING_MASK.search(name)]
         for name in stored.keys() & {*columns} & {*NULL_AT_NO_WORD}:
             if (rows := self.first_batch(stored[name])) is not None and rows[name].flatten().null_count:
                 del stored[name]
@@ -64,6 +72,16 @@ class Selection:
             _warn_if_nearly_beside(column, name, rows)
             return None
         return other
+
+    def marking_padding(self) -> list[str]:
+        """The stored masks that show, in the first rows, padding which another tool added."""
+        batches = ((mask, self.first_batch(mask)) for mask in self._padding_masks)
+        return [
+            mask.name for mask, rows in batches if rows and pc.any(pc.equal(mask.tokens(rows), 0)).as_py()
+        ]
+
+    def is_padding_mask(self, name: str) -> bool:
+        return any(mask.name == name for mask in self._padding_masks)
 
     def as_long_as(self, column: SequenceColumn, names: Collection[str]) -> list[str]:
         """The lists among these that are as long as the stored column in each of the first rows."""

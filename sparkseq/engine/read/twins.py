@@ -17,8 +17,9 @@ TELLING_SIZE = 1000  # smaller files may add up by chance
 _FILES_COMPARED, _BYTES_COMPARED = 200, 1 << 16
 _COMPRESSED = re.compile(r"\.(gz|bz2|xz|zstd?)$", re.IGNORECASE)
 _BACKUP = re.compile(
-    r"(~|\.(tmp|part|crdownload))$|(( -)? copy|[-_.](old|orig|bak|backup|copy|v\d+))(?=(\.\w+)*$)"
-    r"|(?<=/)copy of ",
+    r"(~|\.(tmp|part|crdownload))$|"
+    r"(( -)? (copy|kopie|copie|copia)|[-_.](old|orig|bak|backup|copy|v\d+))(?=(\.\w+)*$)"
+    r"|(?<=/)copy of |(?<=/)#(?=.*#$)|#$|/(backups?|bak|old|orig|v\d+)(?=/)",
     re.IGNORECASE,
 )
 _SAME_READER = re.compile(r"\.(jsonl?|ndjson|[ct]sv)$", re.IGNORECASE)

@@ -24,17 +24,18 @@ _OPERATORS = _DASHES + r"*/()\[\]{}"
 _BETWEEN = f"[ \t-\r\xa0\u2009\u202f{_SYMBOLS}{_OPERATORS}]*"
 _LETTERS = "a-zά-ώ"  # in lower case
 _LONE_LETTER = f"(?<![{_LETTERS}])[{_LETTERS}](?![{_LETTERS}])"
-_OPERAND = f"(?:[.,]?[0-9]|{_LONE_LETTER})"
+_SMALL_DIGITS = "⁰¹²³⁴-⁹₀-₉"
+_OPERAND = f"(?:[.,]?[0-9]|[{_SMALL_DIGITS}]|{_LONE_LETTER})"
 _HALF_OPEN = r"\[[-\w. ]+,[-\w. ]+\)|\([-\w. ]+,[-\w. ]+\]"
 _RUN = re.compile(rf"(?:(?<![{_LETTERS}])[{_DASHES}])?{_OPERAND}(?:{_BETWEEN}{_OPERAND})+")
 _SYMBOL, _NO_WORDS = re.compile(f"[{_SYMBOLS}]"), re.compile(f"(?:[^{_LETTERS}]|{_LONE_LETTER})+")
 _MAY_HAVE_FORMULA = (
-    rf"(?:[0-9]|(?:^|[^A-Za-z])[A-Z{_LETTERS}]){_BETWEEN}[{_SYMBOLS}]{_BETWEEN}"
+    rf"(?:[0-9{_SMALL_DIGITS}]|(?:^|[^A-Za-z])[A-Z{_LETTERS}]){_BETWEEN}[{_SYMBOLS}]{_BETWEEN}"
     f"(?:[.,]?[0-9]|[A-Z{_LETTERS}](?:[^A-Za-z]|$))|{_HALF_OPEN}"
 )
 _MAY_HAVE_MARKS = (
     "[0-9][^A-Za-z0-9]+[0-9]|[-.][$(]?[0-9]|-[A-Za-z]*[$] ?[0-9]|[%#]|[*/][0-9]|[0-9][*/]|!="
-    rf"|-\\[A-Za-z]|{_MAY_HAVE_FORMULA}"
+    rf"|-\\[A-Za-z]|-\([-A-Za-z]|{_MAY_HAVE_FORMULA}"
 )
 _DIRECTION_MARKS = "[\u061c\u200b\u200e\u200f\u202a-\u202e\u2066-\u2069]"
 _ASCII_LOWER = bytes(range(256)).lower()
@@ -110,7 +111,8 @@ def without_noise(characters: Characters, texts: pa.Array) -> Characters:
         opens_amount |= is_letter & followed_by(opens_amount)
     opens_number = characters.matching(r"[\p{Nd}\p{No}√∛∞∑∫]") | (is_point & before_digit) | opens_amount
     opens_number |= (codes == ord("\\")) & followed_by(is_letter)  # a command of LaTeX
-    opens_number |= (codes == ord("(")) & before_digit
+    is_variable = is_letter & followed_by(characters.matching(r"[-+*/^)\p{No}]"))
+    opens_number |= (codes == ord("(")) & followed_by(is_digit | is_variable | (is_dash & before_digit))
     in_word = follows(is_letter & ~((codes == ord("e")) & follows(is_digit)))
     signs = np.flatnonzero(((is_dash & followed_by(opens_number)) | (is_point & before_digit)) & ~in_word)
 

@@ -149,6 +149,8 @@ class Tokenize(BuiltinOp):
         if self.special:
             SpecialEncoder(vocab, self.special)  # checks the tokens
         if not self.template:
+            if self.add_bos and vocab.bos_id is None and (bos := vocab.special_tokens.get("bos_token")):
+                vocab = vocab.changed(bos_id=vocab.codec.find(bos))  # GPT-2's class alone names its bos
             return Encoding.of(vocab, self.add_bos, self.add_eos)
         if (frame := vocab.frame()) is None:
             raise ConfigError(_NO_TEMPLATE)

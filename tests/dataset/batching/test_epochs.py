@@ -281,3 +281,14 @@ def test_a_resumed_rest_that_drop_last_drops_is_warned_of(dataset, caplog, world
     assert len(list(islice(first, 1))) == 1
     resumed.load_state_dict(first.state_dict())
     assert len(list(resumed)) == steps and ("the rest of epoch 0 is too small" in caplog.text) == (not steps)
+
+
+@pytest.mark.parametrize("names_epoch", [False, True])
+def test_a_look_at_the_first_batch_is_warned_of(dataset, caplog, names_epoch):
+    reader = dataset(5).batches(batch_size=2)
+    next(iter(reader))
+    if names_epoch:
+        reader.set_epoch(0)
+    assert len(list(reader)) == 2
+    (message,) = caplog.messages
+    assert "one batch of epoch 0 was taken already" in message

@@ -307,3 +307,11 @@ def test_a_mask_that_numbers_packed_examples(tmp_path, caplog, mask):
         dataset.batches("train", batch_size=1, layout=layout)
     dataset.to_hf(cache_dir=tmp_path / "cache")
     assert caplog.text.count("numbers the examples") == 2 * (2 in mask)
+
+
+@pytest.mark.parametrize("mask", [[1, 1, 0], [1, 1, 1]])
+@pytest.mark.parametrize("layout", ["plain", "ragged", "t5x", "hf"])
+def test_padding_of_another_tool_that_a_layout_takes_for_text(tmp_path, caplog, layout, mask):
+    rows = pa.table({"input_ids": [[5, 6, 0]], "attention_mask": [mask]})
+    first(tmp_path, rows, dict.fromkeys(rows.column_names, PLAIN), layout=layout)
+    assert ["marks padding" in each for each in caplog.messages] == [True] * (0 in mask and layout != "hf")

@@ -66,7 +66,19 @@ def test_twins_and_files_about_the_data(tmp_path, monkeypatch, names, expected):
     assert len(found) == len(expected) and all(map(str.__contains__, found, expected))
 
 
-@pytest.mark.parametrize("name", ["a - Copy.txt", "Copy of a.txt", "a_old.txt", "a_v2.txt"])
+@pytest.mark.parametrize(
+    "name",
+    [
+        "a - Copy.txt",
+        "Copy of a.txt",
+        "a_old.txt",
+        "a_v2.txt",
+        "#a.txt#",
+        "backup/a.txt",
+        "v2/a.txt",
+        "backup/a_old.txt",
+    ],
+)
 def test_a_copy_that_was_edited(tmp_path, name):
     write_files(tmp_path, {"a.txt": "x", name: "xy"})
     assert [code for code, _ in doubts_about(list_files(str(tmp_path), None))] == ["repeated_files"]

@@ -163,3 +163,11 @@ def test_tables_of_other_widths_without_a_header(spark, tmp_path, caplog):
     write_files(tmp_path, {"a.tsv": "one\teins\n", "b.tsv": "17\ttwo\tzwei\n"})
     rows(ss.read_csv(tmp_path, header=False, columns={"encoder": 0, "decoder": 1}), spark)
     assert "pick from 2 fields in" in caplog.text and "but from 3 fields in" in caplog.text
+
+
+@pytest.mark.parametrize(("other", "is_opposite"), [("de-en", True), ("en-de", False), ("en-fr", False)])
+def test_headerless_files_of_opposite_directions_get_a_warning(spark, tmp_path, caplog, other, is_opposite):
+    for name in ("news.en-de.tsv", f"ted.{other}.tsv"):
+        (tmp_path / name).write_text("one\teins\n")
+    list(ss.read_csv(tmp_path, header=False, columns={"encoder": 0, "decoder": 1}).iterator(spark=spark))
+    assert ("opposite directions" in caplog.text) == is_opposite

@@ -244,3 +244,15 @@ def test_an_id_that_the_vocabulary_lacks_gets_a_warning(spark, tmp_path, token, 
     for number, plan in enumerate(plans):
         codes = plan.write(tmp_path / str(number)).manifest["warning_codes"]
         assert ("unknown_tokens" in codes) == is_foreign
+
+
+@pytest.mark.slow
+def test_gpt2_gets_the_bos_that_its_class_names(spark, tmp_path):
+    folder = published("openai-community/gpt2")
+    plan = (
+        source(tmp_path / "a", ENGLISH[:1])
+        .tokenize(vocab=folder, add_bos=True)
+        .truncate(length=3, side="left")
+    )
+    (row,) = plan.iterator()
+    assert row["text_ids"][0] == auto_tokenizer(folder).bos_token_id
