@@ -14,7 +14,7 @@ from sparkseq.dataset.format.commit import ATTEMPT, DATA
 from sparkseq.dataset.format.manifest import listed_files
 from sparkseq.engine.read.listing import InputFile
 from sparkseq.engine.read.table_folders import TableFolders
-from sparkseq.engine.read.twins import TELLING_SIZE, ends_of, twins_among, without_compression
+from sparkseq.engine.read.twins import ends_of, twins_among, without_compression
 from sparkseq.errors import DataError
 from sparkseq.findings import Finding
 from sparkseq.storage.glob import names_spelled_out, split_pattern
@@ -130,14 +130,6 @@ def doubts_about(files: Sequence[InputFile]) -> Iterator[Finding]:
             "repeated_files",
             f"these look like copies of one file, and each is read: {'; '.join(twins[:_NAMES_SHOWN])}{more}. "
             "Narrow 'path', or remove the copies.",
-        )
-    whole, strays = max(files, key=lambda file: file.size, default=None), set(about)
-    parts = [file for file in files if file.size and file is not whole and file.name not in strays]
-    if whole and len(parts) > 1 and whole.size >= TELLING_SIZE and whole.size == sum(f.size for f in parts):
-        yield Finding(
-            "repeated_files",
-            f"{whole.name} is exactly as large as the other files together, and all are read. If it is made "
-            "of them, narrow 'path'.",
         )
     yield from _broken_sets(files)
     yield from _cut_lines(files)

@@ -31,6 +31,7 @@ from sparkseq.engine.read.blocks import SKIPPED, SKIPPED_FOLDER, SLOT, BlockRepo
 from sparkseq.engine.read.listing import InputFile
 from sparkseq.engine.read.reread import Reread, staged_rows
 from sparkseq.engine.read.scan import Scan, is_direct
+from sparkseq.engine.read.twins import made_of_the_others
 from sparkseq.engine.spark.sql import Column, DataFrame, F, column, lookup
 from sparkseq.errors import DataError
 from sparkseq.formats.base import DETAIL, LINE, PROBLEM, RAW
@@ -76,7 +77,7 @@ def ingest(run: Run, entry: Entry, scan: Scan) -> Ingested:
     cut = next((number for number, report in enumerate(reports) if report.cut_short), len(reports))
     used, unused = reports[: cut + 1], reports[cut + 1 :]
 
-    blocks, parts, origins, warnings, counted = [], [], [], [], []
+    blocks, parts, origins, warnings, counted, contents = [], [], [], [], [], []
     for number, group in itertools.groupby(used, lambda report: report.file):
         file, own = scan.files[number], list(group)
         before = [0, *itertools.accumulate(report.block.lines for report in own)]
@@ -87,6 +88,7 @@ def ingest(run: Run, entry: Entry, scan: Scan) -> Ingested:
             origins.append(first_origin + lines_before - 1)
             warnings += [f"{file.name}: {warning}" for warning in report.block.warnings]
         rows = sum(report.rows for report in own)
+        contents.append((rows, sum(report.bytes for report in own)))
         counted.append(_counted(file, own, first_origin))
         if rows == 1 and own[0].block.warning_if_alone and not own[0].cut_short:
             warnings.append(f"{file.name}: {own[0].block.warning_if_alone}")
@@ -96,6 +98,13 @@ def ingest(run: Run, entry: Entry, scan: Scan) -> Ingested:
     for name in sorted({*scan.captures} - {*entry.groups[0].captures}) if counted else ():
         run.record.notes.append(
             f"{entry.title}: the rows are not counted by {{{name}}}, which makes over {MOST_GROUPS:,} groups."
+        )
+    if (whole := made_of_the_others(contents)) is not None and not run.settings.preview_rows:
+        run.record.warn(
+            "repeated_files",
+            f"{parts[whole].name} holds exactly as much as the other files together, and all are read. If it "
+            "is made of them, narrow 'path'.",
+            entry,
         )
     warnings = list(dict.fromkeys(warnings))
     if len(warnings) > _MOST_WARNINGS + 1:

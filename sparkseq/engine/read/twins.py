@@ -13,7 +13,7 @@ import numpy as np
 from sparkseq.engine.read.listing import InputFile
 from sparkseq.formats.base import UnreadableError
 
-TELLING_SIZE = 1000  # smaller files may add up by chance
+_TELLING_SIZE = 1000  # smaller files may add up by chance
 _FILES_COMPARED, _BYTES_COMPARED = 200, 1 << 16
 _COMPRESSED = re.compile(r"\.(gz|bz2|xz|zstd?)$", re.IGNORECASE)
 _BACKUP = re.compile(
@@ -63,10 +63,22 @@ def twins_among(files: Sequence[InputFile]) -> list[tuple[str, ...]]:
     )
     for perhaps_linked in _alike([f for f in filled if f.folder.is_local], lambda f: (f.size, f.modified)):
         groups += _alike(perhaps_linked, lambda file: os.path.realpath(file.path))
-    large = [file for file in filled if file.size >= TELLING_SIZE and file.folder.is_local]
+    large = [file for file in filled if file.size >= _TELLING_SIZE and file.folder.is_local]
     as_large = itertools.chain(*_alike(large, lambda file: file.size))
     groups += _alike([*itertools.islice(as_large, _FILES_COMPARED)], lambda file: (file.size, ends_of(file)))
     return sorted({tuple(file.name for file in group) for group in groups})
+
+
+def made_of_the_others(contents: Sequence[tuple[int, int]]) -> int | None:
+    """Takes the rows and the parsed bytes of each file, on which headers and compression have no effect."""
+    filled = [each for each in contents if each[0]]
+    whole = max(filled, default=(0, 0))
+    is_sum = [2 * count for count in whole] == [sum(counts) for counts in zip(*filled, strict=True)]
+    # Rows of one width add up whenever their numbers do.
+    is_telling = (
+        len(filled) > 2 and whole[1] >= _TELLING_SIZE and len({size / rows for rows, size in filled}) > 1
+    )
+    return contents.index(whole) if is_sum and is_telling else None
 
 
 def ends_of(file: InputFile) -> bytes | str:

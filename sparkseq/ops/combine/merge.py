@@ -12,6 +12,7 @@ from sparkseq.engine.read.shifts import can_be_shifted, has_text_pairs
 from sparkseq.engine.spark.sql import F
 from sparkseq.engine.step import Step
 from sparkseq.errors import ConfigError
+from sparkseq.ops.combine._file_names import check_file_order
 from sparkseq.ops.combine._pairing import RECORD, pair_by_key, pair_by_position
 from sparkseq.plan.node import Ref
 from sparkseq.plan.op import BuiltinOp
@@ -29,7 +30,7 @@ class Merge(BuiltinOp):
     Gives the columns `encoder` and `decoder` (`encoder_ids` for a side that is tokenized already).
     Other columns ride along, and the encoder side's win a clash. Where both sides have equally many
     files, each pair of files must match in length, and in the order of their names; otherwise the totals
-    must match. A row that was dropped
+    must match. Without `key`, a row that was dropped
     or quarantined on one side takes its partner with it.
     """
 
@@ -86,6 +87,10 @@ class Merge(BuiltinOp):
     def compile(self, step: Step, *inputs: Frame) -> Frame:
         if self._needs_no_join():
             step.count_inputs(range(len(self.encoder)))
+            for one, other, frame in zip(self.encoder, self.decoder, inputs, strict=False):
+                names = [part.name for part in frame.parts] if one.column == other.column else []
+                if "text" in frame.schema.columns and (doubt := check_file_order(names, names)):
+                    step.warn("misaligned", doubt)
             frames = [
                 frame.select(self._both(n, frame.schema))
                 for n, frame in enumerate(inputs[: len(self.encoder)])

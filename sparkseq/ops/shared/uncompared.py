@@ -11,9 +11,9 @@ from sparkseq.engine.step import Step
 
 def warn_of_uncompared(step: Step, frame: Frame, compared: Collection[str]) -> None:
     others = (name for name in frame.schema.columns if name not in compared and name != SPLIT)
-    for name in filter(step.later.use, others):
+    if used := ", ".join(map(repr, filter(step.later.use, others))):
         step.warn(
             "column_not_compared",
-            f"rows count as copies even if they differ in {name!r}, which a later step uses. If that "
+            f"rows count as copies even if they differ in {used}, which a later step uses. If that "
             "step filters, move it before this one. Otherwise list what tells rows apart in 'columns'.",
         )

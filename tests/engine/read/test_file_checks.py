@@ -171,13 +171,6 @@ def test_a_partition_of_a_delta_table_is_refused(tmp_path):
             list_files(f"{tmp_path}/{pattern}", None)
 
 
-@pytest.mark.parametrize("more", [0, 1])
-def test_a_file_that_is_made_of_the_others(tmp_path, more):
-    write_files(tmp_path, {"a.txt": "a" * 900, "b.txt": "b" * 700, "all.txt": "c" * (1600 + more)})
-    found = [text for _, text in doubts_about(list_files(str(tmp_path), None))]
-    assert ["all.txt is exactly as large" in text for text in found] == [True] * (not more)
-
-
 @pytest.mark.parametrize(
     ("pattern", "missing"),
     [

@@ -286,3 +286,11 @@ def test_empty_records_at_equal_places_are_equal_however_the_files_are_cut(spark
         write_lines(tmp_path / name, (json.dumps({"text": "x" * width}) * bool(n % 7) for n in range(6000)))
     plan = ss.merge(encoder=[ss.read_jsonl(tmp_path / "a")], decoder=[ss.read_jsonl(tmp_path / "b")])
     assert plan.write(tmp_path / "out", spark=spark).manifest["warnings"] == []
+
+
+@pytest.mark.parametrize("other", ["a.de", "b.en"])
+def test_one_glob_on_both_sides_gets_a_warning_if_it_holds_two_languages(spark, tmp_path, caplog, other):
+    for name in ("a.en", other):
+        write_lines(tmp_path / name, [f"a line of {name}"])
+    list(ss.merge(encoder=[ss.read_text(tmp_path)], decoder=[ss.read_text(tmp_path)]).iterator(spark=spark))
+    assert ("each is paired with itself" in caplog.text) == (other == "a.de")

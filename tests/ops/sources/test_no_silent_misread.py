@@ -1,6 +1,7 @@
 """What the sources say about input that would otherwise be misread or lost without a word."""
 
 import datetime
+import gzip
 import json
 
 import pandas as pd
@@ -171,3 +172,14 @@ def test_headerless_files_of_opposite_directions_get_a_warning(spark, tmp_path, 
         (tmp_path / name).write_text("one\teins\n")
     list(ss.read_csv(tmp_path, header=False, columns={"encoder": 0, "decoder": 1}).iterator(spark=spark))
     assert ("opposite directions" in caplog.text) == is_opposite
+
+
+@pytest.mark.parametrize("more", ["", "x"])
+@pytest.mark.parametrize("read", [ss.read_csv, ss.read_text])
+def test_a_file_that_is_made_of_the_others_gets_a_warning(spark, tmp_path, caplog, read, more):
+    lines, header = [f"row {n**3}\n" for n in range(60)], "text\n" * (read is ss.read_csv)
+    (tmp_path / "a").write_text(header + "".join(lines[:30]))
+    (tmp_path / "b").write_text(header + "".join(lines[30:]))
+    (tmp_path / "all.gz").write_bytes(gzip.compress((header + more + "".join(lines)).encode()))
+    assert len(list(read(tmp_path).iterator(spark=spark))) == 120
+    assert ("all.gz holds exactly as much" in caplog.text) == (not more)
