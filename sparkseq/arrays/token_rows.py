@@ -13,7 +13,7 @@ import pyarrow as pa
 from sparkseq.arrays.ragged import Ragged, lengths_of, list_array, offsets_of, ranges, row_of
 from sparkseq.arrays.rows import RowError
 from sparkseq.arrays.sequence_column import NULL_AT_NO_WORD, SequenceColumn
-from sparkseq.errors import ConfigError
+from sparkseq.errors import ConfigError, DataError
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,13 @@ class TokenRows:
         ids = Ragged.of(batch, column.name)
         per_token = {name: _items(batch, name, column.name, ids.lengths) for name in column.per_token}
         rows = cls(column, ids, segments, per_token)
-        return rows.gather(column.real(batch), column.lengths(batch)) if column.padded else rows
+        rows = rows.gather(column.real(batch), column.lengths(batch)) if column.padded else rows
+        if segments is not None and segments.values.sum() != len(rows.ids.values):
+            raise DataError(
+                f"{column.segments_column!r} does not add up to the tokens of {column.name!r}. A step after "
+                "pack has changed one of them: move it before pack."
+            )
+        return rows
 
     @property
     def example_lengths(self) -> np.ndarray:

@@ -77,6 +77,8 @@ class ForModel(Layout):
 
     def _warn_of_unused(self) -> None:
         unused = [name for name in self.selection.teaching if name not in self.columns]
+        if not self._given.keys() - {ATTENTION} and not any(c.loss or c.role for c in self._sequences):
+            unused += self.selection.made_masks
         if unused := [name for name in unused if not self.selection.is_padding_mask(name)]:
             log.warning(
                 "this layout takes its labels from %s, and does not use the stored %s. It takes lists called "

@@ -44,6 +44,7 @@ class Selection:
         stored = {column.name: column for column in sequence_columns(manifest["columns"])}
         companions = {name for column in stored.values() for name in column.companions}
         self.teaching = own_teaching(manifest["columns"])  # whether they are read or not
+        self.made_masks = [column.loss_column for column in stored.values() if column.loss]
         self.stored = list(manifest["columns"])
         if columns is None:
             columns = [name for name in manifest["columns"] if name not in companions]

@@ -18,7 +18,8 @@ from sparkseq.plan.schema import Kind, Schema
 class Select(BuiltinOp):
     """Keeps and renames columns.
 
-    `split` always stays, and so do the loss mask and the lengths that belong to a column of ids.
+    `split` always stays, and so do the loss mask and the lengths that sparkseq made for a column of ids.
+    Labels and masks of your own stay only if you name them.
     """
 
     columns: tuple[str, ...] | Mapping[str, str] = option(

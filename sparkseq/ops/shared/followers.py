@@ -200,7 +200,7 @@ def _doubt(step: Step, ids: str, other: str, found: _Likeness, rows: int, ids_va
             f"{ids!r}, and was left as it is. To make it follow the tokens, give it an item for each of "
             "them, also for a bos and an eos.",
         )
-    elif is_mostly_equal:
+    elif is_mostly_equal or found.equal_filled == found.filled > 1:
         step.warn(
             "column_not_cut",
             f"{problem}, and was left as it is. "

@@ -32,7 +32,8 @@ _STILL_MATTER = frozenset(["read_chat", "window"])  # to later steps, among the 
 class ReadDataset(BuiltinOp):
     """Reads datasets that sparkseq wrote, with their splits, vocabularies, loss masks and origins.
 
-    Each row is one example again: packed rows are taken apart, chunks are joined, and padding is removed.
+    Each row is one example again: packed rows are taken apart, chunks are joined, and padding is removed
+    [where it can be](nightly.md#reading-a-dataset).
     See [Earlier datasets](nightly.md#reading-a-dataset).
     """
 
@@ -44,7 +45,9 @@ class ReadDataset(BuiltinOp):
     )
     split: tuple[str, ...] | None = option("The splits to read. Default: all.", None)
     allow_empty: bool = option("Accepts a path that matches no dataset, and a split with no rows.", False)
-    columns: tuple[str, ...] | None = option("The columns to read. Ids bring their mask. Default: all.", None)
+    columns: tuple[str, ...] | None = option(
+        "The columns to read; by default all. Ids bring `c_loss`, but no labels or masks of your own.", None
+    )
 
     def validate(self) -> None:
         for name in ("path", "split", "columns"):

@@ -315,3 +315,16 @@ def test_padding_of_another_tool_that_a_layout_takes_for_text(tmp_path, caplog, 
     rows = pa.table({"input_ids": [[5, 6, 0]], "attention_mask": [mask]})
     first(tmp_path, rows, dict.fromkeys(rows.column_names, PLAIN), layout=layout)
     assert ["marks padding" in each for each in caplog.messages] == [True] * (0 in mask and layout != "hf")
+
+
+@pytest.mark.parametrize("ids", ["c_ids", "copy_ids"])
+def test_a_copy_of_masked_ids_gets_a_warning(tmp_path, caplog, ids):
+    rows = table(c_ids=[[5, 6]], c_loss=pa.array([[0, 1]], MASK), copy_ids=[[5, 6]])
+    first(tmp_path, rows, {"c_ids": {"loss": True}, "copy_ids": PLAIN}, layout="hf", columns=[ids])
+    assert ("does not use the stored 'c_loss'" in caplog.text) == (ids == "copy_ids")
+
+
+def test_packed_rows_whose_lengths_do_not_add_up_are_refused(tmp_path):
+    rows = table(c_ids=[[5, 6, 7]], c_segment_lengths=[[1, 1]])
+    with pytest.raises(ss.DataError, match="does not add up"):
+        first(tmp_path, rows, {"c_ids": {"packed_length": 4}}, layout="hf")

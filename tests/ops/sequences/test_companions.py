@@ -333,3 +333,10 @@ def test_ragged_takes_the_padding_off_all_that_follows_the_ids(spark, tmp_path, 
     (batch,) = data.batches(batch_size=4, layout="ragged")
     assert batch["loss_mask"].tolist() == [mask for _, mask, _ in rows]
     assert "'x' is as long as the padded input_ids" in caplog.text
+
+
+def test_a_list_that_few_rows_have_gets_a_warning(spark, caplog):
+    rows = [(ids, ids if n < 2 else None) for n, ids in enumerate(IDS[:3] * 3)]
+    plan = table(spark, "input_ids array<int>, advantages array<int>", rows)
+    list(plan.truncate(length={"input_ids": 2}).iterator(spark=spark))
+    assert "'advantages' is as long as 'input_ids' in 2 of 9 rows" in caplog.text
