@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import json
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import BinaryIO
 
@@ -26,6 +26,7 @@ from sparkseq.formats.lines import KEPT_BYTES
 Columns = tuple[tuple[str, str], ...]  # each column's name, and its field
 
 _MAX_BATCH_ROWS = 8192
+_STORE_INDEX = "To have it, write the file with to_parquet(index=True)."
 _CHECKSUMS = {"page_checksum_verification": True} if int(pa.__version__.split(".")[0]) >= 15 else {}
 # In nanoseconds, the old INT96 timestamps that Spark writes would wrap around outside 1677 to 2262.
 _OPTIONS = {"coerce_int96_timestamp_unit": "us", **_CHECKSUMS}
@@ -78,6 +79,8 @@ class ParquetParser(Parser):
                 for name in needed
                 if is_pandas_period(file.schema_arrow.field(name))
             ]
+            if self.columns is None and (lost := _unstored_index(file.schema_arrow)):
+                block.warnings.append(f"its pandas index {lost!r} is not read. {_STORE_INDEX}")
             old_times = _int96_fields(file, needed)
             exact = pq.ParquetFile(stream, metadata=file.metadata) if old_times else None
             for index in _groups_in(file.metadata, block.span):
@@ -138,7 +141,7 @@ class ParquetParser(Parser):
 
         for name, array in zip(self.target.names, arrays, strict=True):
             if name in TEXT_COLUMNS:
-                add(array.is_null(), "missing_field", f"{name!r} is null, so there is no text.")
+                add(array.is_null(), "missing_field", f"{name!r} is null or NaN, so there is no text.")
             if types.is_string(array.type):
                 detail = (
                     f"{name!r} is longer than max_line_bytes ({self.max_line_bytes:,}). "
@@ -214,9 +217,19 @@ def _all_columns(stored: pa.Schema) -> Columns:
     return tuple((name, name) for name in stored.names if not name.startswith("__index_level_"))
 
 
+def _unstored_index(stored: pa.Schema) -> str | None:
+    """The name of an index that pandas kept only as a range in the footer."""
+    with suppress(ValueError, TypeError, KeyError):
+        ranges = (each for each in stored.pandas_metadata["index_columns"] if isinstance(each, dict))
+        return next((each["name"] for each in ranges if each["name"] not in stored.names), None)
+    return None
+
+
 def _steps(stored: pa.Schema, path: str) -> Sequence[str | int]:
     steps = (path,) if path in stored.names else steps_of(path)
     if steps[0] not in stored.names:
+        if steps[0] == _unstored_index(stored):
+            raise UnreadableError(f"{path!r} is a pandas index that is no field. {_STORE_INDEX}")
         raise UnreadableError(f"there is no field {path!r}. {suggest(steps[0], stored.names)}")
     if stored.names.count(steps[0]) > 1:
         raise UnreadableError(
@@ -243,6 +256,8 @@ def _select(batch: pa.RecordBatch, name: str, path: str) -> pa.Array:
     kind = array.type
     is_number = types.is_integer(kind) or types.is_floating(kind) or types.is_decimal(kind)
     if name in TEXT_COLUMNS and (is_number or types.is_binary(kind) or types.is_large_binary(kind)):
+        if types.is_floating(kind) and kind != pa.float16():  # NaN is how pandas says that a value is missing
+            array = pc.if_else(pc.is_nan(array), pa.scalar(None, kind), array)
         return array.cast(pa.string(), safe=False)  # validated with the other strings
     return array
 

@@ -31,7 +31,10 @@ class LaterSteps:
             op, options = node.op.op_name(), str(given) if node.parent else ""
             if op in ("assign_split", "then") or (op == "merge" and SPLIT in node.schema.columns):
                 return True
-            if _mentions(options.lower(), [column.lower()]) and (op != "select" or SPLIT in options):
+            keeps_all = (op == "select" and SPLIT not in options) or (
+                op == "mix" and not given.get("weights")
+            )
+            if _mentions(options.lower(), [column.lower()]) and not keeps_all:
                 return True
         return False
 

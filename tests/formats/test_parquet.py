@@ -170,3 +170,18 @@ def test_pandas_periods_get_a_warning():
 def test_a_column_of_tensors_is_a_flat_list():
     tensors = pa.FixedShapeTensorArray.from_numpy_ndarray(np.arange(8).reshape(2, 2, 2))
     assert first_schema(io.BytesIO(stored({"t": tensors})), None).types == [pa.list_(pa.int64())]
+
+
+@pytest.mark.parametrize(("name", "is_stored"), [("doc", None), ("doc", True), (None, None)])
+def test_a_named_index_is_read_or_warned_of(name, is_stored):
+    data = pd.DataFrame({"text": ["a", "b"]}).rename_axis(name).to_parquet(index=is_stored)
+    result = read_parquet(data)
+    assert ("doc" in result.rows[0]) + len(result.warnings) == bool(name)
+    if result.warnings:
+        with pytest.raises(UnreadableError, match="index=True"):
+            read_parquet(data, {"id": "doc"})
+
+
+def test_nan_is_no_text():
+    result = read_parquet(stored({"text": [4.5, float("nan")]}))
+    assert [row["text"] for row in result.rows if row and row["text"]] == ["4.5"]

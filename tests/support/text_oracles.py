@@ -17,6 +17,10 @@ def split_text(text):
 
 def loose(text):
     text = (text or "").lower().replace("ς", "σ")
+    for wide in set(text) & {
+        *"０１２３４５６７８９ａｂｃｄｅｆｇｈｉｊｋｌｍｎｏｐｑｒｓｔｕｖｗｘｙｚ．％ﬀﬁﬂﬃﬄﬅﬆ"
+    }:
+        text = text.replace(wide, unicodedata.normalize("NFKD", wide))
     marks = {0x61C, 0x200B, 0x200E, 0x200F, *range(0x202A, 0x202F), *range(0x2066, 0x206A)}
     text = "".join(letter for letter in text if ord(letter) not in marks)
     text = "".join("-" if unicodedata.category(letter) == "Pd" else letter for letter in text)

@@ -71,6 +71,8 @@ def survey(corpus: Corpus, reading: Reading) -> Survey:
             raise DataError(seen.first_fault or f"{side.files[0].name} holds no text.")
     tables = [pa.Table.from_batches(seen.batches) for seen in training]
     is_whole, has_held_out = all(seen.is_whole for seen in training), None not in corpus.parts
+    if not is_whole and "columns" in options:
+        corpus.notes.append("Only the start was read. A field that later records alone have is not read.")
     if reading.has_split:
         reading, tables[0], in_field = _training_rows(reading, tables[0], is_whole, corpus.notes)
         has_held_out = has_held_out or in_field

@@ -10,7 +10,7 @@ from sparkseq.cli.init.notes import as_yaml, comments, indented
 from sparkseq.cli.init.reading import BETWEEN_PARTS, GIVEN_SPLIT, Part, Reading
 from sparkseq.cli.init.sizes import MODEL_TYPE, Lengths, Sizes
 from sparkseq.cli.init.survey import Survey
-from sparkseq.columns import SPLIT_WORDS, TRAIN
+from sparkseq.columns import SPLIT_WORDS, TRAIN, is_tag
 from sparkseq.figures import count, file_size
 
 _PACKED_LENGTHS = (128, 2048)
@@ -154,7 +154,8 @@ def _splitting(found: Survey, sizes: Sizes) -> list[str]:
     if by := found.reading.shared or ", ".join(found.reading.untagged):
         steps = []
         if found.reading.may_lack_shared:  # the records without it would all be one group
-            key = f"coalesce(nullif(string({by}), ''), {next(iter(found.reading.texts))})"
+            parts = [part for part in next(iter(found.reading.texts.values())) if not is_tag(part.column)]
+            key = f"coalesce(nullif(string({by}), ''), {_joined(parts)})"
             steps, by = _step("compute", {"column": "split_key", "expression": key}), "split_key"
         return [*steps, f"- split: {{{shares}, by: [{by}]}}  # keeps records that share it together"]
     return [f"- split: {{{shares}}}"]

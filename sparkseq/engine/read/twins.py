@@ -66,6 +66,15 @@ def twins_among(files: Sequence[InputFile]) -> list[tuple[str, ...]]:
     large = [file for file in filled if file.size >= _TELLING_SIZE and file.folder.is_local]
     as_large = itertools.chain(*_alike(large, lambda file: file.size))
     groups += _alike([*itertools.islice(as_large, _FILES_COMPARED)], lambda file: (file.size, ends_of(file)))
+    if not groups and len(large) > 1:
+        starts = sorted(
+            ((_start_of(file), file) for file in large[:_FILES_COMPARED]), key=lambda each: each[0]
+        )
+        groups = [
+            [a, b]
+            for (start, a), (other, b) in itertools.pairwise(starts)
+            if start and other.startswith(start)
+        ]
     return sorted({tuple(file.name for file in group) for group in groups})
 
 
@@ -79,6 +88,12 @@ def made_of_the_others(contents: Sequence[tuple[int, int]]) -> int | None:
         len(filled) > 2 and whole[1] >= _TELLING_SIZE and len({size / rows for rows, size in filled}) > 1
     )
     return contents.index(whole) if is_sum and is_telling else None
+
+
+def _start_of(file: InputFile) -> bytes:
+    """A later export that holds all of an earlier one starts as that does."""
+    ends = ends_of(file)
+    return ends[: min(file.size, _BYTES_COMPARED)] if isinstance(ends, bytes) else b""
 
 
 def ends_of(file: InputFile) -> bytes | str:

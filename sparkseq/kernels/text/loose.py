@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import re
+import unicodedata
 from collections.abc import Iterator
 from itertools import pairwise
 from typing import Any
@@ -38,6 +39,8 @@ _MAY_HAVE_MARKS = (
     rf"|-\\[A-Za-z]|-\([-A-Za-z]|{_MAY_HAVE_FORMULA}"
 )
 _DIRECTION_MARKS = "[\u061c\u200b\u200e\u200f\u202a-\u202e\u2066-\u2069]"
+# Wide letters and digits, and ligatures, to which many vocabularies give the ids of the plain ones.
+_OTHER_FORMS = re.compile("[０-９ａ-ｚ．％ﬀ-ﬆ]+")
 _ASCII_LOWER = bytes(range(256)).lower()
 
 
@@ -153,6 +156,10 @@ def _formulas(text: str) -> Iterator[re.Match[str]]:
 def _loosen_unicode(rows: list[bytes], keep_numbers: bool) -> list[bytes]:
     # Which small sigma a capital becomes depends on the spacing, so the two count as one.
     lowered = [row.decode(errors="replace").lower().replace("ς", "σ") for row in rows]
+    if keep_numbers:
+        lowered = [
+            _OTHER_FORMS.sub(lambda run: unicodedata.normalize("NFKC", run[0]), row) for row in lowered
+        ]
     texts = pa.array(lowered, pa.string())
     if keep_numbers:  # right-to-left text has these between a sign and its number
         texts = pc.replace_substring_regex(texts, _DIRECTION_MARKS, "")

@@ -87,11 +87,11 @@ def test_parquet_as_the_hub_lays_it_out(cli, spark):
     assert decoded(cli, "c") == {"train": {texts[0], *texts[2:30]}, "validation": set(texts[30:])}
 
 
-def test_shared_passages_stay_together_though_some_records_have_none(cli, spark):
+def test_shared_passages_stay_together_though_some_records_have_none(cli, spark, caplog):
     rows = (
         {"instruction": EN[n], "context": DE[-1 - n // 4] * (n < 120), "response": DE[n]} for n in range(180)
     )
     found = decoded(cli, write("dolly.jsonl", map(json.dumps, rows)))
     passages = [[prompt.partition("\n\n")[2] for prompt, _ in rows] for rows in found.values()]
     assert sum(len({*each} - {""}) for each in passages) == 30
-    assert sum("" in each for each in passages) > 1
+    assert sum("" in each for each in passages) > 1 and "has rewritten" not in caplog.text

@@ -184,3 +184,12 @@ def test_a_name_in_braces_that_gives_no_file(tmp_path, pattern, missing):
     write_files(tmp_path, dict.fromkeys(["a/2022.txt", "a/2023.txt", "a/2024.txt.gz"], "x"))
     found = doubts_about_choices(f"{tmp_path}/{pattern}", list_files(f"{tmp_path}/{pattern}", None))
     assert "".join(text.partition(" named")[0] for _, text in found) == missing
+
+
+@pytest.mark.parametrize("first", [0, 1])
+def test_an_export_that_holds_an_earlier_one(tmp_path, first):
+    lines = [f"line {n}\n" for n in range(400)]
+    write_files(tmp_path, {"jan.txt": "".join(lines[:300]), "feb.txt": "".join(lines[first:])})
+    assert [code for code, _ in doubts_about(list_files(str(tmp_path), None))] == ["repeated_files"] * (
+        not first
+    )

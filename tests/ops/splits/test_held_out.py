@@ -365,3 +365,18 @@ def test_a_split_by_a_text_that_holds_its_answer_gets_a_warning(warnings_of, tmp
 def test_dedup_says_that_it_ignores_what_mix_goes_by(warnings_of, tmp_path):
     rows = records(tmp_path / "a", [{"text": f"t{n % 6}", "lang": "ab"[n // 4]} for n in range(8)])
     assert "differ in 'lang'" in warnings_of(rows.dedup().mix(by="lang", weights={"a": 1, "b": 1}))[1]
+
+
+def test_ligatures_and_wide_digits_do_not_hide_a_leak(warnings_of, tmp_path):
+    write_lines(tmp_path / "train.txt", ["The final figure", "1.5倍になる", "other"])
+    write_lines(tmp_path / "test.txt", ["The ﬁnal ﬁgure", "１．５倍になる"])
+    texts = ss.read_text(tmp_path / "{split}.txt")
+    assert "2 held-out rows is also in train" in warnings_of(texts)[1]
+    assert [row["text"] for row in warnings_of(texts.decontaminate())[0] if row["split"] == "train"] == [
+        "other"
+    ]
+
+
+def test_evening_out_a_field_of_splits_does_not_heed_it(warnings_of, tmp_path):
+    rows = records(tmp_path / "a", [{"text": f"t{n}", "subset": ("train", "test")[n % 2]} for n in range(8)])
+    assert "not read as the split" in warnings_of(rows.mix(by="subset", temperature=2))[1]
