@@ -17,7 +17,9 @@ from sparkseq.errors import DataError
 PREFERENCE_ROLES = ("prompt", "chosen", "rejected")
 NO_LOSS = -100  # the label that torch's losses leave out
 # Names of the user's lists: those that say what to learn, and those that only ever describe other ids.
-TEACHING_NAME = re.compile(r"(^|_)(labels?|masks?|loss|weights?)$|_tags$")
+TEACHING_NAME = re.compile(
+    r"(^|_)(labels?|masks?|loss|weights?|trainable)$|_tags$|^is_(assistant|completion)$"
+)
 MASK_NAME = re.compile(r"(^|_)(masks?|type_ids|position_ids)$")
 # Of any list that likely has an item for each token.
 TELLING_NAME = re.compile(

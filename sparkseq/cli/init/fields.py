@@ -82,7 +82,7 @@ def _guess(fields: Sequence[Field], file: str, notes: list[str]) -> list[Field]:
             notes.append(unsure("There are more than two languages", languages))
         return languages[:2]
     # An answer may well be one word or a number, which is no prose, and some questions have none.
-    answers = [field for field in fields if len(field.texts) > most / 4]
+    answers = [field for field in fields if len(field.texts) > most / 4 and not _names_a_target(field)]
     output = _best_named([field for field in answers if field.is_prose] + prose, ANSWER_WORDS) or _best_named(
         [field for field in answers if " " not in fold(field.name) and "answer" not in field.name[7:]],
         ANSWER_WORDS,
@@ -104,7 +104,16 @@ def _guess(fields: Sequence[Field], file: str, notes: list[str]) -> list[Field]:
         chosen = [field for field in pair if field]
     if len(prose) > 1 and not (output and (given or len(others) == 1)):
         notes.append(unsure("The fields' names do not tell which is the input and which the output", prose))
+    elif output and output.own_name == "target" and len(set(output.texts)) < len(output.texts) / 20:
+        notes.append(unsure("The target has few values, and may be a topic", usual))
     return chosen
+
+
+def _names_a_target(field: Field) -> bool:
+    """Such as `"target": "de"`, which says what the output is like."""
+    is_constant = len(field.texts) > 1 and len(set(field.texts)) == 1
+    is_language = all(re.fullmatch(LANGUAGE, text) for text in field.texts)
+    return field.own_name in ("target", "tgt", "trg") and (is_constant or is_language)
 
 
 def unsure(why: str, choices: Sequence[Field]) -> str:

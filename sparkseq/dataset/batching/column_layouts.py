@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+import re
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
 
@@ -118,7 +119,8 @@ class Plain(Layout):
         own = [column for column in self._sequences if not column.vocab]
         self._own_pads = {c.name: int(c.name == SPECIAL_MASK) for c in own if MASK_NAME.search(c.name)}
         for column in own if (self.selection.pad_value or 0) >= 0 else ():
-            if "label" in column.name.lower() and NO_LOSS in self.selection.first_rows(column).values:
+            is_named_so = re.search("label|tags|target", column.name, re.IGNORECASE)
+            if is_named_so and NO_LOSS in self.selection.first_rows(column).values:
                 self._own_pads[column.name] = NO_LOSS
 
     def _pad(self, column: SequenceColumn, rows: pa.RecordBatch) -> int:

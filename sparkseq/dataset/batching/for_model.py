@@ -77,6 +77,7 @@ class ForModel(Layout):
 
     def _warn_of_unused(self) -> None:
         unused = [name for name in self.selection.teaching if name not in self.columns]
+        unused += self.selection.holding_no_loss([*self.columns, *unused])
         if not self._given.keys() - {ATTENTION} and not any(c.loss or c.role for c in self._sequences):
             unused += self.selection.made_masks
         if unused := [name for name in unused if not self.selection.is_padding_mask(name)]:

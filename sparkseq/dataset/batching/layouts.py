@@ -129,10 +129,20 @@ class Causal(HuggingFace):
             else None
         )
         found = ids.ends_with(token) if without == "eos" else ids.starts_with(token)
+        if token is not None and not found.all() and not self._has_warned:
+            self._warn_if_inside(ids.take(np.flatnonzero(~found)), token, without)
         examples = TokenRows(tokens.column, ids, None, tokens.per_token)
         if not found.any():
             return examples
         return examples.parts(np.arange(len(found)), found * (without == "bos"), ids.lengths - found)
+
+    def _warn_if_inside(self, ids: Ragged, token: int, role: str) -> None:
+        if token in ids.values:
+            self._has_warned = True
+            log.warning(
+                f"a step put tokens beyond the {role} of one side, so it stays between the prompt and the "
+                f"answer. Add a separator with format, or give tokenize add_{role}: false for that side."
+            )
 
 
 class T5X(ForModel):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+import re
 from collections.abc import Collection, Sequence
 from typing import Any
 
@@ -12,6 +13,7 @@ import pyarrow.compute as pc
 
 from sparkseq.arrays.ragged import Ragged, is_list, lengths_of
 from sparkseq.arrays.sequence_column import (
+    NO_LOSS,
     NULL_AT_NO_WORD,
     PADDING_MASK,
     SequenceColumn,
@@ -26,6 +28,7 @@ from sparkseq.errors import ConfigError, suggest
 
 log = logging.getLogger("sparkseq")
 
+_INTEGER_LIST = re.compile(r"(list<\w+: )+int\d+>+")
 _NEARLY_ALL = 0.8  # of the rows that have items
 
 
@@ -49,6 +52,9 @@ class Selection:
         if columns is None:
             columns = [name for name in manifest["columns"] if name not in companions]
         self._shards = shards
+        self._integer_lists = [
+            name for name, entry in manifest["columns"].items() if _INTEGER_LIST.fullmatch(entry["type"])
+        ]
         self._padding_masks = [column for name, column in stored.items() if PADDING_MASK.search(name)]
         for name in stored.keys() & {*columns} & {*NULL_AT_NO_WORD}:
             if (rows := self.first_batch(stored[name])) is not None and rows[name].flatten().null_count:
@@ -79,6 +85,15 @@ class Selection:
         batches = ((mask, self.first_batch(mask)) for mask in self._padding_masks)
         return [
             mask.name for mask, rows in batches if rows and pc.any(pc.equal(mask.tokens(rows), 0)).as_py()
+        ]
+
+    def holding_no_loss(self, used: Collection[str]) -> list[str]:
+        """The other lists that are labels, whatever their names, as their first rows hold NO_LOSS."""
+        names = [name for name in self._integer_lists if name not in used]
+        if not names or (rows := self.first_batch(*map(SequenceColumn, names))) is None:
+            return []
+        return [
+            name for name in names if pc.any(pc.equal(each_window(rows[name]).flatten(), NO_LOSS)).as_py()
         ]
 
     def is_padding_mask(self, name: str) -> bool:

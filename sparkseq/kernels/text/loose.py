@@ -120,6 +120,9 @@ def without_noise(characters: Characters, texts: pa.Array) -> Characters:
     signs = np.flatnonzero(((is_dash & followed_by(opens_number)) | (is_point & before_digit)) & ~in_word)
 
     kept |= characters.matching("[*/]") & (before_digit | follows(is_digit))
+    if (is_middle_dot := codes == ord("・")).any():  # the decimal point of Japanese numerals
+        is_numeral = characters.matching("[〇一二三四五六七八九十]")
+        kept |= is_middle_dot & follows(is_numeral) & followed_by(is_numeral)
     kept |= (codes == ord("!")) & followed_by(codes == ord("="))
     kept[np.concatenate([marks, spaces, signs, _operators(texts, characters.offsets)])] = True
     codes = np.where(is_dash, np.uint32(ord("-")), codes)

@@ -37,9 +37,7 @@ class Mix(BuiltinOp):
     multiplies_rows: ClassVar[bool] = True
     drops_on_purpose: ClassVar[bool] = True
 
-    nodes: tuple[Ref, ...] = option(
-        "The nodes to mix. With this, `mix` is a node's first step.", (), positional=True
-    )
+    nodes: tuple[Ref, ...] = option("The nodes to mix. With this, `mix` is a node's first step.", ())
     by: str | None = option("Mixes this column's values, at most 10,000, and not the nodes.", None)
     weights: tuple[float, ...] | Mapping[str, float] | None = option(
         "Relative shares of the result: a list with one for each node, or a mapping from each "

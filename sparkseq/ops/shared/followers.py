@@ -20,7 +20,8 @@ from sparkseq.errors import DataError
 from sparkseq.plan.schema import SIDES, Kind
 
 _POINTER_NAME = re.compile(
-    "(^|_)((start|end)_(positions?|tokens?)|tokens?_(start|end)|(prompt|prefix)_len(gth)?"
+    "(^|_)((start|end)_(positions?|tokens?)|tokens?_(start|end)|(prompt|prefix|source|context)_len(gth)?"
+    "|(response|completion)_start|(prompt|prefix)_tokens"
     "|.+_(positions|spans)|(seq|sequence|doc|document)_?(len(gth)?s|boundaries|starts|ends))$"
 )
 _SQUARE_NAME = re.compile("mask|attention|attn|adjacency|matrix")

@@ -14,7 +14,7 @@ from sparkseq.errors import ConfigError, suggest
 from sparkseq.ops.sources._fields import named_fields
 from sparkseq.ops.sources._first_values import first_values_in_table
 from sparkseq.ops.sources._split_names import warn_of_held_out_part
-from sparkseq.ops.sources._unread_split import is_named_as_split, warn_of_unread_split
+from sparkseq.ops.sources._unread_split import may_hold_split, warn_of_unread_split
 from sparkseq.plan.op import BuiltinOp
 from sparkseq.plan.options import option
 from sparkseq.plan.schema import Kind, Schema
@@ -56,7 +56,7 @@ class TableSource(BuiltinOp):
         if SPLIT not in chosen.columns:
             # A column that is read, and that a later step goes by, is not worth a query.
             first = first_values_in_table(
-                df, lambda n: is_named_as_split(n) and bool(self.columns or not step.later.may_go_by(n))
+                df, lambda n: may_hold_split(n) and bool(self.columns or not step.later.may_go_by(n))
             )
             warn_of_unread_split(step, chosen.columns, named_fields(self.columns), first)
             warn_of_held_out_part(step, name.rpartition(".")[2])

@@ -45,6 +45,11 @@ def is_named_as_split(name: str) -> bool:
     return bool(SPLIT_FIELDS.intersection(words_of(name))) or _is_flag(name)
 
 
+def may_hold_split(name: str) -> bool:
+    """Whether a table's column is worth a look at its values."""
+    return is_named_as_split(name) or fold(name) in ("dataset", "usage", "group", "stage", "phase", "mode")
+
+
 def _is_idle(step: Step, column: str) -> bool:
     """The engine itself warns of a column such as `Split`."""
     return fold(column) not in (SPLIT, "text", *SIDES) and not step.later.may_go_by(column)

@@ -316,3 +316,10 @@ def test_a_side_that_is_read_only_in_part(record, cut, caplog):
 def test_a_file_that_names_the_other_direction(name, caplog):
     chosen({f"{name}.jsonl": records(lambda a, b, n: {"en": a, "de": b})})
     assert ("names the other direction" in caplog.text) == name.startswith("de")
+
+
+@pytest.mark.parametrize("targets", [["de"], ["Atheism", "Climate"]])
+def test_a_target_that_is_a_language_or_a_topic(targets, caplog):
+    rows = [{"text": EN[n], "target": targets[n % len(targets)]} for n in range(100)]
+    _, reading = chosen({"a.jsonl": map(json.dumps, rows)})
+    assert ("decoder" in reading.texts) == ("may be a topic" in caplog.text) == (len(targets) > 1)

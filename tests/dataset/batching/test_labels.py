@@ -328,3 +328,22 @@ def test_packed_rows_whose_lengths_do_not_add_up_are_refused(tmp_path):
     rows = table(c_ids=[[5, 6, 7]], c_segment_lengths=[[1, 1]])
     with pytest.raises(ss.DataError, match="does not add up"):
         first(tmp_path, rows, {"c_ids": {"packed_length": 4}}, layout="hf")
+
+
+@pytest.mark.parametrize("first_item", [NO, 5])
+def test_unused_labels_of_any_name_get_a_warning(tmp_path, caplog, first_item):
+    rows = table(c_ids=[[5, 6]], c_segment_lengths=[[2]], wanted=pa.array([[[first_item, 6]]]))
+    first(tmp_path, rows, {"c_ids": {"packed_length": 4}}, layout="hf")
+    assert ("does not use the stored 'wanted'" in caplog.text) == (first_item == NO)
+
+
+def test_plain_pads_tags_with_no_loss(tmp_path):
+    rows = pa.table({"input_ids": [[5, 6], [7]], "ner_tags": [[NO, 0], [1]]})
+    assert first(tmp_path, rows, dict.fromkeys(rows.column_names, PLAIN))["ner_tags"] == [[NO, 0], [1, NO]]
+
+
+@pytest.mark.parametrize("prompt", [[5, 1], [5, 1, 9]])
+def test_an_eos_that_stays_inside_a_causal_row_gets_a_warning(tmp_path, caplog, prompt):
+    rows, entry = table(encoder_ids=[prompt], decoder_ids=[[6, 1]]), {"eos": True}
+    batch = first(tmp_path, rows, {"encoder_ids": entry, "decoder_ids": entry}, layout="causal")
+    assert (1 in batch["input_ids"][0][:-1]) == ("beyond the eos" in caplog.text) == (9 in prompt)

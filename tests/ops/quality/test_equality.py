@@ -30,6 +30,7 @@ DIFFERENT = [
     ("x - 3 = 5", "x 3 = 5"),
     ("Solve x-y=2", "Solve x/y=2"),
     ("Expand -(x+1)", "Expand (x+1)"),
+    ("高さは三・五メートル", "高さは三五メートル"),
     ("Compute -(-3)", "Compute (-3)"),
     ("Solve x² - y² = 9", "Solve x²/y² = 9"),
     ("x₁ - x₂ = 4", "x₁/x₂ = 4"),

@@ -217,3 +217,9 @@ def test_lists_and_tables_that_are_named_for_their_splits(spark, tmp_path, warni
     ):
         assert "test is named as held out" in warnings_of(ss.concat([read("train"), read("test")]))[1]
         assert warnings_of(ss.concat([read("train"), read("test").assign_split("test")]))[1] == ""
+
+
+@pytest.mark.parametrize("other", ["test", "books"])
+def test_a_column_of_a_table_whose_values_tell(spark, warnings_of, other):
+    df = spark.createDataFrame([("a", "train"), ("b", other)], "text string, dataset string")
+    assert ("field 'dataset'" in warnings_of(ss.from_dataframe(df))[1]) == (other == "test")
