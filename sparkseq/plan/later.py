@@ -23,7 +23,9 @@ class LaterSteps:
 
     def rewrite(self, column: str) -> bool:
         steps = self.tree.after(self.node)
-        return any(node.op.op_name() == "compute" and given["column"] == column for node, given in steps)
+        return any(
+            node.op.op_name() in ("compute", "map") and given["column"] == column for node, given in steps
+        )
 
     def may_go_by(self, column: str) -> bool:
         """Whether one may pick the rows, or give them their split, by this column."""

@@ -12,6 +12,7 @@ from sparkseq.cli.init.notes import doubt, named
 from sparkseq.columns import ANSWER_WORDS, SPLIT_FIELDS, SPLIT_WORDS, TRAIN, words_of
 from sparkseq.errors import ConfigError, DataError, suggest
 from sparkseq.formats.csv.dialect import fold
+from sparkseq.formats.json.nested import OUTWARD
 
 _DOCUMENTS = ("text", "content", "body", "code")
 # A request is not whole without the fields that go before and after it in a prompt.
@@ -43,6 +44,11 @@ class Field:
         return self.own_name in _REQUESTS.split()
 
     @property
+    def is_of_other_record(self) -> bool:
+        """Such as `../test[0].question`, in a list beside the one that is read."""
+        return self.name.startswith(OUTWARD) and "[" in self.name
+
+    @property
     def characters(self) -> int:
         return sum(map(len, self.texts))
 
@@ -61,7 +67,8 @@ def choose_fields(
     fields: Sequence[Field], asked: Sequence[str], file: str, notes: list[str]
 ) -> dict[str, list[Field]]:
     """`text`, or `encoder` and `decoder`, each with the fields that make it up."""
-    usable = [field for field in fields if field.kind != "unusable"]
+    own = {field.own_name for field in fields if not field.is_of_other_record and not asked}
+    usable = [f for f in fields if f.kind != "unusable" and not (f.is_of_other_record and f.own_name in own)]
     *inputs, last = [_by_name(usable, name, file) for name in asked] or _guess(usable, file, notes)
     if len(inputs) == 1 and not asked:
         inputs = _whole_prompt(inputs[0], [field for field in usable if field is not last])

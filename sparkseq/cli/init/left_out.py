@@ -118,7 +118,7 @@ def left_out(chosen: Sequence[Field], fields: Sequence[Field]) -> list[str]:
 
 
 def _may_be_needed(field: Field, is_beside_chosen: bool) -> bool:
-    if field.name.startswith(OUTWARD) and "[" in field.name:  # other records, which have a note of their own
+    if field.is_of_other_record:  # which has a note of its own
         return False
     words = words_of(field.name)
     is_named_so = field.name in set("ABCDE") or any(map(_NEEDED.fullmatch, words))

@@ -14,7 +14,7 @@ from sparkseq.engine.spark.sql import F
 from sparkseq.engine.step import Step
 from sparkseq.errors import ConfigError, suggest
 from sparkseq.kernels.map import TYPES, MapKernel
-from sparkseq.ops.shared.sequence_doubts import warn_of_text_beside_ids
+from sparkseq.ops.shared.sequence_doubts import labels_beside, warn_of_text_beside_ids
 from sparkseq.ops.shared.splits import refuse_late_split, refuse_new_split
 from sparkseq.ops.shared.user_code import digest_of_code, imported, name_of, shipped
 from sparkseq.plan.op import NO_IDENTITY, BuiltinOp
@@ -99,6 +99,12 @@ class Map(BuiltinOp):
 
     def compile(self, step: Step, frame: Frame) -> Frame:
         warn_of_text_beside_ids(step, frame, [self.column])
+        for name in labels_beside(step, frame, self.column):
+            step.warn(
+                "stale_column",
+                f"{name!r} was left as it is. If it has an item for each token of {self.column!r}, and the "
+                "function adds or removes tokens, change it alike.",
+            )
         payload = shipped(self._function, self.args or {})
         frame = step.stage(frame)
         rows = max(frame.total.rows, 1)

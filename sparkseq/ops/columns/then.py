@@ -13,6 +13,7 @@ from sparkseq.engine.spark.sql import DataFrame, F, column, content_hash
 from sparkseq.engine.step import Step
 from sparkseq.errors import ConfigError
 from sparkseq.figures import count
+from sparkseq.ops.shared.sequence_doubts import watched_for_labels_left_behind
 from sparkseq.ops.shared.user_code import digest_of_code, imported
 from sparkseq.plan.op import NO_IDENTITY, BuiltinOp, Op
 from sparkseq.plan.options import build, given_options, option
@@ -116,6 +117,7 @@ class Then(BuiltinOp):
             gone={} if removed is None else {"removed": removed},
         )
         step.schema = replace(step.schema, dropped=step.schema.dropped or survivors < before.total.rows)
+        after = watched_for_labels_left_behind(step, before, after)
         return _watched_for_stale_lengths(step, before, after)
 
     def _checked(self, df: Any) -> DataFrame:

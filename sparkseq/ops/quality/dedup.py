@@ -15,7 +15,7 @@ from sparkseq.engine.spark.texts import comparable, conversations_among, exact_v
 from sparkseq.engine.step import Step
 from sparkseq.errors import ConfigError
 from sparkseq.kernels.copies import HIGH, LOW, ROUTE, FoldCopies, LaterCopies, text_hashes
-from sparkseq.ops.shared.against import alike, their_column
+from sparkseq.ops.shared.against import alike, their_column, warn_of_steps_not_shared
 from sparkseq.ops.shared.places import PLACE, drop_places, drop_staged_places
 from sparkseq.ops.shared.splits import splits_option
 from sparkseq.ops.shared.uncompared import warn_of_uncompared
@@ -74,6 +74,7 @@ class Dedup(BuiltinOp):
 
     def compile(self, step: Step, frame: Frame, *others: Frame) -> Frame:
         step.count_inputs([0])
+        warn_of_steps_not_shared(step, frame, others)
         names = self._columns(frame.schema)
         frame, hashes = self._with_hashes_apart(step, frame, self._with_labels(names, frame))
         copies = step.kernel(step.kernel(hashes, FoldCopies(self.splits)), LaterCopies())

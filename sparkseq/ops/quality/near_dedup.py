@@ -13,7 +13,7 @@ from sparkseq.engine.spark.types import with_real_types
 from sparkseq.engine.step import Step
 from sparkseq.errors import ConfigError
 from sparkseq.kernels.text.minhash import BANDS, SAMPLE, WHOLE, SignatureKernel, similarity
-from sparkseq.ops.shared.against import decoded, warn_if_changed
+from sparkseq.ops.shared.against import decoded, warn_if_changed, warn_of_steps_not_shared
 from sparkseq.ops.shared.splits import splits_option
 from sparkseq.ops.shared.uncompared import warn_of_uncompared
 from sparkseq.plan.node import Ref
@@ -85,6 +85,7 @@ class NearDedup(BuiltinOp):
 
     def compile(self, step: Step, frame: Frame, *others: Frame) -> Frame:
         step.count_inputs([0])
+        warn_of_steps_not_shared(step, frame, others)
         frame = step.stage(frame)
         tier = F.when(~frame.split.isin(*self.splits), _PROTECTED).when(frame.split != TRAIN, _HELD_OUT)
         rank = _rank(tier.otherwise(_TRAINING), frame, others)

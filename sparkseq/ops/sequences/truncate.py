@@ -96,7 +96,7 @@ class Truncate(BuiltinOp):
         leading = [name for name in lengths if name not in loose]
         frame, columns = with_followers(step, frame, leading, loose, shapes)
         columns += [schema.sequence(name) for name in loose if not any(name in c.followers for c in columns)]
-        if {"tokenize", "compute"} <= {*schema.history}:
+        if "tokenize" in schema.history and not schema.history.isdisjoint(("compute", "map", "then")):
             _warn_of_copied_ids(step, columns)
         for each in columns:
             cut = None if total else (lengths[each.name], sides[each.name])

@@ -40,6 +40,18 @@ def warn_if_changed(step: Step, other: Frame, columns: Sequence[SequenceColumn])
             )
 
 
+def warn_of_steps_not_shared(step: Step, frame: Frame, others: Sequence[Frame]) -> None:
+    """A stored dataset has most likely had the same steps."""
+    raw = [other.schema.history for other in others if "read_dataset" not in other.schema.history]
+    for op in ("normalize", "redact"):
+        if op in frame.schema.history and any(op not in history for history in raw):
+            step.warn(
+                "not_comparable",
+                f"the rows have been through {op}, but a node in 'against' has not, so a copy that it "
+                f"changed is not recognised. Give that node the same step, or move this one before {op}.",
+            )
+
+
 def decoded(other: Frame, tokens: SequenceColumn, ids: Column | None = None) -> Column:
     """The text of these ids, which are by default the column's own."""
     ids = _unpadded(tokens, tokens.name) if ids is None else ids

@@ -102,18 +102,38 @@ def warn_of_changed_origin(step: Step, made: str, ids: str) -> None:
     )
 
 
-def watched_for_parted_labels(step: Step, frame: Frame, ids: str, value: Column) -> Frame:
-    """For a step that gives the ids this value. A later step may mend the labels."""
+def labels_beside(step: Step, frame: Frame, ids: str) -> list[str]:
+    """The user's labels and masks that may belong to these ids, and that no later step mends."""
     lists = [name for name, kind in frame.schema.columns.items() if kind is Kind.INTEGERS]
     if ids not in lists or not (ids in frame.schema.tokens or ids.endswith("input_ids")):
-        return frame
-    size, own = F.size(column(ids)), frame.schema.sequence(ids).companions
-    for name in lists:
-        if TEACHING_NAME.search(name) and name not in (ids, *own) and not step.later.rewrite(name):
-            parts = frame.if_live((F.size(column(name)) == size) & (F.size(value) != size))
-            finding = f"{name!r} had an item for each token of {ids!r}, and no longer has. Change it alike."
-            frame = step.warn_of(frame, parts, F.col(ORIGIN), "stale_column", finding)
+        return []
+    others = (name for name in lists if name not in (ids, *frame.schema.sequence(ids).companions))
+    return [name for name in others if TEACHING_NAME.search(name) and not step.later.rewrite(name)]
+
+
+def watched_for_parted_labels(step: Step, frame: Frame, ids: str, value: Column) -> Frame:
+    """For a step that gives the ids this value."""
+    for name in labels_beside(step, frame, ids):
+        size = F.size(column(ids))
+        parts = frame.if_live((F.size(column(name)) == size) & (F.size(value) != size))
+        frame = _warn_of_parted(step, frame, parts, name, ids)
     return frame
+
+
+def watched_for_labels_left_behind(step: Step, before: Frame, after: Frame) -> Frame:
+    """For a step that may have changed any column of the staged rows `before`."""
+    lists = {name for name, kind in after.df.dtypes if kind.startswith("array<")}
+    for ids in sorted(lists):
+        for name in (name for name in labels_beside(step, before, ids) if name in lists):
+            differ = F.size(column(name)) != F.size(column(ids))
+            if not before.df.where(differ).limit(1).count():
+                after = _warn_of_parted(step, after, differ, name, ids)
+    return after
+
+
+def _warn_of_parted(step: Step, frame: Frame, rows: Column, name: str, ids: str) -> Frame:
+    finding = f"{name!r} had an item for each token of {ids!r}, and no longer has. Change it alike."
+    return step.warn_of(frame, rows, F.col(ORIGIN), "stale_column", finding)
 
 
 def watched_for_foreign_ids(step: Step, frame: Frame, names: Iterable[str]) -> Frame:

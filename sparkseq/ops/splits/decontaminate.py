@@ -13,7 +13,7 @@ from sparkseq.engine.spark.sql import Column, DataFrame, F, column
 from sparkseq.engine.spark.texts import comparable, conversations_among, opening, turns
 from sparkseq.engine.step import Step
 from sparkseq.errors import ConfigError
-from sparkseq.ops.shared.against import decoded, encoded, ids_of, warn_if_changed
+from sparkseq.ops.shared.against import decoded, encoded, ids_of, warn_if_changed, warn_of_steps_not_shared
 from sparkseq.ops.shared.places import PLACE, drop_places
 from sparkseq.ops.shared.splits import splits_option
 from sparkseq.plan.node import Ref
@@ -90,6 +90,7 @@ class Decontaminate(BuiltinOp):
         step.count_inputs([0])
         if others and all(other.schema.blank for other in others):  # as on the first of many days
             return frame
+        warn_of_steps_not_shared(step, frame, others)
         frame = step.stage(frame)
         columns = frame.schema.compared_columns(self.columns)
         droppable = frame.split.isin(*self.splits)

@@ -22,6 +22,10 @@ from sparkseq.plan.schema import Kind, Schema, VocabUse
 from sparkseq.vocab.tokenizer import Tokenizer
 
 _CHANGED = " with "  # in a maker, before the options that change the vocabulary
+_OTHER_EOS = (
+    "the model's form ends in another token than its eos, and that token becomes the vocabulary's eos. To "
+    "end each text with the model's eos, leave 'template' out."
+)
 _NO_TEMPLATE = (
     "'template' needs a model's own form, and nothing says what this vocabulary's is. Give hf:ORG/NAME or "
     "a folder with the tokenizer.json that save_pretrained writes, or use add_bos and add_eos."
@@ -122,7 +126,10 @@ class Tokenize(BuiltinOp):
                 preferred = column if isinstance(self.vocab, Mapping) else self.name
                 vocabs[name] = _vocabs.load(source, frame.schema, preferred)
                 _vocabs.refuse_rival_tokens(vocabs[name])
+            own_eos = vocabs[name].eos_id
             vocabs[name], before, after = whole = self._encoding(vocabs[name])
+            if self.template and after and own_eos not in (None, *after):
+                step.warn("template_ends", _OTHER_EOS)
             for warning in self._warnings(whole):
                 step.warn(*warning)
             starts, ends = self._outer_ends(number)

@@ -323,3 +323,8 @@ def test_a_target_that_is_a_language_or_a_topic(targets, caplog):
     rows = [{"text": EN[n], "target": targets[n % len(targets)]} for n in range(100)]
     _, reading = chosen({"a.jsonl": map(json.dumps, rows)})
     assert ("decoder" in reading.texts) == ("may be a topic" in caplog.text) == (len(targets) > 1)
+
+
+def test_no_prompt_takes_a_question_from_another_list():
+    _, reading = chosen({"a.json": [json.dumps({"easy": LISTS["p1"], "hard": LISTS["p1"][:5]})]})
+    assert reading.options["columns"] == {"encoder": "question", "decoder": "answer"}

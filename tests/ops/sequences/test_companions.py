@@ -1,6 +1,7 @@
 """Columns that belong together stay in step on Spark."""
 
 import json
+from dataclasses import dataclass
 
 import pytest
 
@@ -8,6 +9,7 @@ import sparkseq as ss
 from tests.conftest import ROOT
 from tests.ops.running import ledger, lists, table
 from tests.support.pipelines import made_up_pairs, paired, source, write_lines
+from tests.vocab.models import llama_like, model_folder
 
 IDS = [list(range(10 * n, 10 * n + size)) for n, size in enumerate([7, 2, 5, 0, 9], 1)]
 
@@ -340,3 +342,32 @@ def test_a_list_that_few_rows_have_gets_a_warning(spark, caplog):
     plan = table(spark, "input_ids array<int>, advantages array<int>", rows)
     list(plan.truncate(length={"input_ids": 2}).iterator(spark=spark))
     assert "'advantages' is as long as 'input_ids' in 2 of 9 rows" in caplog.text
+
+
+@dataclass(frozen=True, kw_only=True)
+class InSql(ss.Op):
+    expressions: tuple[str, ...]
+
+    def apply(self, df):
+        return df.selectExpr(*self.expressions, *(name for name in df.columns if name.startswith("_ss_")))
+
+
+@pytest.mark.parametrize("labels", [[1, 2, 3], [1]])
+def test_own_code_that_parts_ids_from_their_labels_gets_a_warning(spark, caplog, labels):
+    rows = lists(spark, input_ids=[1, 2, 3], labels=labels)
+    list(rows.then(InSql(expressions=("slice(input_ids, 1, 2) input_ids", "labels"))).iterator(spark=spark))
+    assert ("and no longer has" in caplog.text) == (len(labels) == 3)
+    cut = rows.map(
+        lambda ids: [x[:2] for x in ids], inputs="input_ids", column="input_ids", type="array<int>"
+    )
+    list(cut.iterator(spark=spark))
+    assert "'labels' was left as it is" in caplog.text
+
+
+def test_ids_that_own_code_renamed_get_a_warning_when_cut(spark, tmp_path, caplog):
+    ids = source(tmp_path / "a", ["a b c"]).tokenize(
+        vocab=model_folder(tmp_path / "m", {"tokenizer.model": llama_like()})
+    )
+    renamed = ids.then(InSql(expressions=("text_ids input_ids",)))
+    list(renamed.truncate(length={"input_ids": 2}).iterator(spark=spark))
+    assert "'input_ids' has no vocabulary" in caplog.text

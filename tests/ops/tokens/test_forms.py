@@ -256,3 +256,16 @@ def test_gpt2_gets_the_bos_that_its_class_names(spark, tmp_path):
     )
     (row,) = plan.iterator()
     assert row["text_ids"][0] == auto_tokenizer(folder).bos_token_id
+
+
+@pytest.mark.slow
+def test_a_form_that_ends_in_an_earlier_eos_gets_a_warning(spark, tmp_path, caplog):
+    tokenizer = auto_tokenizer(published("FacebookAI/roberta-base"))
+    tokenizer.save_pretrained(tmp_path / "m")
+    files = {name: json.loads((tmp_path / "m" / name).read_text()) for name in ("tokenizer.json",)}
+    files["tokenizer_config.json"] = {"tokenizer_class": "PreTrainedTokenizerFast", "eos_token": "<mask>"}
+    texts = source(tmp_path / "a", ENGLISH[:1])
+    list(texts.tokenize(vocab=tmp_path / "m", template=True).iterator())
+    assert "another token than its eos" not in caplog.text
+    list(texts.tokenize(vocab=model_folder(tmp_path / "n", files), template=True).iterator())
+    assert "another token than its eos" in caplog.text
