@@ -17,6 +17,7 @@ ANSWER_WORDS = (
     "decoder target tgt trg completion response output answer solution summary highlights abstract "
     "reference ref"
 )
+REQUEST_WORDS = "prompt instruction question problem query"
 # A split names a folder, beside the files and folders that the stored format has already.
 SPLIT_NAME = re.compile(r"(?!(?:index|vocabs|quarantine|sources\.parquet)$)[A-Za-z0-9][A-Za-z0-9_.-]{0,63}")
 SPLIT_NAME_RULE = (
@@ -69,4 +70,8 @@ def is_tag(name: str) -> bool:
 
 def is_answer(name: str) -> bool:
     """Whether a column's name says that it holds what a model should write."""
-    return any(word.removesuffix("s") in ANSWER_WORDS.split() for word in words_of(name))
+    return any({word, word.removesuffix("s")} & {*ANSWER_WORDS.split()} for word in words_of(name))
+
+
+def is_request(name: str) -> bool:
+    return name.lower() in REQUEST_WORDS.split()

@@ -46,6 +46,9 @@ def warn_of_leaks(run: Run, step: Step, frame: Frame, after: Schema | None = Non
     is_last = after is None or bool(after.rewritten.get(after.source_column or ""))
     name = schema.source_column or (after and _first_taken(schema, after))
     name = name or (_first_text(schema, _ASKING) if is_last else None)
+    # A model that is given only another column never sees `text`.
+    if after and name == "text" and name not in _taken(after) and (taken := _first_taken(schema, after)):
+        name, schema = taken, replace(schema, separated=False)
     has_both = TRAIN in (schema.splits or ()) and schema.may_hold_out
     if not has_both or run.settings.preview_rows:
         return frame
@@ -93,10 +96,12 @@ def _watched_for_mirrors(step: Step, frame: Frame) -> Frame:
 
 def _first_taken(before: Schema, after: Schema) -> str | None:
     """Where no column has a usual name, the source is the first that a step learns from or tokenizes."""
-    learned = [name for use in after.vocabs.values() for name in use.columns]
     is_new = after.vocabs.keys() - before.vocabs.keys() or after.tokens.keys() - before.tokens.keys()
-    names = [*map(stem, after.tokens), *learned] if is_new and not before.tokens else []
-    return _first_text(before, names)
+    return _first_text(before, _taken(after) if is_new and not before.tokens else [])
+
+
+def _taken(schema: Schema) -> list[str]:
+    return [*map(stem, schema.tokens), *(name for use in schema.vocabs.values() for name in use.columns)]
 
 
 def _first_text(schema: Schema, names: Iterable[str]) -> str | None:

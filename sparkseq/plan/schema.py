@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 
 from sparkseq.arrays.conversations import CONVERSATION_COLUMNS, MESSAGES
 from sparkseq.arrays.sequence_column import SequenceColumn
-from sparkseq.columns import HIDDEN_PREFIX, SPLIT, TRAIN, is_answer, is_hidden, is_tag
+from sparkseq.columns import HIDDEN_PREFIX, SPLIT, TRAIN, is_answer, is_hidden, is_request, is_tag
 from sparkseq.errors import ConfigError, suggest
 
 _V = TypeVar("_V")
@@ -175,7 +175,9 @@ class Schema:
         """Notes that a step makes this column from those."""
         texts = [read for read in reads if read in (name, *_SOURCES, *self.rewritten)]
         unlike = any(self.rewritten.get(text) or len({*reads}) > 1 for text in texts)
-        varies = any(map(is_tag, reads)) or (name == "text" and any(map(is_answer, reads)))
+        varies = any(map(is_tag, reads)) or (
+            name == "text" and any(is_answer(n) or is_request(n) for n in reads)
+        )
         unlike = unlike or (len({*reads}) > 1 and varies)
         mark = {name: unlike} if unlike or name in reads else {}
         return replace(self, rewritten=_without(self.rewritten, [name]) | mark)

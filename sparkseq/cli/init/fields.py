@@ -9,14 +9,21 @@ from typing import Literal
 
 from sparkseq.cli.init.names import INPUTS, LANGUAGE, split_of
 from sparkseq.cli.init.notes import doubt, named
-from sparkseq.columns import ANSWER_WORDS, SPLIT_FIELDS, SPLIT_WORDS, TRAIN, words_of
+from sparkseq.columns import (
+    ANSWER_WORDS,
+    REQUEST_WORDS,
+    SPLIT_FIELDS,
+    SPLIT_WORDS,
+    TRAIN,
+    is_request,
+    words_of,
+)
 from sparkseq.errors import ConfigError, DataError, suggest
 from sparkseq.formats.csv.dialect import fold
 from sparkseq.formats.json.nested import OUTWARD
 
 _DOCUMENTS = ("text", "content", "body", "code")
 # A request is not whole without the fields that go before and after it in a prompt.
-_REQUESTS = "prompt instruction question problem query"
 _BEFORE_REQUEST = ("system", "system prompt", "system message", "instruction")
 PASSAGES = ("context", "passage", "paragraph", "article", "document", "story")  # that questions share
 _AFTER_REQUEST = (
@@ -41,7 +48,7 @@ class Field:
 
     @property
     def is_request(self) -> bool:
-        return self.own_name in _REQUESTS.split()
+        return is_request(self.own_name)
 
     @property
     def is_of_other_record(self) -> bool:
@@ -131,7 +138,7 @@ def unsure(why: str, choices: Sequence[Field]) -> str:
 
 
 def _whole_prompt(given: Field, fields: Sequence[Field]) -> list[Field]:
-    if not set(words_of(given.name)) & {*_REQUESTS.split(), "input"}:
+    if not set(words_of(given.name)) & {*REQUEST_WORDS.split(), "input"}:
         return [given]
 
     def called(names: Sequence[str]) -> list[Field]:

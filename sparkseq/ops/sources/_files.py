@@ -117,6 +117,7 @@ class FileSource(BuiltinOp, ABC):
         for finding in (*doubts_about(list(matched.values())), *doubts_about_named(named)):
             step.warn(*finding)
         files = self._files(step)
+        _warn_of_overlap(step, files)
         quarantine = self.on_error == "quarantine"
         step.plan_scan(Scan(files, self.parser(files), capture_names(self.path[0]), quarantine))
 
@@ -176,3 +177,14 @@ def _check_partition_folders(step: Step, files: list[InputFile]) -> None:
             step.warn(
                 "column_not_read", f"the column {name!r} is in the folders' names, and is not read. {remedy}"
             )
+
+
+def _warn_of_overlap(step: Step, files: list[InputFile]) -> None:
+    """Two sources of the very same files take different fields or rows, and a side may serve two pairs."""
+    if step.consulted or step.later.include("merge") or not step.later.include("concat", "mix"):
+        return
+    earlier: list[set[str]] = step.once("the files of each source that is stacked", list)
+    own = {file.path for file in files}
+    if shared := next((own & other for other in earlier if own != other and own & other), None):
+        step.warn("repeated_files", f"another source reads {min(shared)} too, so its rows may come twice.")
+    earlier.append(own)

@@ -31,6 +31,8 @@ from tests.ops.sources.files import write_files
         ("README.md|sub/README.md", []),
         ("a.txt|metadata.json|run.log|wget-log", ["metadata.json, run.log, wget-log are read as data"]),
         ("a.log|b.log", []),
+        ("a.txt|b.txt|extra.jsonl|list.csv", ["extra.jsonl, list.csv are read as data"]),
+        ("a.jsonl|README.txt", ["README.txt is read as data"]),
         (
             "a.txt.20240101|b.txt_.gstmp|c.txt.6Fa3bC1d",
             ["b.txt_.gstmp, c.txt.6Fa3bC1d are named as unfinished"],

@@ -183,3 +183,12 @@ def test_a_file_that_is_made_of_the_others_gets_a_warning(spark, tmp_path, caplo
     (tmp_path / "all.gz").write_bytes(gzip.compress((header + more + "".join(lines)).encode()))
     assert len(list(read(tmp_path).iterator(spark=spark))) == 120
     assert ("all.gz holds exactly as much" in caplog.text) == (not more)
+
+
+@pytest.mark.parametrize("other", ["web", "."])
+def test_a_file_that_two_joined_sources_read_gets_a_warning(spark, tmp_path, caplog, other):
+    for name in ("wiki", "web"):
+        (tmp_path / name).mkdir()
+        (tmp_path / name / "a.txt").write_text(f"{name}\n")
+    list(ss.concat([ss.read_text(tmp_path / "wiki"), ss.read_text(tmp_path / other)]).iterator(spark=spark))
+    assert ("wiki/a.txt too, so its rows" in caplog.text) == (other == ".")

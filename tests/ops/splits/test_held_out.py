@@ -356,10 +356,19 @@ def test_one_instruction_with_two_inputs_is_no_leak(warnings_of, tmp_path):
     assert not warnings_of(records(tmp_path / "a", rows).format("text", "{instruction} {input} {output}"))[1]
 
 
-def test_a_split_by_a_text_that_holds_its_answer_gets_a_warning(warnings_of, tmp_path):
-    rows = records(tmp_path / "a", [{"mr": f"q{n // 2}", "ref": f"a{n}"} for n in range(40)])
-    assert "has rewritten 'text'" in warnings_of(rows.format("text", "{mr} {ref}").split(test=0.3))[1]
-    assert not warnings_of(rows.format("text", "{mr} {ref}").split(test=0.3, by="mr"))[1]
+@pytest.mark.parametrize(("asks", "says"), [("mr", "ref"), ("question", "sql"), ("article", "highlights")])
+def test_a_split_by_a_text_that_holds_its_answer_gets_a_warning(warnings_of, tmp_path, asks, says):
+    rows = records(tmp_path / "a", [{asks: f"q{n // 2}", says: f"a{n}"} for n in range(40)])
+    joined = rows.format("text", f"{{{asks}}} {{{says}}}")
+    assert "has rewritten 'text'" in warnings_of(joined.split(test=0.3))[1]
+    assert not warnings_of(joined.split(test=0.3, by=asks))[1]
+
+
+@pytest.mark.parametrize("taken", ["clean", "text"])
+def test_the_column_that_a_model_sees_is_the_one_looked_at(warnings_of, tmp_path, taken):
+    rows = records(tmp_path / "a", [{"text": f"q{n // 2} at {n}", "clean": f"q{n // 2}"} for n in range(40)])
+    said = warnings_of(rows.split(test=0.3).train_vocab(**VOCAB, columns=taken).tokenize(columns=taken))[1]
+    assert ("is also in train" in said) == (taken == "clean")
 
 
 def test_dedup_says_that_it_ignores_what_mix_goes_by(warnings_of, tmp_path):
