@@ -67,6 +67,9 @@ class TruncateKernel(Kernel):
                 if lost := len(tokens.ids.values) - int(kept.sum()):
                     tally.tokens_cut += lost
                     tally.warn(_lost_end(column), int(self.cuts[column].loses_end(tokens.ids, kept).sum()))
+                    ends = int(column.bos) + int(column.eos)
+                    is_emptied = (kept <= ends) & (tokens.ids.lengths > ends)
+                    tally.warn(_no_text(column), int(is_emptied.sum()))
                     tokens = self.cuts[column].apply(tokens, kept)
                     changed |= tokens.to_arrow()
                 no_loss |= tokens.without_loss()
@@ -96,6 +99,14 @@ def _lost_end(column: SequenceColumn) -> Finding:
         "eos_cut",
         f"a bos or an eos was cut off {column.name!r}. One is kept only if tokenize added it, and it is "
         "still the outermost token. Add other tokens after this step.",
+    )
+
+
+def _no_text(column: SequenceColumn) -> Finding:
+    return Finding(
+        "tokens_cut",
+        f"all the text of {column.name!r} was cut, and at most its bos and eos are left. Raise the limit, or "
+        "drop such rows first with filter_length.",
     )
 
 

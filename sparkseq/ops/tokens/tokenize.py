@@ -126,7 +126,8 @@ class Tokenize(BuiltinOp):
                 preferred = column if isinstance(self.vocab, Mapping) else self.name
                 vocabs[name] = _vocabs.load(source, frame.schema, preferred)
                 _vocabs.refuse_rival_tokens(vocabs[name])
-            own_eos = vocabs[name].eos_id
+            is_eos_named = "eos_token" in vocabs[name].settings.get("special_tokens", {})  # or else a guess
+            own_eos = vocabs[name].eos_id if is_eos_named else None
             vocabs[name], before, after = whole = self._encoding(vocabs[name])
             if self.template and after and own_eos not in (None, *after):
                 step.warn("template_ends", _OTHER_EOS)

@@ -371,3 +371,11 @@ def test_ids_that_own_code_renamed_get_a_warning_when_cut(spark, tmp_path, caplo
     renamed = ids.then(InSql(expressions=("text_ids input_ids",)))
     list(renamed.truncate(length={"input_ids": 2}).iterator(spark=spark))
     assert "'input_ids' has no vocabulary" in caplog.text
+
+
+@pytest.mark.parametrize("length", [1, 2, 3])
+def test_a_cut_that_leaves_no_text_gets_a_warning(spark, tmp_path, caplog, length):
+    folder = model_folder(tmp_path / "m", {"tokenizer.model": llama_like()})
+    ids = source(tmp_path / "a", ["a b c d"]).tokenize(vocab=folder, add_bos=True)
+    list(ids.truncate(length=length).iterator(spark=spark))
+    assert ("all the text of 'text_ids' was cut" in caplog.text) == (length < 3)
