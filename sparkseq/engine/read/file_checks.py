@@ -14,7 +14,7 @@ from sparkseq.dataset.format.commit import ATTEMPT, DATA
 from sparkseq.dataset.format.manifest import listed_files
 from sparkseq.engine.read.listing import InputFile
 from sparkseq.engine.read.table_folders import TableFolders
-from sparkseq.engine.read.twins import ends_of, twins_among, without_compression
+from sparkseq.engine.read.twins import RECORDS_NAME, ends_of, twins_among, without_compression
 from sparkseq.errors import DataError
 from sparkseq.findings import Finding
 from sparkseq.storage.glob import names_spelled_out, split_pattern
@@ -22,7 +22,6 @@ from sparkseq.storage.glob import names_spelled_out, split_pattern
 _NAMES_SHOWN = 3
 _INSIDE_DATASET = re.compile(rf"(.*)/((?:{DATA}|{SCRATCH})/{ATTEMPT.pattern}/.+)")
 _DATA_NAME = re.compile(r"\.(txt|jsonl?|[ct]sv|gz|bz2|xz|zst)$", re.IGNORECASE)
-_RECORDS_NAME = re.compile(r"\.(jsonl?|ndjson|[ct]sv)$", re.IGNORECASE)
 _UNFINISHED = re.compile(
     r".*\.((gs)?tmp|(file)?part|partial|(cr)?download|incomplete|_COPYING_|aria2|(txt|jsonl?|[ct]sv)\.(?!\d{8})[0-9a-f]{8})",
     re.IGNORECASE,
@@ -115,8 +114,9 @@ def doubts_about(files: Sequence[InputFile]) -> Iterator[Finding]:
     scripts = [file.name for file in files if file.base_name.endswith((".sh", ".py", ".ipynb", ".bat"))]
     if 0 < len(scripts) <= _NAMES_SHOWN and _DATA_NAME.search(max(files, key=lambda file: file.size).path):
         about += scripts
-    records = [file.name for file in files if _RECORDS_NAME.search(file.base_name) and file.name not in about]
-    if len(records) <= sum(file.base_name.endswith(".txt") and file.name not in about for file in files):
+    known = set(about)
+    records = [file.name for file in files if RECORDS_NAME.search(file.base_name) and file.name not in known]
+    if len(records) <= sum(file.base_name.endswith(".txt") and file.name not in known for file in files):
         about += records
     if 0 < len(about) < len(files):
         yield Finding(

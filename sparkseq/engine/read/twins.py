@@ -22,7 +22,7 @@ _BACKUP = re.compile(
     r"|(?<=/)copy of |(?<=/)#(?=.*#$)|#$|/(backups?|bak|old|orig|v\d+)(?=/)",
     re.IGNORECASE,
 )
-_SAME_READER = re.compile(r"\.(jsonl?|ndjson|[ct]sv)$", re.IGNORECASE)
+RECORDS_NAME = re.compile(r"\.(jsonl?|ndjson|[ct]sv)$", re.IGNORECASE)
 _COPY = re.compile(
     r"( \(\d+\)|( -)? copy( \(?\d+\)?)?|[-_.](old|new|orig|bak|backup|copy|final|v\d+))(?=(\.\w+)*$)",
     re.IGNORECASE,
@@ -51,7 +51,7 @@ def before_processing(path: str) -> str:
 
 def twins_among(files: Sequence[InputFile]) -> list[tuple[str, ...]]:
     paths = {file.path for file in files}
-    groups = _alike(files, lambda file: _SAME_READER.sub("", before_processing(_BACKUP.sub("", file.path))))
+    groups = _alike(files, lambda file: RECORDS_NAME.sub("", before_processing(_BACKUP.sub("", file.path))))
     filled = [file for file in files if file.size]
     groups += _alike(filled, lambda file: (_COPY.sub("", _OF_COPIES.sub("", file.path)), file.size))
     groups += _alike(
@@ -92,8 +92,11 @@ def made_of_the_others(contents: Sequence[tuple[int, int]]) -> int | None:
 
 def _start_of(file: InputFile) -> bytes:
     """A later export that holds all of an earlier one starts as that does."""
-    ends = ends_of(file)
-    return ends[: min(file.size, _BYTES_COMPARED)] if isinstance(ends, bytes) else b""
+    try:
+        with file.location.open() as stream:
+            return stream.read(min(file.size, _BYTES_COMPARED))
+    except (OSError, UnreadableError):  # which the scan reports, with its place
+        return b""
 
 
 def ends_of(file: InputFile) -> bytes | str:

@@ -66,4 +66,4 @@ class Compute(BuiltinOp):
         # The ledger's examples should show a dropped row as it was.
         before = column(self.column) if dict(frame.df.dtypes).get(self.column) == kind else None
         frame = frame.with_columns({self.column: frame.if_live(value, before)})
-        return watched_for_foreign_ids(step, frame, [self.column])
+        return watched_for_foreign_ids(step, frame, self.column)

@@ -136,15 +136,15 @@ def _warn_of_parted(step: Step, frame: Frame, rows: Column, name: str, ids: str)
     return step.warn_of(frame, rows, F.col(ORIGIN), "stale_column", finding)
 
 
-def watched_for_foreign_ids(step: Step, frame: Frame, names: Iterable[str]) -> Frame:
-    """For after a step in which the user's own code may have written these columns."""
-    for ids in map(step.schema.sequence, names):
-        is_integers = widened(dict(frame.df.dtypes)[ids.name]) == "array<int>"
-        if is_integers and not ids.padded and (vocab := vocab_of(frame, ids)):
-            is_foreign = (F.array_min(column(ids.name)) < 0) | (F.array_max(column(ids.name)) >= len(vocab))
-            finding = f"{ids.name!r} holds an id outside its vocabulary's 0 to {len(vocab) - 1}."
-            frame = step.warn_of(frame, frame.if_live(is_foreign), F.col(ORIGIN), "unknown_tokens", finding)
-    return frame
+def watched_for_foreign_ids(step: Step, frame: Frame, name: str) -> Frame:
+    """For after a step in which the user's own SQL has written this column."""
+    ids = step.schema.sequence(name)
+    vocab = vocab_of(frame, ids)
+    if not vocab or ids.padded or widened(dict(frame.df.dtypes)[name]) != "array<int>":
+        return frame
+    is_foreign = (F.array_min(column(name)) < 0) | (F.array_max(column(name)) >= len(vocab))
+    finding = f"{name!r} holds an id outside its vocabulary's 0 to {len(vocab) - 1}."
+    return step.warn_of(frame, frame.if_live(is_foreign), F.col(ORIGIN), "unknown_tokens", finding)
 
 
 def warn_of_replaced_lengths(step: Step, names: Iterable[str]) -> None:

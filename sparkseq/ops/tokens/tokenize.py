@@ -140,7 +140,8 @@ class Tokenize(BuiltinOp):
                 step.schema = step.schema.with_sequence(tokens, bos=bool(made.before), eos=bool(made.after))
         if self.output == "ids":
             warn_of_lists_for_old_ids(step, frame, [f"{column}_ids" for column in names])
-        unmatched = {name: self._unmatched(encoding.vocab) for name, encoding in encodings.items()}
+        by_vocab = {name: self._unmatched(vocabs[name]) for name in {*names.values()}}
+        unmatched = {column: by_vocab[name] for column, name in names.items()}
         kernel = TokenizeKernel(encodings, self.output, self.keep_text, self.special, self.joined, unmatched)
         return step.kernel(replace(frame, vocabs=vocabs), kernel)
 
