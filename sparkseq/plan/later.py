@@ -7,10 +7,15 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from sparkseq.columns import SPLIT
+from sparkseq.columns import SPLIT, SPLIT_WORDS
 from sparkseq.plan.node import Node
 from sparkseq.plan.schema import SIDES
 from sparkseq.plan.tree import Tree
+
+# Unlike `subset IS NOT NULL` or `subset != 'spam'`.
+_TELLS_SPLITS_APART = re.compile(
+    "|".join([*(word for words in SPLIT_WORDS.values() for word in words), r"\b\d+\b"]), re.IGNORECASE
+)
 
 
 @dataclass(frozen=True)
@@ -33,8 +38,10 @@ class LaterSteps:
             op, options = node.op.op_name(), str(given) if node.parent else ""
             if op in ("assign_split", "then") or (op == "merge" and SPLIT in node.schema.columns):
                 return True
-            keeps_all = (op == "select" and SPLIT not in options) or (
-                op == "mix" and not given.get("weights")
+            keeps_all = (
+                (op == "select" and SPLIT not in options)
+                or (op == "mix" and not given.get("weights"))
+                or (op == "where" and not _TELLS_SPLITS_APART.search(given["condition"]))
             )
             if _mentions(options.lower(), [column.lower()]) and not keeps_all:
                 return True

@@ -262,6 +262,12 @@ def combine(schemas: Sequence[Schema]) -> Schema:
 def stack(schemas: Sequence[Schema]) -> Schema:
     """The schema of a union by column name. Other columns may be missing on some inputs; these may not."""
     whole = combine(schemas)
+    if len({any(each.role for each in schema.tokens.values()) for schema in schemas if schema.tokens}) > 1:
+        raise ConfigError(
+            "one input has the ids of tokenize_chat and another those of plain text, which cannot share a "
+            "column. Write them as two datasets, or make each text a conversation with compute, and put "
+            "tokenize_chat after the nodes are combined."
+        )
     for name, kind in whole.columns.items():
         essential = name in (*SIDES, "text") or name in whole.tokens
         for number, schema in enumerate(schemas, 1):

@@ -80,7 +80,7 @@ class ForModel(Layout):
         unused += self.selection.holding_no_loss([*self.columns, *unused])
         if not self._given.keys() - {ATTENTION} and not any(c.loss or c.role for c in self._sequences):
             unused += self.selection.made_masks
-        if unused := [name for name in unused if not self.selection.is_padding_mask(name)]:
+        if unused := [name for name in unused if not self.selection.is_told_by_first_rows(name)]:
             log.warning(
                 "this layout takes its labels from %s, and does not use the stored %s. It takes lists called "
                 "%s, if they have an integer for each token and columns= does not leave them out. For "

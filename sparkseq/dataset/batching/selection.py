@@ -66,6 +66,7 @@ class Selection:
         self.others = [name for name in columns if name not in (*stored, *self.window_sizes, *masks)]
         self.packed = any(column.packed for column in stored.values())
         counts = manifest["splits"][split]
+        self._rows = counts["rows"]
         self.shares_rows = self.packed and (split == TRAIN or counts["examples"] != counts["rows"])
 
     def beside(self, column: SequenceColumn, name: str) -> SequenceColumn | None:
@@ -96,8 +97,13 @@ class Selection:
             name for name in names if pc.any(pc.equal(each_window(rows[name]).flatten(), NO_LOSS)).as_py()
         ]
 
-    def is_padding_mask(self, name: str) -> bool:
-        return any(mask.name == name for mask in self._padding_masks)
+    def is_told_by_first_rows(self, name: str) -> bool:
+        """Of a padding mask. Rows of one length may just be full, and later ones padded."""
+        mask = next((each for each in self._padding_masks if each.name == name), None)
+        if mask is None:
+            return False
+        rows = self.first_rows(mask)
+        return len(rows.lengths) == self._rows or len(set(rows.lengths)) > 1 or not rows.values.all()
 
     def as_long_as(self, column: SequenceColumn, names: Collection[str]) -> list[str]:
         """The lists among these that are as long as the stored column in each of the first rows."""

@@ -14,7 +14,13 @@ from sparkseq.dataset.format.commit import ATTEMPT, DATA
 from sparkseq.dataset.format.manifest import listed_files
 from sparkseq.engine.read.listing import InputFile
 from sparkseq.engine.read.table_folders import TableFolders
-from sparkseq.engine.read.twins import RECORDS_NAME, ends_of, twins_among, without_compression
+from sparkseq.engine.read.twins import (
+    RECORDS_NAME,
+    ends_of,
+    made_of_the_others,
+    twins_among,
+    without_compression,
+)
 from sparkseq.errors import DataError
 from sparkseq.findings import Finding
 from sparkseq.storage.glob import names_spelled_out, split_pattern
@@ -110,7 +116,7 @@ def check_dataset_files(pattern: str, files: Sequence[InputFile]) -> Iterator[st
 
 def doubts_about(files: Sequence[InputFile]) -> Iterator[Finding]:
     """Warnings about the files that folders and globs brought in."""
-    about = [file.name for file in files if _ABOUT_THE_DATA.fullmatch(without_compression(file.base_name))]
+    about = [file.name for file in files if _is_about_the_data(file)]
     scripts = [file.name for file in files if file.base_name.endswith((".sh", ".py", ".ipynb", ".bat"))]
     if 0 < len(scripts) <= _NAMES_SHOWN and _DATA_NAME.search(max(files, key=lambda file: file.size).path):
         about += scripts
@@ -135,13 +141,24 @@ def doubts_about(files: Sequence[InputFile]) -> Iterator[Finding]:
             f"these look like copies of one file, and each is read: {'; '.join(twins[:_NAMES_SHOWN])}{more}. "
             "Narrow 'path', or remove the copies.",
         )
+    strays = set(about)
+    yield from _sum_among({file.name: file.size for file in files if file.name not in strays})
     yield from _broken_sets(files)
     yield from _cut_lines(files)
 
 
+def doubts_about_contents(contents: Sequence[tuple[InputFile, int, int]]) -> Iterator[Finding]:
+    """Takes the rows and the parsed bytes of each file, on which headers and compression have no effect."""
+    data = {file.name: (rows, size) for file, rows, size in contents if rows and not _is_about_the_data(file)}
+    counts = [rows for rows, _ in data.values()]
+    # Rows of one width add up whenever their numbers do.
+    if len({size / rows for rows, size in data.values()}) > 1 and 2 * max(counts) == sum(counts):
+        yield from _sum_among({name: size for name, (_, size) in data.items()})
+
+
 def doubt_about_splits(files: Sequence[InputFile], is_heeded: Callable[[str], bool]) -> str | None:
     """A warning, if the names of one pattern's files tell splits apart and no column that is heeded does."""
-    files = [file for file in files if not _ABOUT_THE_DATA.fullmatch(file.base_name)]
+    files = [file for file in files if not _is_about_the_data(file)]
     if not files or _INSIDE_DATASET.fullmatch(files[0].path):
         return None
     named = _splits_named(files)
@@ -176,6 +193,19 @@ def doubt_about_sources(firsts: Sequence[InputFile], parts: Sequence[str] = ()) 
         f"{_some(held_out)} named as held out, but read as train, like a source that is named so. "
         "Follow each such source with assign_split, even if its split is to be train."
     )
+
+
+def _is_about_the_data(file: InputFile) -> bool:
+    return bool(_ABOUT_THE_DATA.fullmatch(without_compression(file.base_name)))
+
+
+def _sum_among(sizes: dict[str, int]) -> Iterator[Finding]:
+    if whole := made_of_the_others(sizes):
+        yield Finding(
+            "repeated_files",
+            f"{whole} holds exactly as much as the other files together, and all are read. If it is made of "
+            "them, narrow 'path'.",
+        )
 
 
 def _held_out(named: dict[str, set[str]]) -> list[str]:

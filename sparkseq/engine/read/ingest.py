@@ -28,10 +28,10 @@ from sparkseq.engine.execute.sharding import PlannedShard
 from sparkseq.engine.execute.source_groups import MOST_GROUPS, SourceGroup, grouped
 from sparkseq.engine.execute.tasks import TaskFiles
 from sparkseq.engine.read.blocks import SKIPPED, SKIPPED_FOLDER, SLOT, BlockReport
+from sparkseq.engine.read.file_checks import doubts_about_contents
 from sparkseq.engine.read.listing import InputFile
 from sparkseq.engine.read.reread import Reread, staged_rows
 from sparkseq.engine.read.scan import Scan, is_direct
-from sparkseq.engine.read.twins import made_of_the_others
 from sparkseq.engine.spark.sql import Column, DataFrame, F, column, lookup
 from sparkseq.errors import DataError
 from sparkseq.formats.base import DETAIL, LINE, PROBLEM, RAW
@@ -88,7 +88,7 @@ def ingest(run: Run, entry: Entry, scan: Scan) -> Ingested:
             origins.append(first_origin + lines_before - 1)
             warnings += [f"{file.name}: {warning}" for warning in report.block.warnings]
         rows = sum(report.rows for report in own)
-        contents.append((rows, sum(report.bytes for report in own)))
+        contents.append((file, rows, sum(report.bytes for report in own)))
         counted.append(_counted(file, own, first_origin))
         if rows == 1 and own[0].block.warning_if_alone and not own[0].cut_short:
             warnings.append(f"{file.name}: {own[0].block.warning_if_alone}")
@@ -99,13 +99,8 @@ def ingest(run: Run, entry: Entry, scan: Scan) -> Ingested:
         run.record.notes.append(
             f"{entry.title}: the rows are not counted by {{{name}}}, which makes over {MOST_GROUPS:,} groups."
         )
-    if (whole := made_of_the_others(contents)) is not None and not run.settings.preview_rows:
-        run.record.warn(
-            "repeated_files",
-            f"{parts[whole].name} holds exactly as much as the other files together, and all are read. If it "
-            "is made of them, narrow 'path'.",
-            entry,
-        )
+    for finding in () if run.settings.preview_rows else doubts_about_contents(contents):
+        run.record.warn(*finding, entry)
     warnings = list(dict.fromkeys(warnings))
     if len(warnings) > _MOST_WARNINGS + 1:
         warnings[_MOST_WARNINGS:] = [

@@ -6,7 +6,7 @@ import itertools
 import os
 import re
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 
 import numpy as np
 
@@ -78,16 +78,10 @@ def twins_among(files: Sequence[InputFile]) -> list[tuple[str, ...]]:
     return sorted({tuple(file.name for file in group) for group in groups})
 
 
-def made_of_the_others(contents: Sequence[tuple[int, int]]) -> int | None:
-    """Takes the rows and the parsed bytes of each file, on which headers and compression have no effect."""
-    filled = [each for each in contents if each[0]]
-    whole = max(filled, default=(0, 0))
-    is_sum = [2 * count for count in whole] == [sum(counts) for counts in zip(*filled, strict=True)]
-    # Rows of one width add up whenever their numbers do.
-    is_telling = (
-        len(filled) > 2 and whole[1] >= _TELLING_SIZE and len({size / rows for rows, size in filled}) > 1
-    )
-    return contents.index(whole) if is_sum and is_telling else None
+def made_of_the_others(sizes: Mapping[str, int]) -> str | None:
+    filled = [size for size in sizes.values() if size]
+    is_sum = len(filled) > 2 and 2 * max(filled) == sum(filled) and max(filled) >= _TELLING_SIZE
+    return max(sizes, key=sizes.__getitem__) if is_sum else None
 
 
 def _start_of(file: InputFile) -> bytes:

@@ -11,6 +11,9 @@ from sparkseq.arrays.conversations import EXTRA, REASONING_KEYS, is_conversation
 from sparkseq.engine.spark.sql import Column, F, arrow_call, as_json, column
 from sparkseq.kernels.text.loose import loosen
 
+# Not whole calls: their ids differ even between copies.
+_CALL_ARGUMENTS = ("tool_calls[*].function.arguments", "tool_calls[*].arguments", "function_call.arguments")
+
 
 def comparable(text: Column) -> Column:
     """Text without case, spacing, invisible characters and such punctuation as changes no number."""
@@ -40,14 +43,16 @@ def turns(name: str, role: str | None = None) -> Column:
 
 
 def whole_conversation(schema: pa.Schema, name: str) -> Column:
-    """The turns and their reasoning, as one text."""
+    """The turns, their reasoning and their tool calls, as one text."""
     if schema.field(name).type.value_type.get_field_index(EXTRA) < 0:
         return F.array_join(turns(name), "\n")
 
-    def reasoning(message: Column) -> Column:
-        return F.coalesce(*(F.get_json_object(message[EXTRA], f"$.{key}") for key in REASONING_KEYS))
+    def first_of(paths: Iterable[str]) -> Column:
+        return F.transform(
+            column(name), lambda each: F.coalesce(*(F.get_json_object(each[EXTRA], f"$.{p}") for p in paths))
+        )
 
-    return F.concat_ws("\n", turns(name), F.transform(column(name), reasoning))
+    return F.concat_ws("\n", turns(name), first_of(REASONING_KEYS), first_of(_CALL_ARGUMENTS))
 
 
 def opening(name: str) -> Column:

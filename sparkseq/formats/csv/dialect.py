@@ -15,6 +15,11 @@ DELIMITERS = ("\t", ",", ";", "|")
 MAX_TITLE_ROWS = 20
 _SAMPLE_ROWS = 200
 
+_USUAL_NAME = re.compile(
+    r"((source|target|src|tgt|trg|text|sentence|id|label|score|title|split|encoder|decoder|english"
+    r"|translation|question|answer|prompt|response|completion|instruction|input|output) ?\d? ?)+"
+)
+
 
 class CsvRow(NamedTuple):
     line: int
@@ -98,6 +103,14 @@ def starts_with_names(dialect: Dialect) -> bool:
     return all(len(cell) <= 40 and len(cell.split()) <= 4 for cell in cells) and not any(
         re.search(r"[.!?。\uff01\uff1f…]$|^[\d.]+$", cell) for cell in cells
     )
+
+
+def starts_with_usual_names(dialect: Dialect) -> bool:
+    """Stricter, since a pair of titles or of words looks like any other names."""
+    cells = [fold(cell) for cell in dialect.rows[0].cells]
+    are_languages = all(re.fullmatch("[a-z]{2}", cell) for cell in cells) and len({*cells}) == len(cells) > 1
+    usual = {cell for cell in cells if _USUAL_NAME.fullmatch(cell)}
+    return starts_with_names(dialect) and (are_languages or 2 * len(usual) > len(cells))
 
 
 def usual_delimiter(name: str) -> str:

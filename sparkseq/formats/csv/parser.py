@@ -20,6 +20,7 @@ from sparkseq.formats.csv.dialect import (
     find_dialect,
     fold,
     starts_with_names,
+    starts_with_usual_names,
     usual_delimiter,
 )
 from sparkseq.formats.csv.rows import RowReader
@@ -67,6 +68,11 @@ class CsvParser(Parser):
             block.warnings.append(
                 f"line {dialect.rows[0].line} looks like data, but was taken as the header and is no row. If "
                 "it is data, set `header: false`. If not, give a field by its name in `columns`."
+            )
+        if not self.header and starts_with_usual_names(dialect):
+            block.warnings.append(
+                f"line {dialect.rows[0].line} looks like a header, but is read as a row. If it is one, read "
+                "this file without `header: false`."
             )
         table = _Table(self, source, block, dialect)
         if self.columns is None:

@@ -12,7 +12,7 @@ from sparkseq.ops.shared import sequences
 from sparkseq.ops.shared.sequence_doubts import warn_of_changed_origin
 from sparkseq.ops.shared.sequences import COLUMNS_DOC
 from sparkseq.plan.op import BuiltinOp
-from sparkseq.plan.options import option
+from sparkseq.plan.options import at_least, option
 from sparkseq.plan.schema import Kind, Schema
 
 
@@ -31,7 +31,7 @@ class SequenceEnumerate(BuiltinOp):
     columns: tuple[str, ...] | None = option(COLUMNS_DOC, None)
 
     def validate(self) -> None:
-        sequences.check_lengths(win_size=self.win_size)
+        at_least(1, win_size=self.win_size)
         check_window(self.win_size, self.pad_value, "int64")
 
     def check(self, schema: Schema) -> Schema:

@@ -183,6 +183,11 @@ class _Adapter:
         may_lower = any(step["type"] in ("BertNormalizer", "Lowercase") for step in normalizers)
         if self.options.get("do_lower_case") and not may_lower and self.family != GENERIC:
             self._not_followed("do_lower_case")
+        if self.family in ("albert", "xlnet"):
+            kinds = {step["type"] for step in normalizers}
+            for option, does in (("do_lower_case", may_lower), ("keep_accents", "StripAccents" not in kinds)):
+                if self.options.get(option, does) != does:
+                    self._not_followed(option)
         unknown = self.config.special_tokens().get("unk_token")
         if unknown and unknown != (spec["model"].get("unk_token") or unknown):
             self._warn(f"its unk_token is {unknown!r}, but {TOKENIZER} has another, and is followed")

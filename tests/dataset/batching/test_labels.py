@@ -317,6 +317,14 @@ def test_padding_of_another_tool_that_a_layout_takes_for_text(tmp_path, caplog, 
     assert ["marks padding" in each for each in caplog.messages] == [True] * (0 in mask and layout != "hf")
 
 
+def test_an_unused_mask_is_named_if_padding_may_follow_the_first_rows(tmp_path, caplog):
+    masks = [[1, 1, 1]] * 70_000 + [[1, 1, 0]]
+    rows = pa.table({"input_ids": [[5, 6, 7]] * len(masks), "padding_mask": masks})
+    dataset = ss.load(build(tmp_path / "data", rows, entries=dict.fromkeys(rows.column_names, PLAIN)))
+    dataset.batches("train", batch_size=1, layout="hf", columns=["input_ids"])
+    assert "does not use the stored 'padding_mask'" in caplog.text
+
+
 @pytest.mark.parametrize("ids", ["c_ids", "copy_ids"])
 def test_a_copy_of_masked_ids_gets_a_warning(tmp_path, caplog, ids):
     rows = table(c_ids=[[5, 6]], c_loss=pa.array([[0, 1]], MASK), copy_ids=[[5, 6]])

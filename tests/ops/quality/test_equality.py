@@ -215,3 +215,20 @@ def test_conversations_that_differ_in_their_reasoning_are_no_near_duplicates(spa
     ]
     (tmp_path / "a.jsonl").write_text("".join(json.dumps({"messages": each}) + "\n" for each in turns))
     assert len(list(ss.read_chat(tmp_path / "a.jsonl").near_dedup().iterator(spark=spark))) == 2
+
+
+@pytest.mark.parametrize(
+    "spelled",
+    [
+        lambda call, number: {"tool_calls": [{"id": f"call{number}", "function": call}]},
+        lambda call, _: {"tool_calls": [{**call, "arguments": json.dumps(call["arguments"])}]},
+        lambda call, _: {"function_call": call},
+    ],
+)
+def test_conversations_that_differ_in_their_calls_are_no_near_duplicates(spark, tmp_path, spelled):
+    with (tmp_path / "a.jsonl").open("w") as file:
+        for number, word in enumerate("aab"):
+            call = {"name": "run", "arguments": {"code": " ".join(f"{word}{n}" for n in range(8))}}
+            turns = [{"role": "user", "content": "Mend it"}, {"role": "assistant", **spelled(call, number)}]
+            print(json.dumps({"messages": turns}), file=file)
+    assert len(list(ss.read_chat(tmp_path / "a.jsonl").near_dedup().iterator(spark=spark))) == 2

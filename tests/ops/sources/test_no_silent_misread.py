@@ -181,8 +181,34 @@ def test_a_file_that_is_made_of_the_others_gets_a_warning(spark, tmp_path, caplo
     (tmp_path / "a").write_text(header + "".join(lines[:30]))
     (tmp_path / "b").write_text(header + "".join(lines[30:]))
     (tmp_path / "all.gz").write_bytes(gzip.compress((header + more + "".join(lines)).encode()))
-    assert len(list(read(tmp_path).iterator(spark=spark))) == 120
+    (tmp_path / "README").write_text(header + "About this\n")
+    assert len(list(read(tmp_path).iterator(spark=spark))) == 121
     assert ("all.gz holds exactly as much" in caplog.text) == (not more)
+
+
+@pytest.mark.parametrize("power", [1, 3])
+def test_the_sizes_of_files_show_one_that_is_made_of_the_others(spark, tmp_path, caplog, power):
+    lines = [f"row {n**power}\n" for n in range(100, 300)]
+    for name, part in {"a": lines[:80], "b": lines[80:], "whole": lines[80:] + lines[:80]}.items():
+        (tmp_path / name).write_text("".join(part))
+    for look in (lambda p: p.preview(2, spark=spark), lambda p: list(p.iterator(spark=spark))):
+        caplog.clear()
+        look(ss.read_text(tmp_path))
+        assert caplog.text.count("whole holds exactly as much") == 1
+
+
+@pytest.mark.parametrize(
+    ("first", "is_header"),
+    [("source,target", True), ("en,de", True), ("src_text,tgt_text", True), ("Preface,Vorwort", False)],
+)
+def test_a_header_in_a_file_that_is_said_to_have_none_gets_a_warning(
+    spark, tmp_path, caplog, first, is_header
+):
+    (tmp_path / "a.csv").write_text("no,no\nyes,ja\n")
+    (tmp_path / "b.csv").write_text(f"{first}\nA cat sleeps.,Eine Katze schläft.\n")
+    assert len(rows(ss.read_csv(tmp_path, header=False, columns={"encoder": 0, "decoder": 1}), spark)) == 4
+    assert [each for each in caplog.messages if "looks like a header" in each and "b.csv" not in each] == []
+    assert ("b.csv: line 1 looks like a header" in caplog.text) == is_header
 
 
 @pytest.mark.parametrize("other", ["web", "."])

@@ -83,6 +83,7 @@ def test_a_split_field_of_another_name_is_not_left_out_in_silence(spark, warning
         write_lines(tmp_path / f"parts/{part}.txt", [part])
     parts = ss.read_text(f"{tmp_path}/parts/{{part}}.txt")
     assert "named as held out" in warnings_of(parts)[1] and not warnings_of(parts.where("part = 'train'"))[1]
+    assert "named as held out" in warnings_of(parts.where("part IS NOT NULL AND part != 'spam'"))[1]
 
 
 def test_sources_that_are_named_for_their_splits(tmp_path, warnings_of):

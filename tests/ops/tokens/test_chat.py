@@ -171,3 +171,13 @@ def test_a_spoilt_mask_stops_a_run_that_writes_no_dataset(spark, tmp_path, vocab
         ids.compute("messages_loss", "transform(messages_loss, x -> x * 2)").to_dataframe()
     (row,) = cut.compute("messages_loss", "slice(messages_loss, 2, 999)").pack(length=512).iterator()
     assert len(row["messages_ids"]) == len(row["messages_loss"]) and any(row["messages_loss"])
+
+
+def test_the_advice_for_joining_conversations_and_plain_text_works(spark, tmp_path, vocab):
+    talks = ss.read_chat(write_lines(tmp_path / "chat.jsonl", [{"messages": [user("q"), assistant("a")]}]))
+    texts = ss.read_jsonl(write_lines(tmp_path / "text.jsonl", [{"text": "a"}]), columns=["text"])
+    with pytest.raises(ss.ConfigError, match="make each text a conversation"):
+        ss.concat([talks.tokenize_chat(vocab=vocab), texts.tokenize(vocab=vocab)]).explain()
+    turn = "array(named_struct('role', 'assistant', 'content', text, 'extra', string(null)))"
+    both = ss.concat([talks, texts.compute("messages", turn).select(["messages"])])
+    assert [any(row["messages_loss"]) for row in both.tokenize_chat(vocab=vocab).iterator()] == [True, True]

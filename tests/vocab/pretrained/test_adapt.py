@@ -147,6 +147,15 @@ def test_a_cased_bert_whose_config_does_not_say_so(options, tmp_path):
     assert ("transformers lowers the case" in said) == (not options)
 
 
+@pytest.mark.parametrize("value", [True, False])
+@pytest.mark.parametrize(("option", "in_file"), [("do_lower_case", True), ("keep_accents", False)])
+def test_an_albert_whose_config_disagrees_with_its_file(option, in_file, value, tmp_path):
+    steps = {"type": "Sequence", "normalizers": [{"type": "StripAccents"}, {"type": "Lowercase"}]}
+    spec = as_spec(as_tokenizer(trained()).model) | {"normalizer": steps}
+    files = {"tokenizer.json": spec, CONFIG: {"tokenizer_class": "AlbertTokenizer", option: value}}
+    assert (option in " ".join(as_tokenizer(model_folder(tmp_path, files)).warnings)) == (value != in_file)
+
+
 def test_a_class_that_drops_the_ends_in_its_file_is_named(tmp_path):
     trained().save_pretrained(tmp_path, add_eos=True)
     (tmp_path / CONFIG).write_text('{"tokenizer_class": "GPTNeoXTokenizer"}')
