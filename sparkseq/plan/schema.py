@@ -101,7 +101,8 @@ class Schema:
                     )
                 raise ConfigError(f"no column {name!r}. {suggest(name, self.columns)}")
             if kind and found not in (kind, Kind.UNKNOWN, None):
-                raise ConfigError(f"column {name!r} must be {kind.value}, but is {found.value}")
+                hint = ". Cast it with compute." if found is Kind.OTHER else ""
+                raise ConfigError(f"column {name!r} must be {kind.value}, but is {found.value}{hint}")
         return names
 
     def text_columns(self, chosen: Sequence[str] | None = None) -> tuple[str, ...]:

@@ -105,6 +105,11 @@ class Batches:
             self._num_epochs = max(self._num_epochs, epoch + 1)
         if self._stream and self._position == Position(epoch, (), 1):
             self._warn_of_peek()
+        if self._just_loaded and epoch < self._position.epoch:
+            log.warning(
+                f"the state that was just loaded is of epoch {self._position.epoch}, and set_epoch({epoch}) "
+                "discards it. To resume, start the loop over epochs at state['epoch']."
+            )
         self._move_to(self._position if epoch == self._position.epoch else Position(epoch))
         self._is_epoch_named = True
 

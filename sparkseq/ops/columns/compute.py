@@ -62,7 +62,7 @@ class Compute(BuiltinOp):
         if widened(kind) != "array<int>":
             step.schema = step.schema.with_column(self.column, Kind.UNKNOWN)
         if kind.startswith("array<"):
-            frame = watched_for_parted_labels(step, frame, self.column, value)
+            frame = watched_for_parted_labels(step, frame, self.column, value, kind)
         # The ledger's examples should show a dropped row as it was.
         before = column(self.column) if dict(frame.df.dtypes).get(self.column) == kind else None
         frame = frame.with_columns({self.column: frame.if_live(value, before)})

@@ -111,13 +111,32 @@ def labels_beside(step: Step, frame: Frame, ids: str) -> list[str]:
     return [name for name in others if TEACHING_NAME.search(name) and not step.later.rewrite(name)]
 
 
-def watched_for_parted_labels(step: Step, frame: Frame, ids: str, value: Column) -> Frame:
-    """For a step that gives the ids this value."""
-    for name in labels_beside(step, frame, ids):
-        size = F.size(column(ids))
-        parts = frame.if_live((F.size(column(name)) == size) & (F.size(value) != size))
-        frame = _warn_of_parted(step, frame, parts, name, ids)
+def watched_for_parted_labels(step: Step, frame: Frame, ids: str, value: Column, kind: str) -> Frame:
+    """For a step that gives the ids this value, of this type."""
+    own, tokens = labels_beside(step, frame, ids), frame.schema.sequence(ids)
+    made = [tokens.loss_column] if tokens.loss and not step.later.rewrite(tokens.loss_column) else []
+    just_written = [getattr(node.op, "column", None) for node in step.later.node.inputs]
+    for name in (*own, *made):
+        items, size = column(name), F.size(column(ids))
+        if name in own:  # a mask that sparkseq made stops the run if its length is wrong
+            parts = frame.if_live((F.size(items) == size) & (F.size(value) != size))
+            frame = _warn_of_parted(step, frame, parts, name, ids)
+        if widened(kind) == "array<int>" and name not in just_written:
+            fits = (
+                (F.size(items) == size) & (F.size(value) == size) & (F.array_min(items) < F.array_max(items))
+            )
+            finding = f"tokens of {ids!r} changed places, but {name!r} stayed as it was. Change it alike."
+            moves = frame.if_live(fits & _has_moved(column(ids), value))
+            frame = step.warn_of(frame, moves, F.col(ORIGIN), "stale_column", finding)
     return frame
+
+
+def _has_moved(old: Column, new: Column) -> Column:
+    """Where ids are only replaced, the newcomers are few, or foreign to the row."""
+    newcomers = F.array_compact(F.zip_with(old, new, lambda was, now: F.when(was != now, now)))
+    return F.size(F.array_intersect(newcomers, old)) > F.greatest(
+        F.size(F.array_except(newcomers, old)), F.lit(2)
+    )
 
 
 def watched_for_labels_left_behind(step: Step, before: Frame, after: Frame) -> Frame:

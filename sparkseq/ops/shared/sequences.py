@@ -96,11 +96,14 @@ def refuse_packed(schema: Schema, columns: Iterable[str]) -> None:
 
 
 def refuse_padded(schema: Schema, columns: Iterable[str]) -> None:
+    is_stored = "read_dataset" in schema.history and "pad" not in schema.history
     for column in columns:
         if schema.sequence(column).padded:
             raise ConfigError(
                 f"column {column!r} is padded, and this step would take the padding for tokens. "
                 "Move this step before pad, or leave pad out."
+                + " read_dataset takes the padding off if its 'columns' name no other list."
+                * is_stored
             )
 
 

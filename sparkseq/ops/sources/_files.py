@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from functools import cache, partial
 from typing import Any, ClassVar, Literal
 
-from sparkseq.columns import SPLIT
+from sparkseq.columns import SPLIT, TRAIN
 from sparkseq.engine.execute.frame import Frame
 from sparkseq.engine.read.file_checks import (
     check_dataset_files,
@@ -17,6 +17,7 @@ from sparkseq.engine.read.file_checks import (
     doubts_about_choices,
     doubts_about_named,
     is_named,
+    splits_named_in,
 )
 from sparkseq.engine.read.ingest import Ingested
 from sparkseq.engine.read.listing import InputFile, explain_no_match
@@ -32,7 +33,7 @@ from sparkseq.ops.sources._split_names import (
     warn_of_held_out_part,
     watched_for_overruled_names,
 )
-from sparkseq.ops.sources._unread_split import warn_of_unread_split
+from sparkseq.ops.sources._unread_split import warn_of_overruled_split, warn_of_unread_split
 from sparkseq.plan.op import BuiltinOp
 from sparkseq.plan.options import at_least, option
 from sparkseq.plan.schema import Kind, Schema
@@ -149,6 +150,11 @@ class FileSource(BuiltinOp, ABC):
                 later = _spread(files[1:]) if self.columns else []
                 for first in (look(), *(first_values_in_file(parser, file) for file in later)):
                     warn_of_unread_split(step, names, chosen, first)
+            elif not step.consulted and not step.later.rewrite(SPLIT):
+                for file in [
+                    file for file in files if TRAIN in splits_named_in(file.captures.get(SPLIT, ""))
+                ][:1]:
+                    warn_of_overruled_split(step, file, first_values_in_file(parser, file))
         return frame
 
     def _files(self, step: Step) -> list[InputFile]:

@@ -6,8 +6,9 @@ import re
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from sparkseq.columns import SPLIT, SPLIT_FIELDS, SPLIT_WORDS, words_of
+from sparkseq.columns import SPLIT, SPLIT_FIELDS, SPLIT_WORDS, TRAIN, words_of
 from sparkseq.engine.read.file_checks import splits_named_in
+from sparkseq.engine.read.listing import InputFile
 from sparkseq.engine.step import Step
 from sparkseq.formats.csv.dialect import fold
 from sparkseq.ops.shared.first_ids import FirstValues
@@ -38,6 +39,18 @@ def warn_of_unread_split(
                 "split_not_read",
                 f"the data has a field {name!r}, which is not read as the split, so rows that it marks as "
                 f"held out go to train. {remedy} or, if it is no split, read it under another name.",
+            )
+
+
+def warn_of_overruled_split(step: Step, file: InputFile, first: FirstValues) -> None:
+    """For a file that {split} in its path gives to train."""
+    for name, values in first.items():
+        held_out = {str(value) for value in values if splits_named_in(str(value)) - {TRAIN}}
+        if held_out and _may_be_split(name, values):
+            step.warn(
+                "split_not_read",
+                f"{file.name} goes to train by its path, but its field {name!r} says {min(held_out)!r} of "
+                f"some rows. If it is right, take {{{SPLIT}}} out of 'path', and read it as the split.",
             )
 
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from typing import ClassVar
 
 from sparkseq.arrays.conversations import MESSAGES
-from sparkseq.columns import HIDDEN_PREFIX, SPLIT, TRAIN
+from sparkseq.columns import HIDDEN_PREFIX, SPLIT, TRAIN, is_request
 from sparkseq.engine.execute.frame import Frame
 from sparkseq.engine.spark.sql import Column, DataFrame, F, column
 from sparkseq.engine.spark.texts import comparable, conversations_among, opening, turns
@@ -93,6 +93,8 @@ class Decontaminate(BuiltinOp):
         warn_of_steps_not_shared(step, frame, others)
         frame = step.stage(frame)
         columns = frame.schema.compared_columns(self.columns)
+        if self.against and not self.columns:
+            _warn_of_uncompared_requests(step, frame, columns)
         droppable = frame.split.isin(*self.splits)
         references, copies = self._against(step, frame, others)
         if not references:  # the rows' own held-out splits, or nothing if the other nodes are empty
@@ -199,6 +201,15 @@ class Decontaminate(BuiltinOp):
         runs = F.transform(starts, lambda start: _hash(F.slice("words", start, size)))
         hashes = F.when(F.size("words") >= size, runs).otherwise(F.array().cast("array<bigint>"))
         return df.select(*PLACE, _FLAG, F.explode(F.concat(F.array(whole), hashes)).alias("hash"))
+
+
+def _warn_of_uncompared_requests(step: Step, frame: Frame, compared: Sequence[str]) -> None:
+    for name in frame.schema.columns:
+        if name not in compared and is_request(name) and step.later.use(name):
+            step.warn(
+                "column_not_compared",
+                f"{name!r} is not compared with 'against', but a later step uses it. List it in 'columns'.",
+            )
 
 
 def _with_texts(frame: Frame, texts: Mapping[str, Column]) -> Frame:

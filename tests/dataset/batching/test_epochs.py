@@ -292,3 +292,14 @@ def test_a_look_at_the_first_batch_is_warned_of(dataset, caplog, names_epoch):
     assert len(list(reader)) == 2
     (message,) = caplog.messages
     assert "one batch of epoch 0 was taken already" in message
+
+
+@pytest.mark.parametrize("epoch", [0, 1, 2])
+def test_an_earlier_epoch_that_discards_a_loaded_state_is_warned_of(dataset, caplog, epoch):
+    data = dataset(5)
+    first, resumed = (data.batches(batch_size=2, num_epochs=3) for _ in range(2))
+    first.set_epoch(1)
+    next(first)
+    resumed.load_state_dict(first.state_dict())
+    resumed.set_epoch(epoch)
+    assert ("discards it" in caplog.text) == (epoch == 0)

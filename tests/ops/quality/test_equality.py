@@ -232,3 +232,11 @@ def test_conversations_that_differ_in_their_calls_are_no_near_duplicates(spark, 
             turns = [{"role": "user", "content": "Mend it"}, {"role": "assistant", **spelled(call, number)}]
             print(json.dumps({"messages": turns}), file=file)
     assert len(list(ss.read_chat(tmp_path / "a.jsonl").near_dedup().iterator(spark=spark))) == 2
+
+
+@pytest.mark.parametrize("columns", [None, ["question", "text"]])
+def test_a_question_that_decontaminate_does_not_compare_is_named(spark, caplog, columns):
+    rows = table(spark, "question string, text string", [("Why?", "Because."), ("How?", "So.")])
+    clean = rows.decontaminate(against=[table(spark, "text string", [("why",)])], columns=columns)
+    kept = list(clean.format("text", "{question} {text}").iterator(spark=spark))
+    assert (len(kept), "'question' is not compared" in caplog.text) == ((1, False) if columns else (2, True))

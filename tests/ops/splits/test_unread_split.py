@@ -224,3 +224,13 @@ def test_lists_and_tables_that_are_named_for_their_splits(spark, tmp_path, warni
 def test_a_column_of_a_table_whose_values_tell(spark, warnings_of, other):
     df = spark.createDataFrame([("a", "train"), ("b", other)], "text string, dataset string")
     assert ("field 'dataset'" in warnings_of(ss.from_dataframe(df))[1]) == (other == "test")
+
+
+@pytest.mark.parametrize("field", ["split", "partition"])
+@pytest.mark.parametrize("second", ["validation", "train"])
+def test_a_field_that_the_split_in_the_path_overrules(spark, tmp_path, caplog, field, second):
+    (tmp_path / "train.csv").write_text(f"text,{field}\none,train\ntwo,{second}\n")
+    (tmp_path / "test.csv").write_text(f"text,{field}\nthree,test\n")
+    rows = ss.read_csv(f"{tmp_path}/{{split}}.csv", columns=["text"])
+    assert len(list(rows.iterator(spark=spark))) == 3
+    assert (f"its field {field!r} says 'validation'" in caplog.text) == (second != "train")

@@ -181,3 +181,21 @@ def test_the_advice_for_joining_conversations_and_plain_text_works(spark, tmp_pa
     turn = "array(named_struct('role', 'assistant', 'content', text, 'extra', string(null)))"
     both = ss.concat([talks, texts.compute("messages", turn).select(["messages"])])
     assert [any(row["messages_loss"]) for row in both.tokenize_chat(vocab=vocab).iterator()] == [True, True]
+
+
+def test_ids_that_move_without_their_mask_get_a_warning(spark, tmp_path, vocab, caplog):
+    path = write_lines(tmp_path / "chat.jsonl", [{"messages": [user("q"), assistant("a")]}])
+    ids = ss.read_chat(path).tokenize_chat(vocab=vocab)
+
+    def moved(rows, name):
+        return rows.compute(name, f"concat(array(0), slice({name}, 1, size({name}) - 1))")
+
+    for rows, is_wrong in [
+        (moved(ids, "messages_ids"), True),
+        (moved(moved(ids, "messages_ids"), "messages_loss"), False),
+        (moved(moved(ids, "messages_loss"), "messages_ids"), False),
+        (ids.compute("messages_ids", "transform(messages_ids, x -> if(x < 50, messages_ids[0], x))"), False),
+    ]:
+        caplog.clear()
+        list(rows.iterator())
+        assert ("changed places, but 'messages_loss' stayed" in caplog.text) == is_wrong
