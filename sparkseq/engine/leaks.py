@@ -44,11 +44,9 @@ def warn_of_leaks(run: Run, step: Step, frame: Frame, after: Schema | None = Non
     """`after` is the schema that the next step gives."""
     schema = frame.schema
     is_last = after is None or bool(after.rewritten.get(after.source_column or ""))
-    name = schema.source_column or (after and _first_taken(schema, after))
-    name = name or (_first_text(schema, _ASKING) if is_last else None)
-    # A model that is given only another column never sees `text`.
-    if after and name == "text" and name not in _taken(after) and (taken := _first_taken(schema, after)):
-        name, schema = taken, replace(schema, separated=False)
+    name = _source_text(schema, after) or (_first_text(schema, _ASKING) if is_last else None)
+    if schema.source_column not in (name, None):  # `split` went by that one
+        schema = replace(schema, separated=False)
     has_both = TRAIN in (schema.splits or ()) and schema.may_hold_out
     if not has_both or run.settings.preview_rows:
         return frame
@@ -92,6 +90,14 @@ def _watched_for_mirrors(step: Step, frame: Frame) -> Frame:
         return frame
     gauge = MirrorGauge.of(frame)
     return step.gauge(frame, gauge.value(frame), gauge)
+
+
+def _source_text(before: Schema, after: Schema | None) -> str | None:
+    usual = before.source_column
+    # A model that is given only another column never sees `text`.
+    if after and (usual is None or (usual == "text" and usual not in _taken(after))):
+        return _first_taken(before, after) or usual
+    return usual
 
 
 def _first_taken(before: Schema, after: Schema) -> str | None:

@@ -205,8 +205,13 @@ def _by_split(groups: list[list[InputFile]], notes: list[str]) -> dict[str | Non
     """Splits, if the names give both training and held-out data."""
     splits = [[_split_of_path(name) for name in _own_names(files)] for files in groups]
     found = set(splits[0])
-    # `test_parser.py` is a program like the others.
-    if not found - {None, TRAIN} or (None in found and is_code(groups[0][0].name)):
+    unnamed = [file.name for file, split in zip(groups[0], splits[0], strict=True) if split is None]
+    if unnamed and is_code(groups[0][0].name):  # `test_parser.py` is a program like the others
+        return {None: groups}
+    if found == {None, TRAIN} and len(unnamed) <= _MOST_SETS:
+        note = f"Other files are named for training, but these are not, and are read too: {named(unnamed)}."
+        notes.append(doubt(f"{note} If they are held out, give them a node of their own, with assign_split."))
+    if not found - {None, TRAIN}:
         return {None: groups}
     if not found & {None, TRAIN} or any(set(each) != found for each in splits):
         held_out = [file.name for file, split in zip(groups[0], splits[0], strict=True) if split != TRAIN]
@@ -216,7 +221,7 @@ def _by_split(groups: list[list[InputFile]], notes: list[str]) -> dict[str | Non
         )
         notes.append(doubt(note))
         return {None: groups}
-    if unnamed := [file.name for file, split in zip(groups[0], splits[0], strict=True) if split is None]:
+    if unnamed:
         if TRAIN in found:
             fate = "They are not read, as they may hold held-out rows. To train on them, add them to `train`."
         else:

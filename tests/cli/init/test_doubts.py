@@ -328,3 +328,11 @@ def test_a_target_that_is_a_language_or_a_topic(targets, caplog):
 def test_no_prompt_takes_a_question_from_another_list():
     _, reading = chosen({"a.json": [json.dumps({"easy": LISTS["p1"], "hard": LISTS["p1"][:5]})]})
     assert reading.options["columns"] == {"encoder": "question", "decoder": "answer"}
+
+
+@pytest.mark.parametrize("folder", ["train", "news"])
+def test_files_beside_a_folder_for_training_are_named(folder, caplog):
+    write(f"corpus/{folder}/all.txt", EN[:30])
+    write("corpus/benchmarks/flores.txt", EN[30:40])
+    notes = " ".join(find_corpus("corpus", None).notes)
+    assert ("are read too: " in caplog.text and "flores.txt" in notes) == (folder == "train")
