@@ -240,7 +240,7 @@ def combine(schemas: Sequence[Schema]) -> Schema:
             if known.maker != use.maker and not (use.content and known.content == use.content):
                 raise ConfigError(
                     f"two different vocabularies are both called {name!r}. Tokenize after the nodes are "
-                    "combined, or give each train_vocab its own 'name'."
+                    "combined. Two that train_vocab makes can each have their own 'name'."
                 )
             vocabs[name] = replace(use, columns=tuple(dict.fromkeys(known.columns + use.columns)))
     return Schema(

@@ -12,6 +12,7 @@ from sparkseq.cli.init import names
 from sparkseq.cli.init.names import FORMATS, is_code, split_of, suffix
 from sparkseq.cli.init.notes import doubt, named
 from sparkseq.columns import SPLIT_WORDS, TRAIN
+from sparkseq.engine.read.file_checks import splits_named_in
 from sparkseq.engine.read.listing import InputFile, explain_no_match, list_files
 from sparkseq.engine.read.twins import before_processing
 from sparkseq.errors import ConfigError, DataError
@@ -203,7 +204,7 @@ def _paired(files: list[InputFile], notes: list[str]) -> list[list[InputFile]] |
 
 def _by_split(groups: list[list[InputFile]], notes: list[str]) -> dict[str | None, list[list[InputFile]]]:
     """Splits, if the names give both training and held-out data."""
-    splits = [[_split_of_path(name) for name in _own_names(files)] for files in groups]
+    splits = [_splits_of_paths(_own_names(files)) for files in groups]
     found = set(splits[0])
     unnamed = [file.name for file, split in zip(groups[0], splits[0], strict=True) if split is None]
     if unnamed and is_code(groups[0][0].name):  # `test_parser.py` is a program like the others
@@ -225,9 +226,10 @@ def _by_split(groups: list[list[InputFile]], notes: list[str]) -> dict[str | Non
         if TRAIN in found:
             fate = "They are not read, as they may hold held-out rows. To train on them, add them to `train`."
         else:
-            fate = "They are taken as the training data. If they are not, move them in the config."
+            others = named([file.name for file, split in zip(groups[0], splits[0], strict=True) if split])
+            fate = f"They are taken as the training data, and {others} as held out. If not, edit the config."
             splits = [[split or TRAIN for split in each] for each in splits]
-        notes.append(doubt(f"These files' names give no split: {named(unnamed)}. {fate}"))
+        notes.append(doubt(f"These files' names give no one split: {named(unnamed)}. {fate}"))
     notes.append("The splits are those that the files' names give.")
     for held in sorted(filter(None, found - {TRAIN})):
         own = [name for name, split in zip(_own_names(groups[0]), splits[0], strict=True) if split == held]
@@ -244,9 +246,10 @@ def _by_split(groups: list[list[InputFile]], notes: list[str]) -> dict[str | Non
     }
 
 
-def _split_of_path(name: str) -> str | None:
+def _splits_of_paths(paths: list[str]) -> list[str | None]:
     """A folder such as `test/` says more than the name of a file inside it."""
-    return next(filter(None, map(split_of, name.split("/"))), None)
+    shared = set.intersection(*map(splits_named_in, paths))  # as in `web_dev.train` and `web_dev.test`
+    return [next(filter(None, (split_of(part, shared) for part in path.split("/"))), None) for path in paths]
 
 
 def _path_of(files: list[InputFile], given: str) -> str | list[str]:

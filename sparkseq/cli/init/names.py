@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+from collections.abc import Collection
 
 from sparkseq.columns import is_answer, words_of
 from sparkseq.engine.read.file_checks import splits_named_in
@@ -86,7 +87,13 @@ def input_first(side: str) -> tuple[bool, bool, str]:
     )
 
 
-def split_of(name: str) -> str | None:
-    """The one split that a name such as `newstest2019` or `TrainingSet` speaks of."""
+def split_of(name: str, shared: Collection[str] = ()) -> str | None:
+    """The one split that a name such as `newstest2019` or `TrainingSet` speaks of.
+
+    Of several, those that it has `shared` with all other names tell nothing.
+    """
     found = splits_named_in(name)
+    found = found.difference(shared) or found
+    if found == {"validation", "test"}:  # held out in any case
+        return "test"
     return found.pop() if len(found) == 1 else None

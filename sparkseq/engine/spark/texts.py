@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 import pyarrow as pa
 
@@ -11,8 +11,7 @@ from sparkseq.arrays.conversations import EXTRA, REASONING_KEYS, is_conversation
 from sparkseq.engine.spark.sql import Column, F, arrow_call, as_json, column
 from sparkseq.kernels.text.loose import loosen
 
-# Not whole calls: their ids differ even between copies.
-_CALL_ARGUMENTS = ("tool_calls[*].function.arguments", "tool_calls[*].arguments", "function_call.arguments")
+_CALLS = ("tool_calls[*].function", "tool_calls[*]", "function_call")
 
 
 def comparable(text: Column) -> Column:
@@ -43,16 +42,17 @@ def turns(name: str, role: str | None = None) -> Column:
 
 
 def whole_conversation(schema: pa.Schema, name: str) -> Column:
-    """The turns, their reasoning and their tool calls, as one text."""
+    """The turns, their reasoning and their tool calls, as one text. Call ids differ even in copies."""
     if schema.field(name).type.value_type.get_field_index(EXTRA) < 0:
         return F.array_join(turns(name), "\n")
 
-    def first_of(paths: Iterable[str]) -> Column:
+    def first_of(paths: Sequence[str]) -> Column:
         return F.transform(
             column(name), lambda each: F.coalesce(*(F.get_json_object(each[EXTRA], f"$.{p}") for p in paths))
         )
 
-    return F.concat_ws("\n", turns(name), first_of(REASONING_KEYS), first_of(_CALL_ARGUMENTS))
+    calls = (first_of([f"{call}.{key}" for call in _CALLS]) for key in ("name", "arguments"))
+    return F.concat_ws("\n", turns(name), first_of(REASONING_KEYS), *calls)
 
 
 def opening(name: str) -> Column:

@@ -50,7 +50,8 @@ def _is_reordered(ours: Sequence[Any], theirs: Sequence[Any]) -> bool:
     """Such a field tells records apart, whatever it is called."""
     left, right = list(map(str, ours)), list(map(str, theirs))
     is_unique = len({*left}) == len(left) and len({*right}) == len(right)
-    return is_unique and left != right and len({*left} & {*right}) > max(len(left), 3) / 2
+    is_key = is_unique and not any(each.startswith("[") for each in left)  # unlike a mask
+    return is_key and left != right and len({*left} & {*right}) > max(len(left), 3) / 2
 
 
 def _ids(first: FirstValues, others: Collection[str]) -> dict[str, list[str]]:

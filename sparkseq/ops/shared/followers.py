@@ -24,6 +24,7 @@ _POINTER_NAME = re.compile(
     "|(response|completion)_start|(start|end)_(idx|index)|(prompt|prefix)_tokens"
     "|.+_(positions|spans)|(seq|sequence|doc|document)_?(len(gth)?s|boundaries|starts|ends))$"
 )
+_MOST_CLASSES = 2000  # a higher label is a token
 _SQUARE_NAME = re.compile("mask|attention|attn|adjacency|matrix")
 _OF_DECODER = re.compile("^decoder_|label|loss|completion|assistant")
 _SIDE = re.compile(f"({'|'.join(SIDES)})_ids|(.+_)?input_ids")
@@ -95,16 +96,19 @@ def with_followers(
 
 
 def _watched_for_targets(step: Step, frame: Frame, ids: str) -> Frame:
-    """A target that was padded to the length of its source goes on where that has only padding."""
+    """For a target that was padded to the length of its source."""
     if any(frame.schema.columns[name] is not Kind.INTEGERS for name in ("labels", "attention_mask")):
         return frame
     own = F.zip_with("labels", column(ids), lambda label, token: (label > 0) & (label != token))
     goes_on = F.zip_with(own, "attention_mask", lambda is_own, attended: is_own & (attended == 0))
+    first = F.try_element_at("labels", F.lit(1))
+    starts_apart = (first >= 0) & ~F.array_contains(F.slice(column(ids), 1, 2), first)  # even if shifted
+    is_target = F.array_contains(goes_on, True) | (starts_apart & (F.array_max("labels") > _MOST_CLASSES))
     finding = (
-        f"'labels' go on where {ids!r} has only padding, as a decoder's do, but they follow those ids. If "
+        f"'labels' hold other tokens than {ids!r}, as a decoder's do, but they follow those ids. If "
         "they are a target, name them in 'columns' too, with a length of their own."
     )
-    return step.warn_of(frame, F.array_contains(goes_on, True), F.col(ORIGIN), "stored_padding", finding)
+    return step.warn_of(frame, is_target, F.col(ORIGIN), "stored_padding", finding)
 
 
 def _warn_of_what_cannot_follow(step: Step, frame: Frame) -> None:

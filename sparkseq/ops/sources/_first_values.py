@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import functools
-import json
 import operator
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
@@ -21,7 +20,7 @@ from sparkseq.formats.csv.dialect import fold
 from sparkseq.formats.json.nested import OUTWARD, levels_of
 from sparkseq.formats.json.parser import JsonParser
 from sparkseq.ops.shared.first_ids import FirstValues
-from sparkseq.ops.sources._unread_split import is_named_as_split
+from sparkseq.ops.sources._unread_split import as_object, is_named_as_split, may_hold_split
 
 _ROWS_SEEN = 200
 _MOST_BYTES_A_VALUE = 100  # a Parquet column of longer ones holds text, and is not worth reading for this
@@ -51,14 +50,8 @@ def first_values_in_file(parser: Parser, file: InputFile) -> FirstValues:
     keys = {name: name if shapes else fold(name) for name in block.facts or ()}  # those of CSV are folded
     values = {name: [record.get(key) for record in records] for name, key in keys.items()}
     for top, *rest in _inner_splits(shapes, lambda shape: getattr(shape, "keys", None) or {}):
-        values[".".join([top, *rest])] = [_inside(_as_object(text), rest) for text in values[top]]
+        values[".".join([top, *rest])] = [_inside(as_object(text), rest) for text in values[top]]
     return values | _in_holders(parser, file)
-
-
-def _as_object(text: str | None) -> Any:
-    with contextlib.suppress(ValueError):
-        return json.loads(text or "")
-    return None
 
 
 def _inside(value: Any, steps: Iterable[str]) -> Any:
@@ -90,7 +83,10 @@ def _in_parquet(file: pq.ParquetFile) -> FirstValues:
         chunk.path_in_schema
         for chunk in chunks
         if chunk.path_in_schema in plain
-        and chunk.total_uncompressed_size < _MOST_BYTES_A_VALUE * (chunk.num_values + 10)
+        and (
+            may_hold_split(chunk.path_in_schema)
+            or chunk.total_uncompressed_size < _MOST_BYTES_A_VALUE * (chunk.num_values + 10)
+        )
     ]
     inner = {
         ".".join(steps): steps

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import contextlib
+import json
 import re
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -16,6 +18,7 @@ from sparkseq.plan.schema import SIDES
 
 _SPELLINGS = frozenset(word for words in SPLIT_WORDS.values() for word in words)
 _MOST_NAMES = 4
+_MAY_HOLD_SPLIT = ("dataset", "usage", "group", "stage", "phase", "mode", "meta", "metadata")
 _MAY_BE_LABELS = frozenset(("valid", "dev", "development", "evaluation", "testing"))
 
 
@@ -25,10 +28,17 @@ def warn_of_unread_split(
     """For a source without a split. `chosen` is its option `columns`, which may take fields by number."""
     sources = dict(chosen or zip(columns, columns, strict=True))
     for number, (name, values) in enumerate(first.items()):
-        if not _may_be_split(name, values):
-            continue
         spellings = (number, fold(name), fold(name.partition(".")[0]))
         read_as = [own for own, field in sources.items() if _folded(field) in spellings]
+        key = _split_in_json_text(values)
+        if key and f"{name}.{key}" not in first and all(_is_idle(step, own) for own in read_as):
+            step.warn(
+                "split_not_read",
+                f"the JSON text in {name!r} has a key {key!r}, so rows that it holds out go to train. "
+                f"Read that field, and make the column {SPLIT!r} from it with compute and get_json_object.",
+            )
+        if not _may_be_split(name, values):
+            continue
         # A field that is renamed has been thought about. The engine warns of a `meta.split` that is read.
         unchanged = (name, name.partition(".")[0] if not name.endswith(f".{SPLIT}") else name)
         if all(_is_idle(step, own) and (own in unchanged or is_named_as_split(own)) for own in read_as):
@@ -60,7 +70,7 @@ def is_named_as_split(name: str) -> bool:
 
 def may_hold_split(name: str) -> bool:
     """Whether a table's column is worth a look at its values."""
-    return is_named_as_split(name) or fold(name) in ("dataset", "usage", "group", "stage", "phase", "mode")
+    return is_named_as_split(name) or fold(name) in _MAY_HOLD_SPLIT
 
 
 def _is_idle(step: Step, column: str) -> bool:
@@ -83,6 +93,24 @@ def _may_be_split(name: str, values: Sequence[Any]) -> bool:
     distinct = {str(value) for value in values if value}  # such as `Training` and `PublicTest`
     are_names = len(distinct) <= _MOST_NAMES and all(map(_names_split, distinct))
     return (are_names or words <= _SPELLINGS) and not words <= _MAY_BE_LABELS
+
+
+def as_object(text: Any) -> dict[str, Any]:
+    with contextlib.suppress(ValueError, RecursionError):
+        return json.loads(text) if isinstance(text, str) and text.startswith("{") else {}
+    return {}
+
+
+def _split_in_json_text(values: Sequence[Any]) -> str | None:
+    """A document may be JSON itself, so the values must name splits too."""
+    objects = [each for each in map(as_object, values) if each]
+    found = (
+        key
+        for each in objects
+        for key, value in each.items()
+        if isinstance(value, str) and value.lower() in _SPELLINGS and is_named_as_split(key)
+    )
+    return next(found, None) if 2 * len(objects) > sum(map(bool, values)) else None
 
 
 def _are_flags(values: Sequence[Any]) -> bool:

@@ -336,3 +336,15 @@ def test_files_beside_a_folder_for_training_are_named(folder, caplog):
     write("corpus/benchmarks/flores.txt", EN[30:40])
     notes = " ".join(find_corpus("corpus", None).notes)
     assert ("are read too: " in caplog.text and "flores.txt" in notes) == (folder == "train")
+
+
+@pytest.mark.parametrize("stem", ["web_dev", "unit_test_gen", "train_times"])
+def test_a_split_word_in_the_name_of_the_corpus_tells_nothing(stem):
+    words = {"train": "train", "validation": "dev", "test": "test"}
+    for word in words.values():
+        write(f"corpus/{stem}.{word}.en", EN[:30])
+        write(f"corpus/{stem}.{word}.de", DE[:30])
+    parts = find_corpus("corpus", None).parts
+    assert {split: sides[0].path for split, sides in parts.items()} == {
+        split: f"corpus/{stem}.{word}.en" for split, word in words.items()
+    }

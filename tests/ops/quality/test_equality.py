@@ -227,11 +227,11 @@ def test_conversations_that_differ_in_their_reasoning_are_no_near_duplicates(spa
 )
 def test_conversations_that_differ_in_their_calls_are_no_near_duplicates(spark, tmp_path, spelled):
     with (tmp_path / "a.jsonl").open("w") as file:
-        for number, word in enumerate("aab"):
-            call = {"name": "run", "arguments": {"code": " ".join(f"{word}{n}" for n in range(8))}}
+        for number, (name, word) in enumerate(["xa", "xa", "xb", "ya"]):
+            call = {"name": name, "arguments": {"code": " ".join(f"{word}{n}" for n in range(8))}}
             turns = [{"role": "user", "content": "Mend it"}, {"role": "assistant", **spelled(call, number)}]
             print(json.dumps({"messages": turns}), file=file)
-    assert len(list(ss.read_chat(tmp_path / "a.jsonl").near_dedup().iterator(spark=spark))) == 2
+    assert len(list(ss.read_chat(tmp_path / "a.jsonl").near_dedup().iterator(spark=spark))) == 3
 
 
 @pytest.mark.parametrize("columns", [None, ["question", "text"]])

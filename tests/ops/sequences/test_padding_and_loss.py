@@ -170,7 +170,11 @@ def test_padding_under_a_mask_of_another_name(spark, caplog, mask):
 
 
 @pytest.mark.parametrize(
-    ("labels", "is_target"), [([8, 9, 1], True), ([5, 1, 3], False), ([5, 1, -100], False)]
+    ("labels", "is_target"),
+    [
+        *(([8, 9, 1], True), ([9000, 1, -100], True)),
+        *(([5, 1, 3], False), ([5, 1, -100], False), ([-100, 9000, -100], False), ([1, 9000, -100], False)),
+    ],
 )
 def test_a_padded_target_is_not_cut_with_its_source_in_silence(spark, caplog, labels, is_target):
     schema = "input_ids array<int>, attention_mask array<int>, labels array<int>"

@@ -234,3 +234,19 @@ def test_a_field_that_the_split_in_the_path_overrules(spark, tmp_path, caplog, f
     rows = ss.read_csv(f"{tmp_path}/{{split}}.csv", columns=["text"])
     assert len(list(rows.iterator(spark=spark))) == 3
     assert (f"its field {field!r} says 'validation'" in caplog.text) == (second != "train")
+
+
+@pytest.mark.parametrize("columns", [None, ["text"]])
+@pytest.mark.parametrize("stored", ["jsonl", "parquet", "table"])
+def test_a_split_inside_json_text_is_warned_of(spark, tmp_path, warnings_of, stored, columns):
+    given = [{"text": "a", "meta": json.dumps({"url": "x" * 2000, "split": "test"})}]
+    pq.write_table(pa.Table.from_pylist(given), tmp_path / "a.parquet")
+    write_lines(tmp_path / "a.jsonl", map(json.dumps, given))
+    if stored == "table":
+        rows = ss.from_dataframe(spark.read.parquet(str(tmp_path / "a.parquet")), columns=columns)
+    else:
+        rows = getattr(ss, f"read_{stored}")(tmp_path / f"a.{stored}", columns=columns)
+    assert "the JSON text in 'meta' has a key 'split'" in warnings_of(rows)[1]
+    if not columns:
+        kept, said = warnings_of(rows.compute("split", "get_json_object(meta, '$.split')"))
+        assert [row["split"] for row in kept] == ["test"] and "JSON text" not in said
