@@ -18,6 +18,7 @@ ANSWER_WORDS = (
     "reference ref"
 )
 REQUEST_WORDS = "prompt instruction question problem query"
+PASSAGES = ("context", "passage", "paragraph", "article", "document", "story")  # that questions share
 # A split names a folder, beside the files and folders that the stored format has already.
 SPLIT_NAME = re.compile(r"(?!(?:index|vocabs|quarantine|sources\.parquet)$)[A-Za-z0-9][A-Za-z0-9_.-]{0,63}")
 SPLIT_NAME_RULE = (

@@ -25,6 +25,13 @@ _SIGNATURES = {
     "xz": rb"\xfd7zXZ\x00",
     "zstd": rb"\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18",  # pzstd opens with a skippable frame
 }
+_OPENERS: dict[str, Callable[[BinaryIO], Any]] = {
+    "gzip": gzip.open,
+    "bzip2": bz2.open,
+    "xz": lzma.open,
+    "zstd": partial(pa.CompressedInputStream, compression="zstd"),
+}
+_DAMAGE = (OSError, EOFError, zlib.error, lzma.LZMAError)
 
 
 def compression_of(head: bytes) -> str | None:
@@ -40,6 +47,16 @@ def plain_chunks(stream: BinaryIO) -> Iterator[bytes]:
     head, chunks = peek(stored_chunks(stream))
     name = compression_of(head)
     return chunks if name is None else _decompress(name, chunks)
+
+
+def plain_start(stream: BinaryIO, size: int) -> bytes:
+    """Decompresses little more than it gives. Empty if the data is damaged."""
+    name = compression_of(stream.read(16))
+    stream.seek(0)
+    try:
+        return (_OPENERS[name](stream) if name else stream).read(size)
+    except _DAMAGE:
+        return b""
 
 
 def peek(chunks: Iterator[bytes]) -> tuple[bytes, Iterator[bytes]]:
@@ -62,7 +79,7 @@ def _decompress(name: str, chunks: Iterator[bytes]) -> Iterator[bytes]:
             yield from stored_chunks(pa.CompressedInputStream(io.BufferedReader(source), "zstd"))
         else:
             yield from _all_members(source, bz2.BZ2Decompressor if name == "bzip2" else lzma.LZMADecompressor)
-    except (OSError, EOFError, zlib.error, lzma.LZMAError) as error:
+    except _DAMAGE as error:
         if source.failed:  # the storage is at fault, not the file, and a retry may succeed
             raise
         raise UnreadableError(

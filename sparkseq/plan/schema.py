@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 
 from sparkseq.arrays.conversations import CONVERSATION_COLUMNS, MESSAGES
 from sparkseq.arrays.sequence_column import SequenceColumn
-from sparkseq.columns import HIDDEN_PREFIX, SPLIT, TRAIN, is_answer, is_hidden, is_request, is_tag
+from sparkseq.columns import HIDDEN_PREFIX, PASSAGES, SPLIT, TRAIN, is_answer, is_hidden, is_request, is_tag
 from sparkseq.errors import ConfigError, suggest
 
 _V = TypeVar("_V")
@@ -179,6 +179,7 @@ class Schema:
         varies = any(map(is_tag, reads)) or (
             name == "text" and any(is_answer(n) or is_request(n) for n in reads)
         )
+        varies |= any(map(is_request, reads)) and any(read.lower() in PASSAGES for read in reads)
         unlike = unlike or (len({*reads}) > 1 and varies)
         mark = {name: unlike} if unlike or name in reads else {}
         return replace(self, rewritten=_without(self.rewritten, [name]) | mark)

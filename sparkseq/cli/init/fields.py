@@ -11,6 +11,7 @@ from sparkseq.cli.init.names import INPUTS, LANGUAGE, split_of
 from sparkseq.cli.init.notes import doubt, named
 from sparkseq.columns import (
     ANSWER_WORDS,
+    PASSAGES,
     REQUEST_WORDS,
     SPLIT_FIELDS,
     SPLIT_WORDS,
@@ -25,7 +26,6 @@ from sparkseq.formats.json.nested import OUTWARD
 _DOCUMENTS = ("text", "content", "body", "code")
 # A request is not whole without the fields that go before and after it in a prompt.
 _BEFORE_REQUEST = ("system", "system prompt", "system message", "instruction")
-PASSAGES = ("context", "passage", "paragraph", "article", "document", "story")  # that questions share
 _AFTER_REQUEST = (
     *("input", *PASSAGES, "background"),
     *("question", "choices", "options", "choices.text"),

@@ -9,7 +9,7 @@ from typing import Any
 
 from sparkseq.cli.init import records as found_in
 from sparkseq.cli.init.conversations import chat_reading, refuse_conversations
-from sparkseq.cli.init.fields import PASSAGES, Field, choose_fields, choose_split, note_others
+from sparkseq.cli.init.fields import Field, choose_fields, choose_split, note_others
 from sparkseq.cli.init.files import Corpus
 from sparkseq.cli.init.languages import tmx_reading
 from sparkseq.cli.init.left_out import doubt_left_out, doubt_verdicts
@@ -24,7 +24,7 @@ from sparkseq.cli.init.second_look import (
 )
 from sparkseq.cli.init.tables import table_fields
 from sparkseq.cli.init.units import unit_options
-from sparkseq.columns import is_tag
+from sparkseq.columns import PASSAGES, is_tag
 from sparkseq.engine.read.listing import InputFile
 from sparkseq.errors import ConfigError, DataError
 from sparkseq.formats.base import Block

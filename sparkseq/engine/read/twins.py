@@ -12,9 +12,11 @@ import numpy as np
 
 from sparkseq.engine.read.listing import InputFile
 from sparkseq.formats.base import UnreadableError
+from sparkseq.formats.compression import plain_start
 
 _TELLING_SIZE = 1000  # smaller files may add up by chance
 _FILES_COMPARED, _BYTES_COMPARED = 200, 1 << 16
+_BZIP2_FILES_COMPARED = 20  # their first byte costs a block of 900 KB
 _COMPRESSED = re.compile(r"\.(gz|bz2|xz|zstd?)$", re.IGNORECASE)
 _BACKUP = re.compile(
     r"(~|\.(tmp|part|crdownload))$|"
@@ -67,9 +69,8 @@ def twins_among(files: Sequence[InputFile]) -> list[tuple[str, ...]]:
     as_large = itertools.chain(*_alike(large, lambda file: file.size))
     groups += _alike([*itertools.islice(as_large, _FILES_COMPARED)], lambda file: (file.size, ends_of(file)))
     if not groups and len(large) > 1:
-        starts = sorted(
-            ((_start_of(file), file) for file in large[:_FILES_COMPARED]), key=lambda each: each[0]
-        )
+        most = _BZIP2_FILES_COMPARED if large[0].path.endswith(".bz2") else _FILES_COMPARED
+        starts = sorted(((_start_of(file), file) for file in large[:most]), key=lambda each: each[0])
         groups = [
             [a, b]
             for (start, a), (other, b) in itertools.pairwise(starts)
@@ -88,7 +89,7 @@ def _start_of(file: InputFile) -> bytes:
     """A later export that holds all of an earlier one starts as that does."""
     try:
         with file.location.open() as stream:
-            return stream.read(min(file.size, _BYTES_COMPARED))
+            return plain_start(stream, _BYTES_COMPARED)
     except (OSError, UnreadableError):  # which the scan reports, with its place
         return b""
 

@@ -1,8 +1,10 @@
+import lzma
 import os
 import shutil
 from pathlib import Path
 from uuid import UUID
 
+import pyarrow as pa
 import pytest
 
 import sparkseq as ss
@@ -195,3 +197,19 @@ def test_an_export_that_holds_an_earlier_one(tmp_path, first):
     assert [code for code, _ in doubts_about(list_files(str(tmp_path), None))] == ["repeated_files"] * (
         not first
     )
+
+
+@pytest.mark.parametrize("codec", ["gzip", "bz2", "zstd", "xz"])
+@pytest.mark.parametrize(
+    ("later", "is_twin"), [(range(900), True), (range(600), True), (range(1, 900), False)]
+)
+def test_compressed_exports_that_hold_each_other(tmp_path, codec, later, is_twin):
+    for name, numbers in {"monday": range(600), "tuesday": later}.items():
+        content = "".join(f"{n**7}\n" for n in numbers).encode()
+        if codec == "xz":
+            (tmp_path / name).write_bytes(lzma.compress(content))
+        else:
+            with pa.CompressedOutputStream(str(tmp_path / name), codec) as file:
+                file.write(content)
+    (tmp_path / "damaged").write_bytes((tmp_path / "monday").read_bytes()[:12] + bytes(2000))
+    assert [code for code, _ in doubts_about(list_files(str(tmp_path), None))] == ["repeated_files"] * is_twin

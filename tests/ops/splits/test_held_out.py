@@ -323,3 +323,10 @@ def test_a_benchmark_that_lacks_a_step_gets_a_warning(warnings_of, tmp_path, op)
     assert "through redact, but a node in 'against' has not" in warnings_of(compare(against=[benchmark]))[1]
     rows, said = warnings_of(compare(against=[benchmark.redact()]))
     assert len(rows) == 1 and "has not" not in said
+
+
+def test_a_split_by_a_passage_with_its_question_gets_a_warning(warnings_of, tmp_path):
+    rows = records(tmp_path / "a", [{"context": f"p{n // 4}", "question": f"q{n}"} for n in range(80)])
+    joined = rows.format("encoder", "{context}\n{question}")
+    assert "has rewritten 'encoder'" in warnings_of(joined.split(test=0.3))[1]
+    assert "rewritten" not in warnings_of(joined.split(test=0.3, by="context"))[1]
