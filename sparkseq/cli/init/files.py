@@ -9,7 +9,7 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 
 from sparkseq.cli.init import names
-from sparkseq.cli.init.names import FORMATS, is_code, split_of, suffix
+from sparkseq.cli.init.names import FORMATS, holds_code, is_code, split_of, suffix
 from sparkseq.cli.init.notes import doubt, named
 from sparkseq.columns import SPLIT_WORDS, TRAIN
 from sparkseq.engine.read.file_checks import splits_named_in
@@ -138,7 +138,7 @@ def _leave_out(files: list[InputFile], kept: list[InputFile], why: str, notes: l
 
 
 def _of_one_format(path: str, files: list[InputFile], notes: list[str]) -> list[InputFile]:
-    code = [file for file in files if is_code(file.name)]
+    code = [file for file in files if holds_code(file)]
     if len(code) > len(files) / 2:
         return _leave_out(files, code, "as the others are source code", notes)
     endings = sorted({suffix(file.name) for file in files})
@@ -193,7 +193,8 @@ def _paired(files: list[InputFile], notes: list[str]) -> list[list[InputFile]] |
                 f"The files are paired by their names, from {named(sides[:1])} to {named(sides[1:])}. "
                 "For the other direction, exchange `encoder` and `decoder` in `merge`."
             )
-            notes.append(note if all(map(names.side_of, sides)) else doubt(note))
+            has_rival = any(suffix(file.name) in ("pe", "ref") for file in files)  # a human's translation
+            notes.append(note if all(map(names.side_of, sides)) and not has_rival else doubt(note))
             _leave_out(files, first + second, "as they belong to no pair", notes)
             lone = [g[side].name for g in groups.values() for side in sides if side in g and len(g) == 1]
             if lone:
@@ -207,7 +208,7 @@ def _by_split(groups: list[list[InputFile]], notes: list[str]) -> dict[str | Non
     splits = [_splits_of_paths(_own_names(files)) for files in groups]
     found = set(splits[0])
     unnamed = [file.name for file, split in zip(groups[0], splits[0], strict=True) if split is None]
-    if unnamed and is_code(groups[0][0].name):  # `test_parser.py` is a program like the others
+    if unnamed and holds_code(groups[0][0]):  # `test_parser.py` is a program like the others
         return {None: groups}
     if found == {None, TRAIN} and len(unnamed) <= _MOST_SETS:
         note = f"Other files are named for training, but these are not, and are read too: {named(unnamed)}."

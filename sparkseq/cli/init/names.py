@@ -8,6 +8,8 @@ from collections.abc import Collection
 
 from sparkseq.columns import is_answer, words_of
 from sparkseq.engine.read.file_checks import splits_named_in
+from sparkseq.engine.read.listing import InputFile
+from sparkseq.engine.read.twins import start_of
 
 FORMATS = {
     **dict.fromkeys(("jsonl", "ndjson", "json"), "json"),
@@ -42,10 +44,12 @@ _SIDE = re.compile(rf"(?<![A-Za-z0-9])(?:{LANGUAGE}|source|src|target|tgt|trg)(?
 _ROLE = re.compile(
     r"(?<![A-Za-z0-9])(?:source|target|input|output|question|answer|prompt|response)s?(?![A-Za-z0-9])"
 )
+_STATEMENT = re.compile(r"(\);|[{}])\s*$|^(using|use|my) .*;\s*$| :-")
 _NOT_DATA = re.compile(
     r"(licen[cs]e|readme|copying|notice|citation|changelog)(\.(md|txt|rst|cff|html))?"
     r"|(?-i:LICEN[CS]E|README)[-_.].*"
-    r"|(md5|sha\d+)sums?(\.txt)?|.*\.(md5|sha\d+)|dataset_(infos?|dict)\.json",
+    r"|(md5|sha\d+)sums?(\.txt)?|.*\.(md5|sha\d+)|dataset_(infos?|dict)\.json"
+    rf"|vocab(\.\w+)*\.({LANGUAGE}|src|tgt)|dict\.{LANGUAGE}\.txt",
     re.IGNORECASE,
 )
 
@@ -62,6 +66,14 @@ def suffix(file: str) -> str:
 def is_code(file: str) -> bool:
     """Source code or markup, whose lines mean little alone."""
     return suffix(file) in _CODE.split()
+
+
+def holds_code(file: InputFile) -> bool:
+    """`.pl` and `.cs` are Polish and Czech too, so for those the text decides."""
+    if not is_code(file.name) or suffix(file.name) not in _LANGUAGES.split():
+        return is_code(file.name)
+    lines = start_of(file).decode(errors="ignore").replace("\0", "").splitlines()
+    return sum(bool(_STATEMENT.search(line)) for line in lines) > len(lines) / 20
 
 
 def is_data(file: str) -> bool:

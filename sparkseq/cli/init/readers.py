@@ -13,7 +13,7 @@ from sparkseq.cli.init.fields import Field, choose_fields, choose_split, note_ot
 from sparkseq.cli.init.files import Corpus
 from sparkseq.cli.init.languages import tmx_reading
 from sparkseq.cli.init.left_out import doubt_left_out, doubt_verdicts
-from sparkseq.cli.init.names import FORMATS, is_code, suffix
+from sparkseq.cli.init.names import FORMATS, holds_code, suffix
 from sparkseq.cli.init.notes import doubt, named
 from sparkseq.cli.init.reading import GIVEN_SPLIT, READ_BYTES, Part, Reading, opened
 from sparkseq.cli.init.second_look import (
@@ -62,7 +62,8 @@ def choose_reading(
         head = source.head.decode(errors="replace").lstrip("\ufeff")
         if not head.strip() and len(sides[0].files) == 1:
             raise DataError(f"{file.name} holds no text.")
-        if len(sides) == 1 and not is_code(file.name):
+        is_code = holds_code(file)
+        if len(sides) == 1 and not is_code:
             kind = kind or _format_of(head)
             doubt_tagged_words(file.name, head, corpus.notes)
         if kind == "json":
@@ -79,9 +80,9 @@ def choose_reading(
                 f"--field is for JSON, CSV, TSV, TMX and Parquet, but {file.name} is plain text."
             )
         else:
-            if not is_code(file.name):
+            if not is_code:
                 doubt_plain_text(file.name, head, corpus.notes)
-            if len(sides) == 1 and not is_code(file.name):
+            if len(sides) == 1 and not is_code:
                 doubt_unpaired(sides[0].files, encoding, corpus.notes)
             options = unit_options(corpus, head, encoding)
             reading = Reading(op="read_text", options=options, texts={"text": [Part("text")]})

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from sparkseq.cli.init.files import Corpus, Side
-from sparkseq.cli.init.names import is_code
+from sparkseq.cli.init.names import holds_code
 from sparkseq.cli.init.notes import doubt
 from sparkseq.cli.init.second_look import count_lines
 
@@ -25,8 +25,9 @@ def unit_options(corpus: Corpus, head: str, encoding: str) -> dict[str, Any]:
         note = "Most files differ from their partners in their number of lines, so each file is one text."
         notes.append(doubt(f"{note} If they should go together line by line, remove `unit`."))
         return {"unit": "file"}
-    if all(is_code(file.name) for file in sides[0].files):
-        notes.append("This is source code or markup, so each file is one text. See `unit` for others.")
+    if all(map(holds_code, sides[0].files)):
+        note = "By its name, this is source code or markup, so each file is one text. See `unit` for others."
+        notes.append(doubt(note) if len(sides[0].files) < _FEWEST_FILES else note)
         return {"unit": "file"}
     if _is_wrapped(head):
         unit = "paragraph" if re.search(r"\S\s*\n\r?\n\s*\S", head) else "file"

@@ -183,6 +183,8 @@ def _extents(batch: pa.RecordBatch) -> dict[str, Extent]:
             remedy = "If the column is no split, rename it."
             if not name:
                 remedy += f" If that means {TRAIN}, read it as `part`, and compute: {_BLANK_AS_TRAIN}."
+            elif isinstance(name, str) and name != name.strip():
+                remedy = "Read it as `part`, and compute the split as trim(part)."
             raise RowError(f"{problem}. {remedy}", batch, int(rows[0]))
         at = positions[rows]
         extents[name] = Extent(len(rows), int(sizes[rows].sum()), int(at.min()), int(at.max()))

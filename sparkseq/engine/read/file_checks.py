@@ -40,7 +40,7 @@ _ABOUT_THE_DATA = re.compile(
     r"|((?i:licen[cs]e|copying|changelog)|NOTICE|CITATION|AUTHORS|COPYRIGHT)(\.\w+)?"
     r"|(?i:(md5|sha\d+|check)sums?(\.txt)?|.*\.(md5|sha\d+)|dataset_infos?\.json|desktop\.ini)"
     r"|wget-log(\.\d+)?|nohup\.out|.*\.log|(meta(data)?|manifest|stats)\.json"
-    r"|(vocab|merges)\.txt|(vocab|tokenizer(_config)?)\.json"
+    r"|(vocab|merges)\.txt|(vocab\.[a-z]{2}|dict\.[a-z]{2}\.txt)|(vocab|tokenizer(_config)?)\.json"
     r"|.*\.[a-z]{2,3}-[a-z]{2,3}\.(xml|ids|scores)"  # of OPUS
 )
 

@@ -70,7 +70,7 @@ def twins_among(files: Sequence[InputFile]) -> list[tuple[str, ...]]:
     groups += _alike([*itertools.islice(as_large, _FILES_COMPARED)], lambda file: (file.size, ends_of(file)))
     if not groups and len(large) > 1:
         most = _BZIP2_FILES_COMPARED if large[0].path.endswith(".bz2") else _FILES_COMPARED
-        starts = sorted(((_start_of(file), file) for file in large[:most]), key=lambda each: each[0])
+        starts = sorted(((start_of(file), file) for file in large[:most]), key=lambda each: each[0])
         groups = [
             [a, b]
             for (start, a), (other, b) in itertools.pairwise(starts)
@@ -85,7 +85,7 @@ def made_of_the_others(sizes: Mapping[str, int]) -> str | None:
     return max(sizes, key=sizes.__getitem__) if is_sum else None
 
 
-def _start_of(file: InputFile) -> bytes:
+def start_of(file: InputFile) -> bytes:
     """A later export that holds all of an earlier one starts as that does."""
     try:
         with file.location.open() as stream:

@@ -19,6 +19,7 @@ _MONTHS = (
     *("july", "august", "september", "october", "november", "december"),
 )
 _DATES = (r"((?:19|20)\d\d)(0\d|1[0-2])(\d\d)?", r"(\d\d)(\d\d)?((?:19|20)\d\d)")
+_WHOLE_DATE = re.compile(r"(?<!\d)(\d{4}(\D\d\d?){2}|(\d\d?\D){2}\d{4})(?!\d)")
 
 # What tells a file from the others of its side: words, and numbers by their value.
 Label = tuple[str | int, ...]
@@ -42,6 +43,8 @@ def check_file_order(encoder: Sequence[str], decoder: Sequence[str]) -> str | No
     # One side may have in several numbered files what the other has in one.
     if crossed := _crossed(left, right) or _crossed(_by_words(left), _by_words(right)):
         return f"{crossed}. {_REMEDY}"
+    if crossed := _crossed(_by_date(encoder), _by_date(decoder)):
+        return f"{crossed}, if a date that ends with its year starts with its day. {_REMEDY}"
     ours, theirs = _by_numbers(left), _by_numbers(right)
     if (len(ours), len(theirs)) == (len(left), len(right)) and (crossed := _crossed(ours, theirs)):
         return f"{crossed}. {_REMEDY}"
@@ -78,6 +81,16 @@ def _by_words(side: dict[Label, str]) -> dict[Label, str]:
 def _by_numbers(side: dict[Label, str]) -> dict[Label, str]:
     """In any order, as the parts of a date may be."""
     return {tuple(sorted(n for part in label for n in _numbers(part))): name for label, name in side.items()}
+
+
+def _by_date(names: Sequence[str]) -> dict[Label, str]:
+    """As their numbers alone make 2024-01-02 and 01.02.2024 look alike."""
+    dates: dict[Label, str] = {}
+    for name in names:
+        if found := _WHOLE_DATE.search(name):
+            parts = [*map(int, re.findall("[0-9]+", found[0]))]
+            dates[tuple(parts if parts[0] > parts[2] else parts[::-1])] = name
+    return dates if len(dates) == len(names) else {}
 
 
 def _numbers(part: str | int) -> list[int]:

@@ -40,7 +40,7 @@ class NearDedup(BuiltinOp):
     drops_rows: ClassVar[bool] = True
     advice: ClassVar[dict[str, str]] = {
         "near_duplicate": "Check that no input is listed twice. If the rows only share a long header or "
-        "prompt, leave it out of 'columns', or raise 'threshold'."
+        "prompt, leave it out of 'columns', or raise 'threshold'. System prompts are never compared."
     }
 
     threshold: float = option("The lowest similarity at which a row goes, from 0.1 to 1.", 0.8)

@@ -67,3 +67,16 @@ def test_folders_that_may_be_labels(folders, is_said, caplog):
         write(f"in/{folders.split()[number % 2]}/{number}.txt", [EN[number]])
     choose_reading(find_corpus("in", None), [], "utf-8", None)
     assert ("If they are labels" in caplog.text) == is_said
+
+
+@pytest.mark.parametrize("ending", ["pl", "cs"])
+@pytest.mark.parametrize(("lines", "unit"), [(DE, None), (["if (x) {", "  print(x);", "}"] * 9, "file")])
+def test_an_ending_that_is_both_a_language_and_code(ending, lines, unit, caplog):
+    _, reading = choose_reading(find_corpus(write(f"news.{ending}", lines), None), [], "utf-8", None)
+    assert reading.options.get("unit") == unit and ("source code" in caplog.text) == bool(unit)
+
+
+def test_vocabularies_beside_a_corpus_are_not_its_pairs():
+    for name, lines in {"corpus.en": EN, "corpus.de": DE, "vocab.en": ["a"], "vocab.de": ["b"]}.items():
+        write(f"c/{name}", lines)
+    assert [side.path for side in find_corpus("c", None).training_sides] == ["c/corpus.en", "c/corpus.de"]

@@ -96,3 +96,9 @@ def test_a_pair_of_unrelated_names_among_matching_ones_gets_a_warning():
 def test_a_name_is_the_same_with_a_decomposed_accent():
     with pytest.raises(ss.DataError, match="these names disagree"):
         check("films.en \u00e9tude.en", "e\u0301tude.de films.de")
+
+
+def test_dates_whose_day_and_month_could_be_exchanged():
+    iso = ["en/2024-01-02.txt", "en/2024-02-01.txt"]
+    assert "starts with its day" in check_file_order(iso, ["de/01.02.2024.txt", "de/02.01.2024.txt"])
+    assert check_file_order(iso, ["de/2024_01_02.txt", "de/2024_02_01.txt"]) is None
