@@ -10,6 +10,7 @@ from sparkseq.cli.init.names import split_of
 from sparkseq.cli.init.notes import doubt, named
 from sparkseq.columns import is_answer, words_of
 from sparkseq.formats.json.nested import OUTWARD
+from sparkseq.ops.shared.first_ids import IDENTIFIES
 
 _ABOUT_A_RECORD = {
     *("id", "title", "url", "source", "author", "category", "topic", "subject", "type", "date"),
@@ -22,6 +23,7 @@ _NEEDED = re.compile(
 _TASK = re.compile(r"prefix|task( name| type)?|(target|tgt|trg|to|output) (lang(uage)?|style)")
 _SIDES = {"input", "inputs", "output", "outputs", "target", "response", "completion", "answer"}
 _HOLDS_ALL = ("text", "content", "value")
+_URL = re.compile(r"https?://\S+")
 _POINTER = re.compile(r"\(?[A-Ja-j0-9]\)?")
 # What a model may be meant to give for a text.
 _OUTCOME = re.compile(r"(.* )?(labels?|class|code|sentiment|polarity|intent|emotion|stars|rating)")
@@ -44,6 +46,14 @@ def doubt_left_out(chosen: Sequence[Field], fields: Sequence[Field], notes: list
             "with --field, and then the output."
         )
         notes.append(doubt(note))
+    elif len(chosen) > 1 and not is_said and (deciding := _deciding(chosen, others)):
+        note = (
+            f"Most inputs come several times, with other outputs, and {named(deciding)} tells them apart but "
+            "is not read. If the model needs it, give a --field for each part of the input, and the output."
+        )
+        notes.append(doubt(note))
+    if len(chosen) > 1 and not is_said and all(map(_URL.fullmatch, chosen[-1].texts)):
+        notes.append(unsure("The output holds only URLs", fields))
     if any(field.name == "choices.text" for field in chosen) and "choices.label" in (f.name for f in others):
         note = (
             'The choices are read without their letters in "choices.label", so an answer that is a letter '
@@ -71,6 +81,19 @@ def doubt_left_out(chosen: Sequence[Field], fields: Sequence[Field], notes: list
         notes.append(
             doubt(f"The records in {named(lists)} are not read. Each list needs a source of its own.")
         )
+
+
+def _deciding(chosen: Sequence[Field], others: Sequence[Field]) -> list[str]:
+    """Such as a language to write in. Values are in step only where no record lacks one."""
+    rows = len(chosen[0].texts)
+    if any(len(field.texts) != rows for field in chosen):
+        return []
+    inputs = list(zip(*(field.texts for field in chosen[:-1]), strict=True))
+    examples = len({*zip(inputs, chosen[-1].texts, strict=True)})
+    if len({*inputs}) > examples * 2 / 3:
+        return []
+    whole = (f for f in others if len(f.texts) == rows and not IDENTIFIES.fullmatch(f.own_name))
+    return [field.name for field in whole if len({*zip(inputs, field.texts, strict=True)}) >= examples]
 
 
 def _cut_short(chosen: Sequence[Field], others: Sequence[Field]) -> list[str]:

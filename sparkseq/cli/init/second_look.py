@@ -14,7 +14,7 @@ from sparkseq.cli.init.reading import READ_BYTES, opened
 from sparkseq.engine.read.listing import InputFile
 from sparkseq.errors import DataError
 from sparkseq.formats.base import Block
-from sparkseq.formats.csv.dialect import find_dialect, fold, starts_with_names
+from sparkseq.formats.csv.dialect import Dialect, find_dialect, fold, starts_with_names
 from sparkseq.formats.decoding import Decoded
 from sparkseq.formats.json.values import read_values
 from sparkseq.formats.parquet import first_schema
@@ -94,6 +94,8 @@ def doubt_other_fields(corpus: Corpus, first: InputFile, kind: str, encoding: st
     splits = [sides[0].files for sides in corpus.parts.values()]
     seen = (file for files in splits for file in files[:: 1 + len(files) // _FILES_SEEN])
     others = [file for file in seen if file is not first and file.size]
+    if kind == "csv" and others:
+        _doubt_widths(first, others, encoding, corpus.notes)
     for file in others if others and (known := _names(first, kind, encoding)) else ():
         names = _names(file, kind, encoding)
         # Without a header, the first rows of two tables have nothing in common.
@@ -106,17 +108,36 @@ def doubt_other_fields(corpus: Corpus, first: InputFile, kind: str, encoding: st
             return
 
 
+def _doubt_widths(first: InputFile, others: Sequence[InputFile], encoding: str, notes: list[str]) -> None:
+    """Each split gets a source of its own, so no run compares them."""
+    ours = _dialect(first, encoding)
+    for file in others if ours and not starts_with_names(ours) else ():
+        if ours and (theirs := _dialect(file, encoding)) and theirs.width != ours.width:
+            note = (
+                f"The fields go by number, but {first.name} has {ours.width} and {file.name} has "
+                f"{theirs.width}. Check that `columns` picks the right ones in each."
+            )
+            notes.append(doubt(note))
+            return
+
+
+def _dialect(file: InputFile, encoding: str) -> Dialect | None:
+    with contextlib.suppress(DataError), opened(file) as stream:
+        dialect = find_dialect(file.name, Decoded(stream, Block(file.name), encoding).head)
+        return dialect if dialect.rows else None
+    return None
+
+
 def _names(file: InputFile, kind: str, encoding: str) -> set[str]:
     """The fields of the first record. What is wrong with a file is for the survey to say."""
+    if kind == "csv":
+        dialect = _dialect(file, encoding)
+        return {*map(fold, dialect.rows[0].cells)} if dialect and starts_with_names(dialect) else set()
     with contextlib.suppress(DataError), opened(file) as stream:
         if kind == "parquet":
             return set(first_schema(stream, None).names)
         block = Block(file.name)
         source = Decoded(stream, block, encoding)
-        if kind == "csv":
-            dialect = find_dialect(file.name, source.head)
-            headers = dialect.rows[:1] if dialect.rows and starts_with_names(dialect) else []
-            return {fold(cell) for row in headers for cell in row.cells}
         for _, _, value in read_values(source, block, READ_BYTES):
             return set(value) if isinstance(value, dict) else set()
     return set()

@@ -123,6 +123,8 @@ def explain_no_match(pattern: str) -> str:
     if not location.is_local:
         pattern = "/".join([without_secrets(location.uri), *levels])
     looked = "" if location.is_local else where_it_looked(location)
+    if re.search(r"\{\w+\.\.\w+\}", pattern):
+        return f"no file matches {pattern}. Braces take a list, as in {{01,02}}, and no range.{looked}"
     if levels or location.exists():
         return (
             f"no file matches {pattern}. Check the path; if that is expected, set allow_empty: true.{looked}"

@@ -52,6 +52,18 @@ def warn_of_steps_not_shared(step: Step, frame: Frame, others: Sequence[Frame]) 
             )
 
 
+def warn_of_added_text(step: Step, frame: Frame, others: Sequence[Frame], compared: Sequence[str]) -> None:
+    """For a step that compares whole texts."""
+    is_raw = any(not each.schema.history & {"format", "read_dataset"} for each in others)
+    for name in compared if is_raw and "format" in frame.schema.history else ():
+        if name in frame.schema.rewritten:
+            step.warn(
+                "not_comparable",
+                f"format has added to {name!r}, but not in a node of 'against', so no copy may be "
+                "recognised. Move this step before format.",
+            )
+
+
 def decoded(other: Frame, tokens: SequenceColumn, ids: Column | None = None) -> Column:
     """The text of these ids, which are by default the column's own."""
     ids = _unpadded(tokens, tokens.name) if ids is None else ids

@@ -13,7 +13,14 @@ from sparkseq.engine.spark.sql import Column, DataFrame, F, column
 from sparkseq.engine.spark.texts import comparable, conversations_among, opening, turns
 from sparkseq.engine.step import Step
 from sparkseq.errors import ConfigError
-from sparkseq.ops.shared.against import decoded, encoded, ids_of, warn_if_changed, warn_of_steps_not_shared
+from sparkseq.ops.shared.against import (
+    decoded,
+    encoded,
+    ids_of,
+    warn_if_changed,
+    warn_of_added_text,
+    warn_of_steps_not_shared,
+)
 from sparkseq.ops.shared.places import PLACE, drop_places
 from sparkseq.ops.shared.splits import splits_option
 from sparkseq.plan.node import Ref
@@ -93,6 +100,8 @@ class Decontaminate(BuiltinOp):
         warn_of_steps_not_shared(step, frame, others)
         frame = step.stage(frame)
         columns = frame.schema.compared_columns(self.columns)
+        if not self.ngram:
+            warn_of_added_text(step, frame, others, columns)
         if self.against and not self.columns:
             _warn_of_uncompared_requests(step, frame, columns)
         droppable = frame.split.isin(*self.splits)

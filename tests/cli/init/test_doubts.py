@@ -348,3 +348,27 @@ def test_a_split_word_in_the_name_of_the_corpus_tells_nothing(stem):
     assert {split: sides[0].path for split, sides in parts.items()} == {
         split: f"corpus/{stem}.{word}.en" for split, word in words.items()
     }
+
+
+@pytest.mark.parametrize("start", ["", "7\t"])
+def test_splits_without_a_header_that_differ_in_their_width(start, caplog):
+    lines = [f"{a}\t{b}" for a, b in PAIRS]
+    chosen({"train.tsv": lines, "test.tsv": [start + line for line in lines]})
+    assert ("train.tsv has 2 and in/test.tsv has 3" in caplog.text) == bool(start)
+
+
+@pytest.mark.parametrize("inputs", [1, 2, 4])
+def test_a_field_that_alone_tells_two_outputs_of_one_input_apart(inputs, caplog):
+    chosen(
+        {
+            "a.jsonl": records(
+                lambda a, b, n: {"id": n, "input": EN[n // inputs], "output": b, "to": f"l{n % inputs}"}
+            )
+        }
+    )
+    assert ('"to" tells them apart' in caplog.text) == (inputs > 1)
+
+
+def test_an_output_of_urls(caplog):
+    chosen({"a.jsonl": records(lambda a, b, n: {"target": f"https://example.org/{n}", "text": a})})
+    assert "only URLs" in caplog.text

@@ -15,7 +15,7 @@ from sparkseq.engine.read.file_checks import (
     doubts_about,
     doubts_about_choices,
 )
-from sparkseq.engine.read.listing import list_files
+from sparkseq.engine.read.listing import explain_no_match, list_files
 from sparkseq.formats.base import UnreadableError
 from tests.ops.sources.files import write_files
 
@@ -213,3 +213,7 @@ def test_compressed_exports_that_hold_each_other(tmp_path, codec, later, is_twin
                 file.write(content)
     (tmp_path / "damaged").write_bytes((tmp_path / "monday").read_bytes()[:12] + bytes(2000))
     assert [code for code, _ in doubts_about(list_files(str(tmp_path), None))] == ["repeated_files"] * is_twin
+
+
+def test_a_range_in_braces_is_named_as_the_cause(tmp_path):
+    assert "and no range" in explain_no_match(f"{tmp_path}/s{{01..02}}.txt")

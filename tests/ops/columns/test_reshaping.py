@@ -112,3 +112,17 @@ def test_swap_warns_of_columns_that_it_leaves_behind(spark, tmp_path, caplog):
     (row,) = ss.read_jsonl(tmp_path / "a").swap().iterator()
     assert (row["encoder"], row["src_lang"]) == ("b", "en")
     assert caplog.text.count("not exchanged") == 1 and "'src_lang' and 'tgt_lang'" in caplog.text
+
+
+def test_explode_names_a_list_that_goes_with_the_items(spark, caplog):
+    given = [(["a", "b"], ["A", "B"], [1, 2]), (["c", "d", "e"], ["C", "D", "E"], [1])]
+    rows = ss.from_dataframe(
+        spark.createDataFrame(given, "en array<string>, de array<string>, tags array<int>")
+    )
+    zipped = rows.compute("both", "arrays_zip(en, de)").explode("both")
+    pairs = zipped.compute("text", "concat(both.en, both.de)").iterator(spark=spark)
+    assert sorted(row["text"] for row in pairs) == ["aA", "bB", "cC", "dD", "eE"]
+    list(rows.explode("en").select({"text": "en"}).iterator(spark=spark))
+    assert "is as long as" not in caplog.text
+    list(rows.explode("en").iterator(spark=spark))
+    assert "'de' is as long as 'en'" in caplog.text and "'tags'" not in caplog.text

@@ -240,3 +240,15 @@ def test_a_question_that_decontaminate_does_not_compare_is_named(spark, caplog, 
     clean = rows.decontaminate(against=[table(spark, "text string", [("why",)])], columns=columns)
     kept = list(clean.format("text", "{question} {text}").iterator(spark=spark))
     assert (len(kept), "'question' is not compared" in caplog.text) == ((1, False) if columns else (2, True))
+
+
+def test_a_tag_that_hides_copies_from_decontaminate_is_warned_of(spark, caplog):
+    rows, held = (table(spark, "text string", [(each,) for each in texts]) for texts in ("ab", "a"))
+    tag = {"column": "text", "template": "say: {text}"}
+    for plan in (
+        rows.decontaminate(against=[held]).format(**tag),
+        rows.format(**tag).decontaminate(against=[held.format(**tag)]),
+    ):
+        assert len(list(plan.iterator(spark=spark))) == 1 and "has added to" not in caplog.text
+    list(rows.format(**tag).decontaminate(against=[held]).iterator(spark=spark))
+    assert "format has added to 'text'" in caplog.text

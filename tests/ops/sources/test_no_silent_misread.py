@@ -199,7 +199,13 @@ def test_the_sizes_of_files_show_one_that_is_made_of_the_others(spark, tmp_path,
 
 @pytest.mark.parametrize(
     ("first", "is_header"),
-    [("source,target", True), ("en,de", True), ("src_text,tgt_text", True), ("Preface,Vorwort", False)],
+    [
+        ("source,target", True),
+        ("en,de", True),
+        ("0,1", True),
+        ("src_text,tgt_text", True),
+        ("Preface,Vorwort", False),
+    ],
 )
 def test_a_header_in_a_file_that_is_said_to_have_none_gets_a_warning(
     spark, tmp_path, caplog, first, is_header
