@@ -11,7 +11,7 @@ SPLIT_WORDS = {
     "test": ("test", "testing", "tst", "devtest", "heldout", "holdout"),
 }
 # Words in the names of fields that may hold it.
-SPLIT_FIELDS = frozenset(("split", "splits", "set", "subset", "partition", "fold"))
+SPLIT_FIELDS = frozenset(("split", "splits", "splitset", "set", "subset", "partition", "fold"))
 # Words in the names of what a model should write, the most telling first.
 ANSWER_WORDS = (
     "decoder target tgt trg completion response output answer solution summary highlights abstract "

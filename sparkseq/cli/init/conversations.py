@@ -15,7 +15,7 @@ from sparkseq.arrays.ragged import lengths_of
 from sparkseq.cli.init.fields import Field, choose_split, note_others
 from sparkseq.cli.init.left_out import doubt_verdicts, left_out
 from sparkseq.cli.init.notes import doubt, named
-from sparkseq.cli.init.reading import GIVEN_SPLIT, Reading
+from sparkseq.cli.init.reading import GIVEN_SPLIT, PASSAGE, Reading
 from sparkseq.errors import ConfigError, DataError
 from sparkseq.formats.chat.records import FIELDS, detect_format, is_preference
 from sparkseq.kernels.base import Tally
@@ -82,7 +82,20 @@ def chat_reading(
         )
         notes.append(doubt(note))
     note_others(others, notes)
-    return Reading(op="read_chat", options={"columns": columns}, is_preference=preferences, label=label)
+    inputs = (field for field in fields if field.name in ("input", "context") and format == "alpaca")
+    passage = next((f for f in inputs if f.may_be_passage and _is_shared(f)), None)
+    return Reading(
+        op="read_chat",
+        options={"columns": columns | ({PASSAGE: passage.name} if passage else {})},
+        shared=PASSAGE if passage else None,
+        is_preference=preferences,
+        label=label,
+    )
+
+
+def _is_shared(field: Field) -> bool:
+    texts = [text for text in field.texts if text]
+    return len({*texts}) < len(texts)
 
 
 def refuse_conversations(records: Sequence[Any], file: str, wrapper: str) -> None:

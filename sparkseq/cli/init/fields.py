@@ -17,6 +17,7 @@ from sparkseq.columns import (
     SPLIT_WORDS,
     TRAIN,
     is_request,
+    is_tag,
     words_of,
 )
 from sparkseq.errors import ConfigError, DataError, suggest
@@ -33,6 +34,7 @@ _AFTER_REQUEST = (
 _BAD_ANSWERS = {"wrong", "incorrect", "false", "bad", "rejected", "negative", "distractor", "plausible"}
 IS_A_GUESS = "so `columns` is a guess"
 _TEXTS_NAMED, _OTHERS_NAMED = 100, 20
+_SHORTEST_PASSAGE = 50  # characters, on average
 
 
 @dataclass(frozen=True)
@@ -54,6 +56,14 @@ class Field:
     def is_of_other_record(self) -> bool:
         """Such as `../test[0].question`, in a list beside the one that is read."""
         return self.name.startswith(OUTWARD) and "[" in self.name
+
+    @property
+    def may_be_passage(self) -> bool:
+        """As a part of a prompt: by its name, or as its values are long and come again."""
+        texts = [text for text in self.texts if text]
+        is_repeated = len({*texts}) < 0.9 * len(texts) and self.characters >= _SHORTEST_PASSAGE * len(texts)
+        is_material = self.kind == "text" and not self.is_request and not is_tag(self.own_name)
+        return self.own_name in PASSAGES or (is_material and is_repeated)
 
     @property
     def characters(self) -> int:

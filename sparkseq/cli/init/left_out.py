@@ -146,7 +146,7 @@ def _may_be_needed(field: Field, is_beside_chosen: bool) -> bool:
     words = words_of(field.name)
     is_named_so = field.name in set("ABCDE") or any(map(_NEEDED.fullmatch, words))
     sets_task = bool(_TASK.fullmatch(field.own_name)) and len(set(field.texts)) > 1
-    is_text = field.has_words and _ABOUT_A_RECORD.isdisjoint(words)
+    is_text = field.has_words and (_ABOUT_A_RECORD.isdisjoint(words) or words == ["question", "title"])
     return is_text or ((is_named_so or sets_task) and not is_beside_chosen)
 
 

@@ -24,7 +24,7 @@ from sparkseq.cli.init.second_look import (
 )
 from sparkseq.cli.init.tables import table_fields
 from sparkseq.cli.init.units import unit_options
-from sparkseq.columns import PASSAGES, is_tag
+from sparkseq.columns import is_tag
 from sparkseq.engine.read.listing import InputFile
 from sparkseq.errors import ConfigError, DataError
 from sparkseq.formats.base import Block
@@ -217,7 +217,7 @@ def _of_fields(
             texts[name].append(Part(column, between_items))
             is_needed = len(made_of) == 1 or (field.is_request and len(field.texts) == most)
             optional += [column] * (lacks_answers or not is_needed)
-            is_passage = len(made_of) > 1 and not between_items and field.own_name in PASSAGES
+            is_passage = len(made_of) > 1 and not between_items and field.may_be_passage
             if field.name.startswith(OUTWARD) or is_passage:
                 shared = column
     if split := choose_split(others, notes):

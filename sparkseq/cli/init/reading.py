@@ -13,6 +13,7 @@ from sparkseq.formats.base import UnreadableError
 
 READ_BYTES = 32 << 20  # of each side
 GIVEN_SPLIT = "given_split"  # the split as the records spell it
+PASSAGE = "passage_field"  # a copy of what a conversation's prompt holds, to split by
 BETWEEN_PARTS = "\n\n"
 
 

@@ -77,7 +77,7 @@ def survey(corpus: Corpus, reading: Reading) -> Survey:
         reading, tables[0], in_field = _training_rows(reading, tables[0], is_whole, corpus.notes)
         has_held_out = has_held_out or in_field
     if reading.shared and not has_held_out:
-        reading = _grouped(reading, tables[0][reading.shared].to_pylist(), corpus.notes)
+        reading = _grouped(reading, _values(tables[0], reading.shared), corpus.notes)
     samples = [_texts(table, parts) for table in tables for parts in reading.texts.values()]
     if not all(samples):
         raise DataError(f"{sides[-1 if samples[0] else 0].files[0].name} holds no text.")
@@ -160,11 +160,7 @@ def _training_rows(
     reading: Reading, table: pa.Table, is_whole: bool, notes: list[str]
 ) -> tuple[Reading, pa.Table, bool]:
     """By the field that holds the split; and whether that may hold out any rows."""
-    if GIVEN_SPLIT in table.schema.names:
-        given = table[GIVEN_SPLIT].to_pylist()
-    else:
-        given = [dict(fields).get(GIVEN_SPLIT) for fields in table[ALL_FIELDS.name].to_pylist()]
-    spelled = [(value or "").strip(" ").lower() for value in given]
+    spelled = [(value or "").strip(" ").lower() for value in _values(table, GIVEN_SPLIT)]
     splits = [_SPLITS.get(value, value) for value in spelled]
     counts, name = Counter(splits), named([str(reading.options["columns"][GIVEN_SPLIT])])
     if is_whole and TRAIN not in counts:
@@ -184,6 +180,12 @@ def _training_rows(
     if TRAIN in counts:
         table = table.filter(pa.array([split == TRAIN for split in splits]))
     return reading, table, not is_whole or len(counts) > 1
+
+
+def _values(table: pa.Table, column: str) -> list[Any]:
+    if column in table.schema.names:
+        return table[column].to_pylist()
+    return [dict(fields).get(column) for fields in table[ALL_FIELDS.name].to_pylist()]
 
 
 def _without_split(reading: Reading) -> Reading:

@@ -5,9 +5,10 @@ from __future__ import annotations
 import math
 from typing import Any
 
+from sparkseq.arrays.conversations import MESSAGES, REPLIES, TOOLS, first_user_turn_sql
 from sparkseq.cli.init.files import Corpus, Side
 from sparkseq.cli.init.notes import as_yaml, comments, indented
-from sparkseq.cli.init.reading import BETWEEN_PARTS, GIVEN_SPLIT, Part, Reading
+from sparkseq.cli.init.reading import BETWEEN_PARTS, GIVEN_SPLIT, PASSAGE, Part, Reading
 from sparkseq.cli.init.sizes import MODEL_TYPE, Lengths, Sizes
 from sparkseq.cli.init.survey import Survey
 from sparkseq.columns import SPLIT_WORDS, TRAIN, is_tag
@@ -154,11 +155,16 @@ def _splitting(found: Survey, sizes: Sizes) -> list[str]:
     if by := found.reading.shared or ", ".join(found.reading.untagged):
         steps = []
         if found.reading.may_lack_shared:  # the records without it would all be one group
-            parts = [part for part in next(iter(found.reading.texts.values())) if not is_tag(part.column)]
-            key = f"coalesce(nullif(string({by}), ''), {_joined(parts)})"
+            key = f"coalesce(nullif(string({by}), ''), {_prompt(found.reading)})"
             steps, by = _step("compute", {"column": "split_key", "expression": key}), "split_key"
         return [*steps, f"- split: {{{shares}, by: [{by}]}}  # keeps records that share it together"]
     return [f"- split: {{{shares}}}"]
+
+
+def _prompt(reading: Reading) -> str:
+    if reading.is_chat:
+        return first_user_turn_sql(MESSAGES)
+    return _joined([part for part in next(iter(reading.texts.values())) if not is_tag(part.column)])
 
 
 def _tokenizing(reading: Reading, sizes: Sizes) -> list[str]:
@@ -193,12 +199,16 @@ def _tokenizing(reading: Reading, sizes: Sizes) -> list[str]:
 
 
 def _chat_tokenizing(reading: Reading) -> list[str]:
+    own = ", ".join((MESSAGES, TOOLS, *REPLIES * reading.is_preference))
+    select = [f"- select: {{columns: [{own}]}}"] * (PASSAGE in reading.options["columns"])
     if reading.is_preference:
         return [
+            *select,
             '- tokenize_chat: {vocab: "${vocab}"}',
             '- filter_length: {unit: tokens, max_total: "${length}"}  # drops longer training rows',
         ]
     return [
+        *select,
         '- tokenize_chat: {vocab: "${vocab}"}  # the loss is on what the assistant says',
         '- pack: {length: "${length}", overflow: truncate}  # several to a row; a longer one loses its end',
     ]

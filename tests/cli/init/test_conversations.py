@@ -126,3 +126,21 @@ def test_published_files(cli, corpora, model, name, amount, fields):
 def test_a_context_that_a_conversation_leaves_out_is_warned_of(cli, model):
     lines = records(lambda a, b, n: {"messages": turns(a, b), "evidence": b, "source": "a web page"})
     assert 'The text in "evidence" is not read' in cli("init", write("a.jsonl", lines), "--vocab", model).err
+
+
+@pytest.mark.parametrize(("field", "is_chat"), [("context", True), ("input", True), ("input", False)])
+def test_records_that_share_a_passage_stay_in_one_split(cli, spark, model, field, is_chat):
+    passages = [f"{DE[n // 4]} {EN[-1 - n // 4]}" * (n < 160) for n in range(200)]
+    rows = ({"instruction": f"Ask {n} now", field: passages[n], "output": f"Say {n} now"} for n in range(200))
+    config = cli("init", write("a.jsonl", map(json.dumps, rows)), *["--vocab", model] * is_chat).out
+    lines = config.splitlines()
+    last = next(number for number, line in enumerate(lines) if line.strip().startswith("- split:"))
+    splits = {}
+    for row in plan_of("\n".join(lines[: last + 1])).iterator(spark=spark):
+        answer = row["messages"][-1]["content"] if is_chat else row["decoder"]
+        splits.setdefault(passages[int(answer.split()[1])], set()).add(row["split"])
+    assert len(splits.pop("")) > 1 and {len(each) for each in splits.values()} == {1}
+    assert len(set().union(*splits.values())) > 1
+    assert not [
+        name for name in next(plan_of(config).iterator(spark=spark)) if "_field" in name or "key" in name
+    ]
