@@ -21,7 +21,7 @@ from sparkseq.plan.schema import SIDES, Kind, Schema
 # Sources, in tables that keep their own names.
 _ASKING = (
     *("prompt", "question", "problem", "query", "src", "article", "document", "dialogue", "sentence"),
-    *("content", "code", "instruction"),
+    *("content", "code", "instruction", "q", "en", "english"),
 )
 _NOT_LOOKED_FOR = (
     "held-out text was not looked for in train, as no column's name says that it is the source text. "
@@ -37,13 +37,17 @@ def is_last_chance(before: Schema, after: Schema, *, is_kernel: bool) -> bool:
     is_joined = after.rewritten.get(source) or (after.source_column == "text" and after.rewritten.get("text"))
     if is_joined and not before.rewritten.get(source) and not before.separated:
         return True  # one text under two tags, or with two answers
+    if after.joins > before.joins and not source:
+        return True
     return is_kernel if _has_ids(before) else after.source_column is None or _has_ids(after)
 
 
 def warn_of_leaks(run: Run, step: Step, frame: Frame, after: Schema | None = None) -> Frame:
     """`after` is the schema that the next step gives."""
     schema = frame.schema
-    is_last = after is None or bool(after.rewritten.get(after.source_column or ""))
+    is_last = (
+        after is None or after.joins > schema.joins or bool(after.rewritten.get(after.source_column or ""))
+    )
     name = _source_text(schema, after) or (_first_text(schema, _ASKING) if is_last else None)
     if schema.source_column not in (name, None):  # `split` went by that one
         schema = replace(schema, separated=False)

@@ -69,6 +69,7 @@ class Schema:
     may_part_mirrors: bool = False  # so it is among sources, but a held-out pair's mirror may be in train
     # The columns that a step has written anew, and whether two copies of a text may have come out unlike.
     rewritten: Mapping[str, bool] = field(default_factory=dict)
+    joins: int = 0  # how many steps have made `text` of several other texts
 
     @property
     def has_trained_vocab(self) -> bool:
@@ -101,7 +102,7 @@ class Schema:
                     )
                 raise ConfigError(f"no column {name!r}. {suggest(name, self.columns)}")
             if kind and found not in (kind, Kind.UNKNOWN, None):
-                hint = ". Cast it with compute." if found is Kind.OTHER else ""
+                hint = ". Convert it with compute, or explode a list." if found is Kind.OTHER else ""
                 raise ConfigError(f"column {name!r} must be {kind.value}, but is {found.value}{hint}")
         return names
 
@@ -182,7 +183,8 @@ class Schema:
         varies |= any(map(is_request, reads)) and any(read.lower() in PASSAGES for read in reads)
         unlike = unlike or (len({*reads}) > 1 and varies)
         mark = {name: unlike} if unlike or name in reads else {}
-        return replace(self, rewritten=_without(self.rewritten, [name]) | mark)
+        is_join = name == "text" and sum(self.columns.get(read) is Kind.TEXT for read in {*reads}) > 1
+        return replace(self, rewritten=_without(self.rewritten, [name]) | mark, joins=self.joins + is_join)
 
     def with_splits(self, names: Iterable[str]) -> Schema:
         return replace(self.with_column(SPLIT, Kind.TEXT), splits=tuple(dict.fromkeys(names)))

@@ -20,6 +20,7 @@ from sparkseq.cli.init.second_look import (
     doubt_other_fields,
     doubt_plain_text,
     doubt_tagged_words,
+    doubt_target,
     doubt_unpaired,
 )
 from sparkseq.cli.init.tables import table_fields
@@ -84,6 +85,8 @@ def choose_reading(
                 doubt_plain_text(file.name, head, corpus.notes)
             if len(sides) == 1 and not is_code:
                 doubt_unpaired(sides[0].files, encoding, corpus.notes)
+            if len(sides) == 2:
+                doubt_target(sides[1].files[0], corpus.notes)
             options = unit_options(corpus, head, encoding)
             reading = Reading(op="read_text", options=options, texts={"text": [Part("text")]})
     if encoding != "utf-8":

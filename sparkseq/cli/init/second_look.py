@@ -12,6 +12,7 @@ from sparkseq.cli.init.files import Corpus
 from sparkseq.cli.init.notes import doubt, named
 from sparkseq.cli.init.reading import READ_BYTES, opened
 from sparkseq.engine.read.listing import InputFile
+from sparkseq.engine.read.twins import start_of
 from sparkseq.errors import DataError
 from sparkseq.formats.base import Block
 from sparkseq.formats.csv.dialect import Dialect, find_dialect, fold, starts_with_names
@@ -44,6 +45,14 @@ def doubt_plain_text(file: str, head: str, notes: list[str]) -> None:
             f"Many lines of {file} hold no letter, as the times of subtitles do, but each is read as a text."
         )
         notes.append(doubt(f"{note} To drop them, add a step `where`."))
+
+
+def doubt_target(file: InputFile, notes: list[str]) -> None:
+    """`train.id` may be Indonesian, or the numbers of the sentences."""
+    words = start_of(file).split()
+    if sum(bool(re.fullmatch(rb"[\d.,:_-]+", word)) for word in words) > 0.8 * len(words):
+        note = f"{file.name} holds mostly numbers, but is taken for what the model writes."
+        notes.append(doubt(f"{note} If they are ids or scores, give init only the other file."))
 
 
 def doubt_tagged_words(file: str, head: str, notes: list[str]) -> None:

@@ -33,7 +33,7 @@ def doubt_about_ids(step: Step, encoder: Frame, decoder: Frame) -> str | None:
     for (one, left), (other, right) in itertools.product(ours.items(), theirs.items()):
         if all(a == b for a, b in zip(left, right, strict=False)):
             return None
-        if one == other or not set(left).isdisjoint(right):
+        if one == other or not set(left).isdisjoint(right) or _is_reordered(*map(_numbers, (left, right))):
             doubted = doubted or (one, other)
     return doubted and (
         f"the first records of the two sides differ in their ids: {doubted[0]!r} in {names[0]}, and "
@@ -52,6 +52,11 @@ def _is_reordered(ours: Sequence[Any], theirs: Sequence[Any]) -> bool:
     is_unique = len({*left}) == len(left) and len({*right}) == len(right)
     is_key = is_unique and not any(each.startswith("[") for each in left)  # unlike a mask
     return is_key and left != right and len({*left} & {*right}) > max(len(left), 3) / 2
+
+
+def _numbers(ids: Sequence[str]) -> list[str]:
+    """A batch job answers the record 5 as `request-5`."""
+    return [re.sub(r"^\D*0*(?=\d)|\D+$", "", each) for each in ids]
 
 
 def _ids(first: FirstValues, others: Collection[str]) -> dict[str, list[str]]:

@@ -372,3 +372,9 @@ def test_a_field_that_alone_tells_two_outputs_of_one_input_apart(inputs, caplog)
 def test_an_output_of_urls(caplog):
     chosen({"a.jsonl": records(lambda a, b, n: {"target": f"https://example.org/{n}", "text": a})})
     assert "only URLs" in caplog.text
+
+
+@pytest.mark.parametrize("target", [DE, range(len(EN))])
+def test_a_side_of_numbers(target, caplog):
+    chosen({"train.en": EN, "train.id": target})
+    assert ("train.id holds mostly numbers" in caplog.text) == (target is not DE)

@@ -216,12 +216,13 @@ def test_sides_whose_ids_disagree_are_warned_of(name, spark, tmp_path, caplog):
 
 @pytest.mark.parametrize("name", ["id", "custom_id", "qid"])
 @pytest.mark.parametrize("ids", ["123", "132"])
-def test_ids_that_are_not_read_are_compared_too(spark, tmp_path, caplog, name, ids):
+@pytest.mark.parametrize("start", ["", "request-0"])
+def test_ids_that_are_not_read_are_compared_too(spark, tmp_path, caplog, name, ids, start):
     asked = write_lines(tmp_path / "q", [json.dumps({"id": n, "text": "q"}) for n in (1, 2, 3)])
-    answered = write_lines(tmp_path / "a.csv", [f"{name},text", *(f"{n},a" for n in ids)])
+    answered = write_lines(tmp_path / "a.csv", [f"{name},text", *(f"{start}{n},a" for n in ids)])
     sides = ss.read_jsonl(asked, columns=["text"]), ss.read_csv(answered, columns=["text"])
     assert len(list(ss.merge(encoder=sides[:1], decoder=sides[1:]).iterator())) == 3
-    assert ("differ in their ids" in caplog.text) == (ids == "132")
+    assert ("differ in their ids" in caplog.text) == (ids == "132" or (name == "id" and bool(start)))
 
 
 @pytest.mark.parametrize("by", [0, 1])

@@ -330,3 +330,12 @@ def test_a_split_by_a_passage_with_its_question_gets_a_warning(warnings_of, tmp_
     joined = rows.format("encoder", "{context}\n{question}")
     assert "has rewritten 'encoder'" in warnings_of(joined.split(test=0.3))[1]
     assert "rewritten" not in warnings_of(joined.split(test=0.3, by="context"))[1]
+
+
+@pytest.mark.parametrize(("asks", "says"), [("en", "de"), ("q", "a"), ("left", "right")])
+def test_a_leak_behind_a_text_of_two_fields_is_found_or_said_to_be_unchecked(spark, tmp_path, asks, says):
+    rows = [{asks: "one", says: split, "split": split} for split in ("train", "test")]
+    joined = records(tmp_path / "a", rows).format("text", f"{{{asks}}} {{{says}}}")
+    manifest = joined.write(tmp_path / "out", spark=spark).manifest
+    is_unchecked = "was not looked for" in " ".join(manifest.get("notes", ()))
+    assert ("leak" in manifest["warning_codes"], is_unchecked) == (asks != "left", asks == "left")
