@@ -282,7 +282,10 @@ def stack(schemas: Sequence[Schema]) -> Schema:
                     "Bring the inputs to the same columns first, with select."
                 )
             if found and found is not kind and Kind.UNKNOWN not in (found, kind):
-                raise ConfigError(f"column {name!r} is {kind.value} in one input, {found.value} in another")
+                raise ConfigError(
+                    f"column {name!r} is {kind.value} in one input, {found.value} in another. "
+                    "Cast one with compute, or leave it out with select."
+                )
             if found and schema.tokens.get(name) != whole.tokens.get(name):
                 raise ConfigError(
                     f"column {name!r} was tokenized, masked, padded or packed in different ways in two "

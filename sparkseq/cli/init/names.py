@@ -28,6 +28,11 @@ _CODE = (
     "py pyi js jsx mjs ts tsx java kt scala c h cc cpp hpp cs go rs rb php pl lua swift sh sql r jl hs "
     "html css md rst tex"
 )
+CODES = {
+    **{"arabic": "ar", "chinese": "zh", "czech": "cs", "dutch": "nl", "english": "en", "french": "fr"},
+    **{"german": "de", "hindi": "hi", "italian": "it", "japanese": "ja", "korean": "ko", "persian": "fa"},
+    **{"portuguese": "pt", "russian": "ru", "spanish": "es", "turkish": "tr"},
+}
 _LANGUAGES = (
     "af am ar az be bg bn bs ca cs cy da de el en eo es et eu fa fi fr ga gl gu ha he hi hr hu hy id ig is "
     "it ja ka kk km kn ko ku ky lo lt lv mg mk ml mn mr ms mt my nb ne nl nn no pa pl ps pt ro ru si sk sl "
@@ -35,9 +40,7 @@ _LANGUAGES = (
     "afr amh ara arb ben bul cat ces cmn dan deu ell eng est eus fas fin fra guj hau heb hin hrv hun ind isl "
     "ita jpn kat kaz khm kor lav lit msa mya nld nob nor pes pol por ron rus slk slv spa srp swa swe swh tam "
     "tel tha tur ukr urd vie yor zho zul "
-    "arabic chinese czech dutch english french german hindi italian japanese korean persian portuguese "
-    "russian spanish turkish"
-)
+) + " ".join(CODES)
 # With a region or a script, as in `es_LA`, `zh-CN` and `deu_Latn`.
 LANGUAGE = rf"(?i:{'|'.join(_LANGUAGES.split())})(?:[_-](?:[A-Z]{{2}}|[A-Z][a-z]{{3}}))?"
 _SIDE = re.compile(rf"(?<![A-Za-z0-9])(?:{LANGUAGE}|source|src|target|tgt|trg)(?![A-Za-z0-9])")

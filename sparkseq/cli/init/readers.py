@@ -13,7 +13,7 @@ from sparkseq.cli.init.fields import Field, choose_fields, choose_split, note_ot
 from sparkseq.cli.init.files import Corpus
 from sparkseq.cli.init.languages import tmx_reading
 from sparkseq.cli.init.left_out import doubt_left_out, doubt_verdicts
-from sparkseq.cli.init.names import FORMATS, holds_code, suffix
+from sparkseq.cli.init.names import CODES, FORMATS, holds_code, suffix
 from sparkseq.cli.init.notes import doubt, named
 from sparkseq.cli.init.reading import GIVEN_SPLIT, READ_BYTES, Part, Reading, opened
 from sparkseq.cli.init.second_look import (
@@ -235,7 +235,8 @@ def _of_fields(
 
 def _doubt_direction(used: Sequence[Field], file: InputFile, notes: list[str]) -> None:
     given, output = used[0].own_name, used[-1].own_name
-    other_way = rf"(?<![a-z]){re.escape(output)}([-_2]|[-_]to[-_]){re.escape(given)}(?![a-z])"
+    first, second = (f"({re.escape(name)}|{re.escape(CODES.get(name, name))})" for name in (output, given))
+    other_way = rf"(?<![a-z]){first}([-_2]|[-_]to[-_]){second}(?![a-z])"
     if len(used) == 2 and re.search(other_way, file.name):
         note = f"The model reads {given} and writes {output}, but {file.name} names the other direction."
         notes.append(doubt(f"{note} Choose with --field INPUT --field OUTPUT."))

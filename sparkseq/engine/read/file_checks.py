@@ -6,7 +6,7 @@ import itertools
 import os
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from sparkseq.columns import SPLIT, SPLIT_WORDS, TRAIN, words_of
 from sparkseq.dataset.format.attempts import SCRATCH, current_manifest, is_owned
@@ -33,6 +33,8 @@ _UNFINISHED = re.compile(
     re.IGNORECASE,
 )
 _FIRST_PIECE = re.compile(r"(.*(?:/x|[._-]|part))(aa|00)")  # as the program split names it
+_DIRECTION = re.compile(r"(?<![a-z])(?=([a-z]{2,3})[-_2]([a-z]{2,3})(?![a-z]))")
+_SPLITS_IN_CJK = {TRAIN: "训练集|訓練", "validation": "验证集|驗證集|検証", "test": "测试集|測試集|テスト"}
 _SHARD = re.compile(r"(.*?)(?<!\d)(\d+)[-_.]?of[-_.]?(\d+)(?:-[0-9a-f]{7,64})?([^/]*)")
 # Words that could also name a corpus count only in capitals.
 _ABOUT_THE_DATA = re.compile(
@@ -51,7 +53,17 @@ def splits_named_in(name: str) -> set[str]:
         re.sub("^news|(sets?|data|(?<=test)[ab])$", "", word)
         for word in words_of(name) + words_of(name.lower())
     }
-    return {split for split, spellings in SPLIT_WORDS.items() if words.intersection(spellings)}
+    found = {split for split, spellings in SPLIT_WORDS.items() if words.intersection(spellings)}
+    if name.isascii():
+        return found
+    return found | {split for split, pattern in _SPLITS_IN_CJK.items() if re.search(pattern, name)}
+
+
+def opposite_directions(names: Iterable[str]) -> str | None:
+    """Says which two are named as `a.de-en.tsv` and `b.en-de.tsv` are."""
+    named = {pair: name for name in names for pair in _DIRECTION.findall(name)}
+    pair = next((pair for pair in named if named.get(pair[::-1], named[pair]) != named[pair]), None)
+    return f"{named[pair]} and {named[pair[::-1]]} are named for opposite directions" if pair else None
 
 
 def is_named(pattern: str, files: Sequence[InputFile]) -> bool:

@@ -21,6 +21,8 @@ _COMPRESSED = re.compile(r"\.(gz|bz2|xz|zstd?)$", re.IGNORECASE)
 _BACKUP = re.compile(
     r"(~|\.(tmp|part|crdownload))$|"
     r"(( -)? (copy|kopie|copie|copia)|[-_.](old|orig|bak|backup|copy|v\d+))(?=(\.\w+)*$)"
+    r"| \([^()/]*conflicted copy[^()/]*\)|\.sync-conflict-[\w-]+"
+    r"|[._-](snappy|zstd|gzip|gz|lz4|brotli|uncompressed)(?=\.parquet$)"
     r"|(?<=/)copy of |(?<=/)#(?=.*#$)|#$|/(backups?|bak|old|orig|v\d+)(?=/)",
     re.IGNORECASE,
 )

@@ -8,7 +8,7 @@ import unicodedata
 from collections.abc import Sequence
 
 from sparkseq.columns import words_of
-from sparkseq.engine.read.file_checks import splits_named_in
+from sparkseq.engine.read.file_checks import opposite_directions, splits_named_in
 from sparkseq.engine.read.twins import without_compression
 from sparkseq.errors import DataError
 
@@ -19,6 +19,8 @@ _MONTHS = (
     *("july", "august", "september", "october", "november", "december"),
 )
 _DATES = (r"((?:19|20)\d\d)(0\d|1[0-2])(\d\d)?", r"(\d\d)(\d\d)?((?:19|20)\d\d)")
+_SOURCE_SIDE = re.compile(r"\.(src|source)(\.\w+)?$")
+_PIECE = re.compile(r"(.*[._-]|x)a[a-z]")  # as the program split names it
 _WHOLE_DATE = re.compile(r"(?<!\d)(\d{4}(\D\d\d?){2}|(\d\d?\D){2}\d{4})(?!\d)")
 
 # What tells a file from the others of its side: words, and numbers by their value.
@@ -56,6 +58,8 @@ def check_file_order(encoder: Sequence[str], decoder: Sequence[str]) -> str | No
     for one, other in zip(encoder, decoder, strict=True) if len(encoder) == len(decoder) else ():
         if _are_other_parts(one, other):
             return f"{one} is paired with {other}, but their names speak of different parts of a corpus."
+    if opposed := opposite_directions(name for name in encoder if _SOURCE_SIDE.search(name)):
+        return f"{opposed}, but both are inputs. If that is not meant, merge each with its own partner."
     return None
 
 
@@ -129,6 +133,9 @@ def _are_other_parts(one: str, other: str) -> bool:
     pairs = [_language_pair(our_stem, our_end), _language_pair(their_stem, their_end)]
     corpora = {words_of(stem)[0] for stem in (our_stem, their_stem) if all(pairs)} - {our_end, their_end}
     if all(pairs) and (pairs[0] != pairs[1] or len(corpora) > 1):
+        return True
+    pieces = [found[1] for stem in {our_stem, their_stem} if (found := _PIECE.fullmatch(stem))]
+    if our_end != their_end and len(pieces) == 2 and pieces[0] == pieces[1]:
         return True
     # Without two endings, the numbers may be what tells the sides apart, as in lang1.txt and lang2.txt.
     whole = (without_compression(path).rpartition(".")[0] for path in (one, other))

@@ -1,10 +1,10 @@
 from __future__ import annotations
 
-import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 from sparkseq.engine.execute.frame import Frame
+from sparkseq.engine.read.file_checks import opposite_directions
 from sparkseq.engine.read.ingest import Ingested
 from sparkseq.engine.read.listing import InputFile
 from sparkseq.engine.step import Step
@@ -69,8 +69,13 @@ class ReadCsv(FileSource):
     def typed(self, step: Step, ingested: Ingested) -> Frame:
         headers = [block for block in ingested.blocks if block.facts]
         names: list[str] = headers[0].facts if headers else []
-        if not self.header and not ingested.scan.captures:
-            _warn_of_opposite_directions(step, ingested.scan.files)
+        goes_by_place = not self.header and not ingested.scan.captures
+        if goes_by_place and (found := opposite_directions(file.name for file in ingested.scan.files)):
+            step.warn(
+                "parsing",
+                f"{found}, but their fields are taken in one order. If that is not meant, read them as two "
+                "sources.",
+            )
         if self._columns is not None:
             unlike = (block for block in headers if [*map(fold, block.facts)] != [*map(fold, names)])
             if other := next(unlike, None):
@@ -102,14 +107,3 @@ class ReadCsv(FileSource):
         if columns is None or self.header:
             return columns
         return tuple((name, int(field) if str(field).isdecimal() else field) for name, field in columns)
-
-
-def _warn_of_opposite_directions(step: Step, files: Sequence[InputFile]) -> None:
-    direction = re.compile(r"(?<![a-z])(?=([a-z]{2,3})[-_2]([a-z]{2,3})(?![a-z]))")
-    names = {pair: file.name for file in files for pair in direction.findall(file.name)}
-    if pair := next((pair for pair in names if names.get(pair[::-1], names[pair]) != names[pair]), None):
-        step.warn(
-            "parsing",
-            f"{names[pair]} and {names[pair[::-1]]} are named for opposite directions, but their fields are "
-            "taken in one order. If that is not meant, read them as two sources.",
-        )

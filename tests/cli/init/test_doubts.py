@@ -313,8 +313,9 @@ def test_a_side_that_is_read_only_in_part(record, cut, caplog):
 
 
 @pytest.mark.parametrize("name", ["de-en", "de_to_en", "de2en", "en_to_de"])
-def test_a_file_that_names_the_other_direction(name, caplog):
-    chosen({f"{name}.jsonl": records(lambda a, b, n: {"en": a, "de": b})})
+@pytest.mark.parametrize(("first", "second"), [("en", "de"), ("English", "German")])
+def test_a_file_that_names_the_other_direction(name, first, second, caplog):
+    chosen({f"{name}.jsonl": records(lambda a, b, n: {first: a, second: b})})
     assert ("names the other direction" in caplog.text) == name.startswith("de")
 
 

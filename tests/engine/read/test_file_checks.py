@@ -14,6 +14,7 @@ from sparkseq.engine.read.file_checks import (
     doubt_about_splits,
     doubts_about,
     doubts_about_choices,
+    splits_named_in,
 )
 from sparkseq.engine.read.listing import explain_no_match, list_files
 from sparkseq.formats.base import UnreadableError
@@ -78,6 +79,8 @@ def test_twins_and_files_about_the_data(tmp_path, monkeypatch, names, expected):
         "a_old.txt",
         "a_v2.txt",
         "#a.txt#",
+        "a (laptop's conflicted copy 2024-03-01).txt",
+        "a.sync-conflict-20240301-101500-ABCDEFG.txt",
         "backup/a.txt",
         "v2/a.txt",
         "backup/a_old.txt",
@@ -217,3 +220,14 @@ def test_compressed_exports_that_hold_each_other(tmp_path, codec, later, is_twin
 
 def test_a_range_in_braces_is_named_as_the_cause(tmp_path):
     assert "and no range" in explain_no_match(f"{tmp_path}/s{{01..02}}.txt")
+
+
+@pytest.mark.parametrize(("other", "is_twin"), [("a_zstd", True), ("a.zstd", True), ("b.snappy", False)])
+def test_one_parquet_file_in_two_codecs(tmp_path, other, is_twin):
+    write_files(tmp_path, {"a.snappy.parquet": "x", f"{other}.parquet": "xy"})
+    assert [code for code, _ in doubts_about(list_files(str(tmp_path), None))] == ["repeated_files"] * is_twin
+
+
+def test_splits_that_are_named_in_chinese_or_japanese():
+    names = ["训练集.txt", "検証.csv", "测试集.txt", "新闻.txt"]
+    assert list(map(splits_named_in, names)) == [{"train"}, {"validation"}, {"test"}, set()]

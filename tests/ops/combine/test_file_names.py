@@ -102,3 +102,14 @@ def test_dates_whose_day_and_month_could_be_exchanged():
     iso = ["en/2024-01-02.txt", "en/2024-02-01.txt"]
     assert "starts with its day" in check_file_order(iso, ["de/01.02.2024.txt", "de/02.01.2024.txt"])
     assert check_file_order(iso, ["de/2024_01_02.txt", "de/2024_02_01.txt"]) is None
+
+
+@pytest.mark.parametrize(("ours", "theirs", "is_mixed"), [("src", "tgt", True), ("en", "de", False)])
+def test_files_of_opposite_directions(ours, theirs, is_mixed):
+    said = check_file_order(*([f"a.de-en.{end}", f"b.en-de.{end}"] for end in (ours, theirs)))
+    assert "opposite directions" in said if is_mixed else said is None
+
+
+def test_two_pieces_that_are_counted_by_letters():
+    assert "different parts" in check_file_order(["chunk_aa.en"], ["chunk_ab.de"])
+    assert check_file_order(["chunk_aa.en"], ["chunk_aa.de"]) is None
