@@ -37,7 +37,7 @@ def is_last_chance(before: Schema, after: Schema, *, is_kernel: bool) -> bool:
     is_joined = after.rewritten.get(source) or (after.source_column == "text" and after.rewritten.get("text"))
     if is_joined and not before.rewritten.get(source) and not before.separated:
         return True  # one text under two tags, or with two answers
-    if after.joins > before.joins and not source:
+    if after.veils > before.veils:
         return True
     return is_kernel if _has_ids(before) else after.source_column is None or _has_ids(after)
 
@@ -45,9 +45,8 @@ def is_last_chance(before: Schema, after: Schema, *, is_kernel: bool) -> bool:
 def warn_of_leaks(run: Run, step: Step, frame: Frame, after: Schema | None = None) -> Frame:
     """`after` is the schema that the next step gives."""
     schema = frame.schema
-    is_last = (
-        after is None or after.joins > schema.joins or bool(after.rewritten.get(after.source_column or ""))
-    )
+    is_veiled = after is not None and after.veils > schema.veils
+    is_last = after is None or is_veiled or bool(after.rewritten.get(after.source_column or ""))
     name = _source_text(schema, after) or (_first_text(schema, _ASKING) if is_last else None)
     if schema.source_column not in (name, None):  # `split` went by that one
         schema = replace(schema, separated=False)
@@ -79,11 +78,13 @@ def warn_of_leaks(run: Run, step: Step, frame: Frame, after: Schema | None = Non
     if leaked:
         what = "opening" if name == MESSAGES else name
         where = "".join(f" The first is {place}." for place in run.record.describe_origins({ORIGIN: first}))
+        when = "after the last change to the text and before train_vocab and tokenize"
+        if is_veiled and schema.source_column:
+            when = "before the step that removes lines, which changes only the copy in train"
         run.record.warn(
             "leak",
             f"the {what} of {count(leaked, 'held-out row')} is also in train, so scores will be too good."
-            f"{where} Put decontaminate, without 'against', after the last change to the text and before "
-            "train_vocab and tokenize.",
+            f"{where} Put decontaminate, without 'against', {when}.",
         )
     return replace(frame, schema=checked)
 

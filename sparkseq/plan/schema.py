@@ -69,7 +69,9 @@ class Schema:
     may_part_mirrors: bool = False  # so it is among sources, but a held-out pair's mirror may be in train
     # The columns that a step has written anew, and whether two copies of a text may have come out unlike.
     rewritten: Mapping[str, bool] = field(default_factory=dict)
-    joins: int = 0  # how many steps have made `text` of several other texts
+    veils: int = (
+        0  # how many steps have changed the text so that a held-out one's copy may no longer equal it
+    )
 
     @property
     def has_trained_vocab(self) -> bool:
@@ -183,8 +185,9 @@ class Schema:
         varies |= any(map(is_request, reads)) and any(read.lower() in PASSAGES for read in reads)
         unlike = unlike or (len({*reads}) > 1 and varies)
         mark = {name: unlike} if unlike or name in reads else {}
-        is_join = name == "text" and sum(self.columns.get(read) is Kind.TEXT for read in {*reads}) > 1
-        return replace(self, rewritten=_without(self.rewritten, [name]) | mark, joins=self.joins + is_join)
+        is_join = sum(self.columns.get(read) is Kind.TEXT for read in {*reads}) > 1
+        veils = self.veils + (is_join and name == "text" and not self.source_column)
+        return replace(self, rewritten=_without(self.rewritten, [name]) | mark, veils=veils)
 
     def with_splits(self, names: Iterable[str]) -> Schema:
         return replace(self.with_column(SPLIT, Kind.TEXT), splits=tuple(dict.fromkeys(names)))

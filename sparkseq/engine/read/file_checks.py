@@ -226,7 +226,9 @@ def _held_out(named: dict[str, set[str]]) -> list[str]:
 
 def _splits_named(files: Sequence[InputFile]) -> dict[str, set[str]]:
     folder = os.path.commonprefix([file.path for file in files]).rfind("/")  # noqa: RUF071 (also of URIs)
-    return {file.name: found for file in files if (found := splits_named_in(file.path[folder + 1 :]))}
+    named = {file.name: found for file in files if (found := splits_named_in(file.path[folder + 1 :]))}
+    shared = set.intersection(*named.values()) if named else set()  # as in `train` and `train_dev`
+    return {name: found - shared or found for name, found in named.items()}
 
 
 def _broken_sets(files: Sequence[InputFile]) -> Iterator[Finding]:

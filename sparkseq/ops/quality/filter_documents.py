@@ -71,7 +71,10 @@ class FilterDocuments(BuiltinOp):
                 raise ConfigError(
                     f"c4 removes lines, which '{name}_ids' would keep. Move it before tokenize."
                 )
-        return replace(schema, separated=False)
+        spares_some = schema.may_hold_out and not {*self.splits} >= {*(schema.splits or [""])}
+        return replace(
+            schema, separated=False, veils=schema.veils + spares_some, history=schema.history | {"c4"}
+        )
 
     def compile(self, step: Step, frame: Frame) -> Frame:
         columns = frame.schema.text_columns(self.columns)

@@ -43,7 +43,7 @@ def warn_if_changed(step: Step, other: Frame, columns: Sequence[SequenceColumn])
 def warn_of_steps_not_shared(step: Step, frame: Frame, others: Sequence[Frame]) -> None:
     """A stored dataset has most likely had the same steps."""
     raw = [other.schema.history for other in others if "read_dataset" not in other.schema.history]
-    for op in ("normalize", "redact"):
+    for op in ("normalize", "redact", "c4"):
         if op in frame.schema.history and any(op not in history for history in raw):
             step.warn(
                 "not_comparable",

@@ -209,7 +209,7 @@ def test_a_tag_does_not_hide_a_leak_between_given_splits(warnings_of, tmp_path):
 
 
 def test_text_under_its_own_name_is_checked_for_leaks_or_a_note_says_not(spark, tmp_path):
-    for name, checked in (("article", True), ("en", False)):
+    for name, checked in (("article", True), ("en", True), ("left", False)):
         rows = [{name: f"story {n % 4}", "split": "test" if n > 4 else "train"} for n in range(6)]
         manifest = records(tmp_path / f"{name}.jsonl", rows).write(tmp_path / name).manifest
         assert ("leak" in manifest["warning_codes"]) == checked
@@ -339,3 +339,21 @@ def test_a_leak_behind_a_text_of_two_fields_is_found_or_said_to_be_unchecked(spa
     manifest = joined.write(tmp_path / "out", spark=spark).manifest
     is_unchecked = "was not looked for" in " ".join(manifest.get("notes", ()))
     assert ("leak" in manifest["warning_codes"], is_unchecked) == (asks != "left", asks == "left")
+
+
+def test_lines_that_c4_removes_from_train_alone_hide_no_leak(warnings_of, tmp_path):
+    def page(n):
+        return "".join(f"This is sentence {at} of the page {n}.\n" for at in range(8)) + "Home | About"
+
+    pages = [{"text": page(n), "split": split} for n, split in [(0, "test"), (0, "train"), (1, "train")]]
+    rows, c4 = records(tmp_path / "a", pages), {"rules": ["c4"]}
+    said = warnings_of(rows.filter_documents(**c4).decontaminate())[1]
+    assert "1 held-out row is also in train" in said and "before the step that removes lines" in said
+    for plan in (
+        rows.decontaminate().filter_documents(**c4),
+        rows.filter_documents(**c4, splits=["train", "test"]).decontaminate(),
+    ):
+        kept, said = warnings_of(plan)
+        assert len(kept) == 2 and "also in train" not in said
+    training, held = (records(tmp_path / name, [{"text": page(0)}, {"text": name}]) for name in "bc")
+    assert "been through c4" in warnings_of(training.filter_documents(**c4).dedup(against=[held]))[1]

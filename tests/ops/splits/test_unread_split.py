@@ -250,3 +250,9 @@ def test_a_split_inside_json_text_is_warned_of(spark, tmp_path, warnings_of, sto
     if not columns:
         kept, said = warnings_of(rows.compute("split", "get_json_object(meta, '$.split')"))
         assert [row["split"] for row in kept] == ["test"] and "JSON text" not in said
+
+
+def test_a_held_out_file_whose_name_says_train_too(tmp_path, warnings_of):
+    for name in ("train", "train_dev"):
+        write_lines(tmp_path / f"{name}.txt", [name])
+    assert "train_dev.txt is named as held out" in warnings_of(ss.read_text(tmp_path))[1]
