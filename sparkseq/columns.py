@@ -1,6 +1,7 @@
 """Column names that mean the same in every layer."""
 
 import re
+from collections.abc import Collection
 
 SPLIT = "split"
 TRAIN = "train"
@@ -72,6 +73,11 @@ def is_tag(name: str) -> bool:
 def is_answer(name: str) -> bool:
     """Whether a column's name says that it holds what a model should write."""
     return any({word, word.removesuffix("s")} & {*ANSWER_WORDS.split()} for word in words_of(name))
+
+
+def are_sides(names: Collection[str]) -> bool:
+    """Such as `de` and `fr`, `q` and `a`, or `English` and another."""
+    return "english" in map(str.lower, names) or all(len(name) <= 3 for name in names)
 
 
 def is_request(name: str) -> bool:

@@ -9,7 +9,17 @@ from typing import Any, TypeVar
 
 from sparkseq.arrays.conversations import CONVERSATION_COLUMNS, MESSAGES
 from sparkseq.arrays.sequence_column import SequenceColumn
-from sparkseq.columns import HIDDEN_PREFIX, PASSAGES, SPLIT, TRAIN, is_answer, is_hidden, is_request, is_tag
+from sparkseq.columns import (
+    HIDDEN_PREFIX,
+    PASSAGES,
+    SPLIT,
+    TRAIN,
+    are_sides,
+    is_answer,
+    is_hidden,
+    is_request,
+    is_tag,
+)
 from sparkseq.errors import ConfigError, suggest
 
 _V = TypeVar("_V")
@@ -180,7 +190,7 @@ class Schema:
         texts = [read for read in reads if read in (name, *_SOURCES, *self.rewritten)]
         unlike = any(self.rewritten.get(text) or len({*reads}) > 1 for text in texts)
         varies = any(map(is_tag, reads)) or (
-            name == "text" and any(is_answer(n) or is_request(n) for n in reads)
+            name == "text" and (are_sides(reads) or any(is_answer(n) or is_request(n) for n in reads))
         )
         varies |= any(map(is_request, reads)) and any(read.lower() in PASSAGES for read in reads)
         unlike = unlike or (len({*reads}) > 1 and varies)

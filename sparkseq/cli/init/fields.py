@@ -206,7 +206,7 @@ def choose_split(fields: Sequence[Field], notes: list[str]) -> Field | None:
     found.sort(key=lambda field: field.own_name != "split")
     for field in found[1:] + unclear * (not found):
         note = (
-            f"The field {named([field.name])} may hold a split (its values are "
+            f"The field {named([field.name])} may hold a split (the values seen are "
             f"{named(dict.fromkeys(field.texts), 5)}), but is not used as one, so its held-out rows may be "
             "trained on. If it is the split, read it and `compute` the column `split` from it."
         )

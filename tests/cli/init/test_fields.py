@@ -194,7 +194,7 @@ def test_a_wrapper_may_have_a_list_for_each_split(cli):
         ),
         (
             records(lambda a, b, n: {"text": a, "split": n % 2}),
-            '"split" may hold a split (its values are "0", "1")',
+            '"split" may hold a split (the values seen are "0", "1")',
         ),
         (records(lambda a, b, n: {"text": a, "is_test": n < 3}), '"is_test" may hold a split'),
         (records(lambda a, b, n: {"text": a, "split": ["train", "restval"][n % 2]}), 'also holds "restval"'),

@@ -281,7 +281,10 @@ def test_one_instruction_with_two_inputs_is_no_leak(warnings_of, tmp_path):
     assert not warnings_of(records(tmp_path / "a", rows).format("text", "{instruction} {input} {output}"))[1]
 
 
-@pytest.mark.parametrize(("asks", "says"), [("mr", "ref"), ("question", "sql"), ("article", "highlights")])
+@pytest.mark.parametrize(
+    ("asks", "says"),
+    [("mr", "ref"), ("question", "sql"), ("article", "highlights"), ("de", "fr"), ("german", "english")],
+)
 def test_a_split_by_a_text_that_holds_its_answer_gets_a_warning(warnings_of, tmp_path, asks, says):
     rows = records(tmp_path / "a", [{asks: f"q{n // 2}", says: f"a{n}"} for n in range(40)])
     joined = rows.format("text", f"{{{asks}}} {{{says}}}")
