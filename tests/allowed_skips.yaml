@@ -11,6 +11,7 @@
 
 # The quick lane runs these on classic Spark.
 - {lanes: [connect], tests: "tests/storage/*", reason: "a Spark Connect client has no Hadoop"}
+- {lanes: [connect], tests: "tests/engine/spark/test_failures.py*", reason: "a Spark Connect client has no JVM"}
 
 # The oldest stack has no training libraries. The quick lane runs these.
 - {lanes: [oldest], tests: "tests/dataset/*", reason: "could not import 'torch'*"}

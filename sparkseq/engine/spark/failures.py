@@ -93,7 +93,24 @@ def _jvm_is_gone(error: BaseException) -> bool:
     from_py4j = any(module.startswith("py4j") for module in modules)
     is_cut_off = isinstance(error, ConnectionError | EOFError) or type(error).__name__ == "Py4JNetworkError"
     has_no_answer = type(error).__name__ == "Py4JError" and "Trace:" not in str(error)
+    if has_no_answer and str(error).endswith("does not exist in the JVM"):
+        return not _jvm_answers(error)
     return from_py4j and (is_cut_off or (has_no_answer and str(error).startswith("An error occurred")))
+
+
+def _jvm_answers(error: BaseException) -> bool:
+    """py4j reports a name that it could not look up as one that is missing, so ask its gateway again."""
+    from py4j.java_gateway import JVMView
+    from py4j.protocol import DEFAULT_JVM_ID, Py4JError
+
+    *_, (frame, _) = traceback.walk_tb(error.__traceback__)
+    try:
+        JVMView(frame.f_locals["self"]._gateway_client, "default", DEFAULT_JVM_ID).java  # noqa: B018
+    except (Py4JError, OSError):
+        return False
+    except KeyError:  # pyspark raised it itself
+        pass
+    return True
 
 
 def _with_remedy(message: str) -> str:

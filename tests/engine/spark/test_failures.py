@@ -1,7 +1,8 @@
 import socket
 
 import pytest
-from py4j.java_gateway import GatewayClient, GatewayParameters
+from py4j.java_gateway import GatewayClient, GatewayParameters, JavaClass
+from py4j.protocol import ERROR
 from pyspark.errors import PySparkValueError
 
 import sparkseq as ss
@@ -38,3 +39,23 @@ def test_sql_that_fails_on_a_row_is_quoted(spark):
         rows = table(spark, "text string", [("1",), ("two",)]).compute("n", "cast(text as int)")
         list(rows.iterator(spark=spark))
     assert "'cast(text as int)' failed" in str(caught.value) and "'two'" in str(caught.value)
+
+
+def test_a_jvm_that_is_lost_while_a_name_is_looked_up():
+    class DyingClient(GatewayClient):
+        def send_command(self, *args, **options):
+            self.send_command = super().send_command
+            return ERROR  # what py4j makes of a connection that breaks
+
+    with socket.socket() as unheard:
+        unheard.bind(("127.0.0.1", 0))
+        client = DyingClient(gateway_parameters=GatewayParameters(port=unheard.getsockname()[1]))
+        with pytest.raises(ss.SparkseqError, match="JVM is gone"), explained():
+            JavaClass("org.apache.spark.sql.functions", client).col("a")
+
+
+def test_a_name_that_a_living_jvm_lacks_is_no_lost_jvm(spark, request):
+    if request.config.getoption("--connect"):
+        pytest.skip("a Spark Connect client has no JVM")
+    with pytest.raises(ss.SparkseqError, match="does not exist in the JVM"), explained():
+        spark._jvm.java.lang.System.noSuchMethod()
