@@ -50,7 +50,7 @@ def test_a_jvm_that_is_lost_while_a_name_is_looked_up():
     with socket.socket() as unheard:
         unheard.bind(("127.0.0.1", 0))
         client = DyingClient(gateway_parameters=GatewayParameters(port=unheard.getsockname()[1]))
-        client.gateway_property = GatewayProperty(auto_field=False, pool=None)
+        client.gateway_property, client.converters = GatewayProperty(auto_field=False, pool=None), None
         with pytest.raises(ss.SparkseqError, match="JVM is gone"), explained():
             JavaClass("org.apache.spark.sql.functions", client).col("a")
 
