@@ -79,9 +79,8 @@ class Schema:
     may_part_mirrors: bool = False  # so it is among sources, but a held-out pair's mirror may be in train
     # The columns that a step has written anew, and whether two copies of a text may have come out unlike.
     rewritten: Mapping[str, bool] = field(default_factory=dict)
-    veils: int = (
-        0  # how many steps have changed the text so that a held-out one's copy may no longer equal it
-    )
+    # How many steps have changed the text so that a held-out one's copy may no longer equal it.
+    veils: int = 0
 
     @property
     def has_trained_vocab(self) -> bool:

@@ -120,8 +120,10 @@ def doubt_other_fields(corpus: Corpus, first: InputFile, kind: str, encoding: st
 def _doubt_widths(first: InputFile, others: Sequence[InputFile], encoding: str, notes: list[str]) -> None:
     """Each split gets a source of its own, so no run compares them."""
     ours = _dialect(first, encoding)
-    for file in others if ours and not starts_with_names(ours) else ():
-        if ours and (theirs := _dialect(file, encoding)) and theirs.width != ours.width:
+    if not ours or starts_with_names(ours):
+        return
+    for file in others:
+        if (theirs := _dialect(file, encoding)) and theirs.width != ours.width:
             note = (
                 f"The fields go by number, but {first.name} has {ours.width} and {file.name} has "
                 f"{theirs.width}. Check that `columns` picks the right ones in each."

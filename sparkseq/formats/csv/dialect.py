@@ -108,11 +108,12 @@ def starts_with_names(dialect: Dialect) -> bool:
 def starts_with_usual_names(dialect: Dialect) -> bool:
     """Stricter, since a pair of titles or of words looks like any other names."""
     cells = [fold(cell) for cell in dialect.rows[0].cells]
-    are_languages = all(re.fullmatch("[a-z]{2}", cell) for cell in cells) and len({*cells}) == len(cells) > 1
-    usual = {cell for cell in cells if _USUAL_NAME.fullmatch(cell)}
     if len(cells) > 1 and cells == [*map(str, range(len(cells)))]:  # as pandas names them
         return True
-    return starts_with_names(dialect) and (are_languages or 2 * len(usual) > len(cells))
+    if not starts_with_names(dialect):  # which also keeps long cells from the pattern
+        return False
+    are_languages = all(re.fullmatch("[a-z]{2}", cell) for cell in cells) and len({*cells}) == len(cells) > 1
+    return are_languages or 2 * len({cell for cell in cells if _USUAL_NAME.fullmatch(cell)}) > len(cells)
 
 
 def usual_delimiter(name: str) -> str:

@@ -151,9 +151,8 @@ class FileSource(BuiltinOp, ABC):
                 for first in (look(), *(first_values_in_file(parser, file) for file in later)):
                     warn_of_unread_split(step, names, chosen, first)
             elif not step.consulted and not step.later.rewrite(SPLIT):
-                for file in [
-                    file for file in files if TRAIN in splits_named_in(file.captures.get(SPLIT, ""))
-                ][:1]:
+                training = (each for each in files if TRAIN in splits_named_in(each.captures.get(SPLIT, "")))
+                if file := next(training, None):
                     warn_of_overruled_split(step, file, first_values_in_file(parser, file))
         return frame
 

@@ -55,8 +55,9 @@ def warn_of_unread_split(
 def warn_of_overruled_split(step: Step, file: InputFile, first: FirstValues) -> None:
     """For a file that {split} in its path gives to train."""
     for name, values in first.items():
-        held_out = {str(value) for value in values if splits_named_in(str(value)) - {TRAIN}}
-        if held_out and _may_be_split(name, values):
+        if not _may_be_split(name, values):
+            continue
+        if held_out := {value for value in map(str, values) if splits_named_in(value) - {TRAIN}}:
             step.warn(
                 "split_not_read",
                 f"{file.name} goes to train by its path, but its field {name!r} says {min(held_out)!r} of "
