@@ -34,7 +34,18 @@ _UNFINISHED = re.compile(
 )
 _FIRST_PIECE = re.compile(r"(.*(?:/x|[._-]|part))(aa|00)")  # as the program split names it
 _DIRECTION = re.compile(r"(?<![a-z])(?=([a-z]{2,3})[-_2]([a-z]{2,3})(?![a-z]))")
-_SPLITS_IN_CJK = {TRAIN: "训练集|訓練", "validation": "验证集|驗證集|検証", "test": "测试集|測試集|テスト"}
+_IN_OTHER_LANGUAGES = {
+    split: re.compile(rf"{unspaced}|(?<![^\W\d_])({words})(?![^\W\d_])", re.IGNORECASE)
+    for split, unspaced, words in (
+        (TRAIN, "训练集|訓練|훈련", "trainingsdaten|entra[iî]nement|entrenamiento|trein(ament)?o|обуч\\w+"),
+        (
+            "validation",
+            "验证集|驗證集|検証|검증",
+            "validierung(sdaten)?|validaci[oó]n|valida[cç][aã]o|валидац\\w+",
+        ),
+        ("test", "测试集|測試集|テスト|테스트", "testdaten|pruebas?|teste|тест(ов\\w+)?"),
+    )
+}
 _SHARD = re.compile(r"(.*?)(?<!\d)(\d+)[-_.]?of[-_.]?(\d+)(?:-[0-9a-f]{7,64})?([^/]*)")
 # Words that could also name a corpus count only in capitals.
 _ABOUT_THE_DATA = re.compile(
@@ -54,9 +65,7 @@ def splits_named_in(name: str) -> set[str]:
         for word in words_of(name) + words_of(name.lower())
     }
     found = {split for split, spellings in SPLIT_WORDS.items() if words.intersection(spellings)}
-    if name.isascii():
-        return found
-    return found | {split for split, pattern in _SPLITS_IN_CJK.items() if re.search(pattern, name)}
+    return found | {split for split, pattern in _IN_OTHER_LANGUAGES.items() if pattern.search(name)}
 
 
 def opposite_directions(names: Iterable[str]) -> str | None:

@@ -42,6 +42,7 @@ from tests.ops.sources.files import write_files
         ),
         ("c.txt.partaa|c.txt.partab", ["c.txt.partaa ends inside a line"]),
         ("a.txt|merges.txt|vocab.txt", ["merges.txt, vocab.txt are read as data"]),
+        ("train.en|vocab.en", ["vocab.en is read as data"]),
         ("News.de-en.en|News.de-en.xml", ["News.de-en.xml is read as data"]),
         ("a.txt|get.sh|prepare.py", ["get.sh, prepare.py are read as data"]),
         ("a.js|get.sh|prepare.py", []),
@@ -228,6 +229,14 @@ def test_one_parquet_file_in_two_codecs(tmp_path, other, is_twin):
     assert [code for code, _ in doubts_about(list_files(str(tmp_path), None))] == ["repeated_files"] * is_twin
 
 
-def test_splits_that_are_named_in_chinese_or_japanese():
-    names = ["训练集.txt", "検証.csv", "测试集.txt", "新闻.txt"]
-    assert list(map(splits_named_in, names)) == [{"train"}, {"validation"}, {"test"}, set()]
+@pytest.mark.parametrize(
+    "names",
+    [
+        "训练集.txt 検証.csv 测试集.txt 新闻.txt",
+        "Trainingsdaten.csv Validierung.csv Testdaten.csv Proteste.csv",
+        "entrenamiento.txt validación.txt datos_prueba.txt compruebas.txt",
+        "обучение.txt валидация.txt тестовая_выборка.txt протест.txt",
+    ],
+)
+def test_splits_that_are_named_in_other_languages(names):
+    assert list(map(splits_named_in, names.split())) == [{"train"}, {"validation"}, {"test"}, set()]

@@ -5,6 +5,7 @@ import re
 import pytest
 
 import sparkseq as ss
+from sparkseq.ops.shared.first_ids import _is_reordered
 from tests.conftest import ROOT
 from tests.support.pipelines import (
     assert_balances,
@@ -295,3 +296,8 @@ def test_one_glob_on_both_sides_gets_a_warning_if_it_holds_two_languages(spark, 
         write_lines(tmp_path / name, [f"a line of {name}"])
     list(ss.merge(encoder=[ss.read_text(tmp_path)], decoder=[ss.read_text(tmp_path)]).iterator(spark=spark))
     assert ("each is paired with itself" in caplog.text) == (other == "a.de")
+
+
+def test_masks_in_another_order_are_no_ids():
+    masks = [[1] * length for length in range(1, 9)]
+    assert _is_reordered(range(8), range(8)[::-1]) and not _is_reordered(masks, masks[::-1])

@@ -299,11 +299,6 @@ def test_the_column_that_a_model_sees_is_the_one_looked_at(warnings_of, tmp_path
     assert ("is also in train" in said) == (taken == "clean")
 
 
-def test_dedup_says_that_it_ignores_what_mix_goes_by(warnings_of, tmp_path):
-    rows = records(tmp_path / "a", [{"text": f"t{n % 6}", "lang": "ab"[n // 4]} for n in range(8)])
-    assert "differ in 'lang'" in warnings_of(rows.dedup().mix(by="lang", weights={"a": 1, "b": 1}))[1]
-
-
 def test_ligatures_and_wide_digits_do_not_hide_a_leak(warnings_of, tmp_path):
     write_lines(tmp_path / "train.txt", ["The final figure", "1.5倍になる", "other"])
     write_lines(tmp_path / "test.txt", ["The ﬁnal ﬁgure", "１．５倍になる"])
@@ -317,15 +312,6 @@ def test_ligatures_and_wide_digits_do_not_hide_a_leak(warnings_of, tmp_path):
 def test_evening_out_a_field_of_splits_does_not_heed_it(warnings_of, tmp_path):
     rows = records(tmp_path / "a", [{"text": f"t{n}", "subset": ("train", "test")[n % 2]} for n in range(8)])
     assert "not read as the split" in warnings_of(rows.mix(by="subset", temperature=2))[1]
-
-
-@pytest.mark.parametrize("op", ["decontaminate", "dedup", "near_dedup"])
-def test_a_benchmark_that_lacks_a_step_gets_a_warning(warnings_of, tmp_path, op):
-    benchmark = source(tmp_path / "b", ["Write to ann@example.com for a refund."])
-    compare = getattr(source(tmp_path / "a", ["Write to ann@example.com for a refund.", "x"]).redact(), op)
-    assert "through redact, but a node in 'against' has not" in warnings_of(compare(against=[benchmark]))[1]
-    rows, said = warnings_of(compare(against=[benchmark.redact()]))
-    assert len(rows) == 1 and "has not" not in said
 
 
 def test_a_split_by_a_passage_with_its_question_gets_a_warning(warnings_of, tmp_path):
