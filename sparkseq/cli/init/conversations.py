@@ -13,6 +13,7 @@ import pyarrow as pa
 from sparkseq.arrays.conversations import LABELS, MESSAGES
 from sparkseq.arrays.ragged import lengths_of
 from sparkseq.cli.init.fields import Field, choose_split, note_others
+from sparkseq.cli.init.groups import wholes_among
 from sparkseq.cli.init.left_out import doubt_verdicts, left_out
 from sparkseq.cli.init.notes import doubt, named
 from sparkseq.cli.init.reading import GIVEN_SPLIT, PASSAGE, Reading
@@ -88,6 +89,7 @@ def chat_reading(
         op="read_chat",
         options={"columns": columns | ({PASSAGE: passage.name} if passage else {})},
         shared=PASSAGE if passage else None,
+        wholes=wholes_among(others),
         is_preference=preferences,
         label=label,
     )

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from sparkseq.cli.init.names import INPUTS, LANGUAGE, split_of
+from sparkseq.cli.init.names import INPUTS, split_of
 from sparkseq.cli.init.notes import doubt, named
 from sparkseq.columns import (
     ANSWER_WORDS,
@@ -23,6 +23,7 @@ from sparkseq.columns import (
 from sparkseq.errors import ConfigError, DataError, suggest
 from sparkseq.formats.csv.dialect import fold
 from sparkseq.formats.json.nested import OUTWARD
+from sparkseq.language_names import LANGUAGE
 
 _DOCUMENTS = ("text", "content", "body", "code")
 # A request is not whole without the fields that go before and after it in a prompt.

@@ -194,7 +194,9 @@ def _paired(files: list[InputFile], notes: list[str]) -> list[list[InputFile]] |
                 "For the other direction, exchange `encoder` and `decoder` in `merge`."
             )
             has_rival = any(suffix(file.name) in ("pe", "ref") for file in files)  # a human's translation
-            notes.append(note if all(map(names.side_of, sides)) and not has_rival else doubt(note))
+            is_named_otherwise = names.names_direction(first[0].name, sides[1], sides[0])
+            is_plain = all(map(names.side_of, sides)) and not has_rival and not is_named_otherwise
+            notes.append(note if is_plain else doubt(note))
             _leave_out(files, first + second, "as they belong to no pair", notes)
             lone = [g[side].name for g in groups.values() for side in sides if side in g and len(g) == 1]
             if lone:

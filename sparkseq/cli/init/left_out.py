@@ -20,7 +20,9 @@ _ABOUT_A_RECORD = {
 _NEEDED = re.compile(
     r"(context|passage|paragraph|choice|option|ending|table|numbers|image|audio|video)s?\d*|op[a-e]?\d*|history"
 )
-_TASK = re.compile(r"prefix|task( name| type)?|(target|tgt|trg|to|output) (lang(uage)?|style)")
+_TASK = re.compile(
+    r"prefix|task( name| type)?|(target|tgt|trg|to|output) (lang(uage)?|style)|direction|lang(uage)? ?pair|lp"
+)
 _SIDES = {"input", "inputs", "output", "outputs", "target", "response", "completion", "answer"}
 _HOLDS_ALL = ("text", "content", "value")
 _URL = re.compile(r"https?://\S+")
@@ -36,6 +38,8 @@ _VERDICT = re.compile(
 
 def doubt_left_out(chosen: Sequence[Field], fields: Sequence[Field], notes: list[str]) -> None:
     others, beside = [field for field in fields if field not in chosen], left_out(chosen, fields)
+    if len(chosen) > 1 and any(field.own_name in ("question", "body") for field in chosen[:-1]):
+        beside += [field.name for field in others if _is_own_title(field)]
     is_said = any(IS_A_GUESS in note for note in notes)
     outputs = [field for field in others if field.name in beside or _OUTCOME.fullmatch(field.own_name)]
     if len(chosen) == 1 and outputs and not is_said:
@@ -148,6 +152,11 @@ def _may_be_needed(field: Field, is_beside_chosen: bool) -> bool:
     sets_task = bool(_TASK.fullmatch(field.own_name)) and len(set(field.texts)) > 1
     is_text = field.has_words and (_ABOUT_A_RECORD.isdisjoint(words) or words == ["question", "title"])
     return is_text or ((is_named_so or sets_task) and not is_beside_chosen)
+
+
+def _is_own_title(field: Field) -> bool:
+    """On a forum, the title is a part of the question. That of an article is shared by its questions."""
+    return field.name == "title" and field.has_words and len({*field.texts}) > 0.9 * len(field.texts)
 
 
 def _is_choices(field: Field) -> bool:

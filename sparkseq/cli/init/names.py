@@ -10,6 +10,7 @@ from sparkseq.columns import is_answer, words_of
 from sparkseq.engine.read.file_checks import splits_named_in
 from sparkseq.engine.read.listing import InputFile
 from sparkseq.engine.read.twins import start_of
+from sparkseq.language_names import CODES, LANGUAGE, SPELLINGS
 
 FORMATS = {
     **dict.fromkeys(("jsonl", "ndjson", "json"), "json"),
@@ -28,21 +29,6 @@ _CODE = (
     "py pyi js jsx mjs ts tsx java kt scala c h cc cpp hpp cs go rs rb php pl lua swift sh sql r jl hs "
     "html css md rst tex"
 )
-CODES = {
-    **{"arabic": "ar", "chinese": "zh", "czech": "cs", "dutch": "nl", "english": "en", "french": "fr"},
-    **{"german": "de", "hindi": "hi", "italian": "it", "japanese": "ja", "korean": "ko", "persian": "fa"},
-    **{"portuguese": "pt", "russian": "ru", "spanish": "es", "turkish": "tr"},
-}
-_LANGUAGES = (
-    "af am ar az be bg bn bs ca cs cy da de el en eo es et eu fa fi fr ga gl gu ha he hi hr hu hy id ig is "
-    "it ja ka kk km kn ko ku ky lo lt lv mg mk ml mn mr ms mt my nb ne nl nn no pa pl ps pt ro ru si sk sl "
-    "so sq sr sv sw ta te tg th tl tr uk ur uz vi xh yo zh zu "
-    "afr amh ara arb ben bul cat ces cmn dan deu ell eng est eus fas fin fra guj hau heb hin hrv hun ind isl "
-    "ita jpn kat kaz khm kor lav lit msa mya nld nob nor pes pol por ron rus slk slv spa srp swa swe swh tam "
-    "tel tha tur ukr urd vie yor zho zul "
-) + " ".join(CODES)
-# With a region or a script, as in `es_LA`, `zh-CN` and `deu_Latn`.
-LANGUAGE = rf"(?i:{'|'.join(_LANGUAGES.split())})(?:[_-](?:[A-Z]{{2}}|[A-Z][a-z]{{3}}))?"
 _SIDE = re.compile(rf"(?<![A-Za-z0-9])(?:{LANGUAGE}|source|src|target|tgt|trg)(?![A-Za-z0-9])")
 _ROLE = re.compile(
     r"(?<![A-Za-z0-9])(?:source|target|input|output|question|answer|prompt|response)s?(?![A-Za-z0-9])"
@@ -73,7 +59,7 @@ def is_code(file: str) -> bool:
 
 def holds_code(file: InputFile) -> bool:
     """`.pl` and `.cs` are Polish and Czech too, so for those the text decides."""
-    if not is_code(file.name) or suffix(file.name) not in _LANGUAGES.split():
+    if not is_code(file.name) or suffix(file.name) not in SPELLINGS.split():
         return is_code(file.name)
     lines = start_of(file).decode(errors="ignore").replace("\0", "").splitlines()
     return sum(bool(_STATEMENT.search(line)) for line in lines) > len(lines) / 20
@@ -100,6 +86,12 @@ def input_first(side: str) -> tuple[bool, bool, str]:
         word not in ("en", "eng", "english", *INPUTS.split()),
         side,
     )
+
+
+def names_direction(name: str, given: str, output: str) -> bool:
+    """As `train.de-en.json` and `de_to_en.csv` do for `de` and `en`, or for `german` and `english`."""
+    first, second = (f"({re.escape(side)}|{re.escape(CODES.get(side, side))})" for side in (given, output))
+    return bool(re.search(rf"(?<![a-z]){first}([-_2]|[-_]to[-_]){second}(?![a-z])", name))
 
 
 def split_of(name: str, shared: Collection[str] = ()) -> str | None:

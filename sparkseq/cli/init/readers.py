@@ -11,9 +11,10 @@ from sparkseq.cli.init import records as found_in
 from sparkseq.cli.init.conversations import chat_reading, refuse_conversations
 from sparkseq.cli.init.fields import Field, choose_fields, choose_split, note_others
 from sparkseq.cli.init.files import Corpus
+from sparkseq.cli.init.groups import doubt_turns, wholes_among
 from sparkseq.cli.init.languages import tmx_reading
 from sparkseq.cli.init.left_out import doubt_left_out, doubt_verdicts
-from sparkseq.cli.init.names import CODES, FORMATS, holds_code, suffix
+from sparkseq.cli.init.names import FORMATS, holds_code, names_direction, suffix
 from sparkseq.cli.init.notes import doubt, named
 from sparkseq.cli.init.reading import GIVEN_SPLIT, READ_BYTES, Part, Reading, opened
 from sparkseq.cli.init.second_look import (
@@ -35,6 +36,7 @@ from sparkseq.formats.json.nested import OUTWARD
 from sparkseq.formats.json.values import read_values
 from sparkseq.formats.parquet import ParquetParser, first_schema
 from sparkseq.formats.text import TextParser
+from sparkseq.language_names import LANGUAGE
 from sparkseq.vocab import Vocab
 
 _OF_A_LIST = "If its items make one text, join them. If each answers a question of its own, use `explode`."
@@ -189,7 +191,8 @@ def _of_fields(
     others = [field for field in fields if field not in used]
     if not asked:
         doubt_left_out(used, fields, notes)
-        _doubt_direction(used, file, notes)
+    if not asked and len(used) == 2:
+        _doubt_direction(used[0].own_name, used[1].own_name, file, notes)
     if len(chosen) == 2:
         doubt_verdicts(used[-1], others, notes)
     notes.append(
@@ -226,20 +229,27 @@ def _of_fields(
     if split := choose_split(others, notes):
         columns[GIVEN_SPLIT] = (keys or {}).get(split.name, split.name)
         optional.append(GIVEN_SPLIT)
+    doubt_turns(others, len(chosen) == 1, notes)
     note_others([field for field in others if field is not split], notes)
     options = {"columns": columns, **({"optional": optional} if optional and op == "read_jsonl" else {})}
     given = [part.column for part in texts.get("encoder", ())]
     untagged = tuple(column for column in given if not is_tag(column)) if any(map(is_tag, given)) else ()
-    return Reading(op=op, options=options, texts=texts, shared=shared, untagged=untagged)
+    return Reading(
+        op=op, options=options, texts=texts, shared=shared, untagged=untagged, wholes=wholes_among(others)
+    )
 
 
-def _doubt_direction(used: Sequence[Field], file: InputFile, notes: list[str]) -> None:
-    given, output = used[0].own_name, used[-1].own_name
-    first, second = (f"({re.escape(name)}|{re.escape(CODES.get(name, name))})" for name in (output, given))
-    other_way = rf"(?<![a-z]){first}([-_2]|[-_]to[-_]){second}(?![a-z])"
-    if len(used) == 2 and re.search(other_way, file.name):
-        note = f"The model reads {given} and writes {output}, but {file.name} names the other direction."
-        notes.append(doubt(f"{note} Choose with --field INPUT --field OUTPUT."))
+def _doubt_direction(given: str, output: str, file: InputFile, notes: list[str]) -> None:
+    if names_direction(file.name, output, given):
+        but = f"{file.name} names the other direction"
+    elif all(re.fullmatch(LANGUAGE, side) for side in (given, output)):
+        if names_direction(file.name, given, output):
+            return
+        but = "no name says that this is the direction"
+    else:
+        return
+    note = f"The model reads {given} and writes {output}, but {but}."
+    notes.append(doubt(f"{note} Choose with --field INPUT --field OUTPUT."))
 
 
 def _holds_lines(field: Field) -> bool:

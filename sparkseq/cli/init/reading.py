@@ -32,6 +32,7 @@ class Reading:
     shared: str | None = None  # a column whose value several records may have, such as a passage
     may_lack_shared: bool = False
     untagged: tuple[str, ...] = ()  # the columns of an input, if one more holds a system prompt
+    wholes: tuple[str, ...] = ()  # fields that are not read, and name what records are parts of
     is_preference: bool = False
     label: str | None = None  # a column that is false for a bad answer
 

@@ -12,6 +12,7 @@ from typing import Any, cast
 import pyarrow as pa
 
 from sparkseq.cli.init.files import Corpus, Side
+from sparkseq.cli.init.groups import doubt_wholes
 from sparkseq.cli.init.notes import doubt, named
 from sparkseq.cli.init.reading import BETWEEN_PARTS, GIVEN_SPLIT, READ_BYTES, Part, Reading, opened
 from sparkseq.columns import SPLIT_WORDS, TRAIN
@@ -78,6 +79,8 @@ def survey(corpus: Corpus, reading: Reading) -> Survey:
         has_held_out = has_held_out or in_field
     if reading.shared and not has_held_out:
         reading = _grouped(reading, _values(tables[0], reading.shared), corpus.notes)
+    elif reading.wholes and not has_held_out:
+        doubt_wholes(reading.wholes, corpus.notes)
     samples = [_texts(table, parts) for table in tables for parts in reading.texts.values()]
     if not all(samples):
         raise DataError(f"{sides[-1 if samples[0] else 0].files[0].name} holds no text.")

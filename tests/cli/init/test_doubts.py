@@ -26,6 +26,23 @@ def chosen(files):
 @pytest.mark.parametrize(
     ("files", "said"),
     [
+        ({"a.jsonl": records(lambda a, b, n: {"translation": {"de": b, "en": a}})}, "reads de and writes en"),
+        ({"a.de-en.en": EN, "a.de-en.de": DE}, 'from "en" to "de"'),
+        ({"a.src": EN, "a.tgt": DE, "a.pe": DE}, "For the other direction"),
+        ({"a.jsonl": records(lambda a, b, n: {"question": a, "answer": b, "title": b})}, 'in "title" is not'),
+        (
+            {"a.jsonl": records(lambda a, b, n: {"question": a, "answer": b, "question_title": "On iron"})},
+            'in "question_title" is not',
+        ),
+        ({"a.jsonl": records(lambda a, b, n: {"text": a, "splitset_label": n % 3})}, "may hold a split"),
+        (
+            {
+                "a.jsonl": records(
+                    lambda a, b, n: {"src": a, "tgt": b, "direction": ("en-de", "en-fr")[n % 2]}
+                )
+            },
+            'in "direction" is not',
+        ),
         (
             {"a.jsonl": records(lambda a, b, n: {"question": a, "A": b, "answer": "A"})},
             'text in "A" is not read',
@@ -193,7 +210,13 @@ def test_what_would_be_lost_is_warned_of(files, said, caplog):
         {"a.jsonl": records(lambda a, b, n: {"text": a, "metadata": {"licence": b}})},
         {"a.jsonl": records(lambda a, b, n: {"question": a, "answers": [{"text": b, "start": n}] * 2})},
         {"a.jsonl": records(lambda a, b, n: {"question": a, "answer": b, "test_list": [f"f({n})"]})},
-        {"a.jsonl": records(lambda a, b, n: {"question": a, "answer": b, "title": b, "check": "valid"})},
+        {
+            "a.jsonl": records(
+                lambda a, b, n: {"question": a, "answer": b, "title": "On iron", "check": "valid"}
+            )
+        },
+        {"a.en-de.jsonl": records(lambda a, b, n: {"en": a, "de": b})},
+        {"a.en-de.en": EN, "a.en-de.de": DE},
     ],
 )
 def test_plain_corpora_get_no_warning(files, caplog):
