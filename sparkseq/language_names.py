@@ -23,3 +23,9 @@ def language_in(name: str) -> str | None:
     """The last that a name such as `train.de-en.de` or `deu_Latn/dev.txt` speaks of."""
     found = re.findall(rf"(?<![A-Za-z0-9]){LANGUAGE}(?![A-Za-z0-9])", name)
     return found[-1] if found else None
+
+
+def names_two_languages(name: str) -> bool:
+    """As `train.en-de.src` and `deu_eng.tsv` do."""
+    found = re.findall(rf"(?<![A-Za-z0-9])({LANGUAGE})(?:[-_2]|[-_]to[-_])({LANGUAGE})(?![A-Za-z0-9])", name)
+    return any(one != other for one, other in found)

@@ -71,6 +71,8 @@ def _marks(gap, before, after, operators):
 def _is_sign(before, letter, after):
     if letter == "・":
         return all(each and each in "〇一二三四五六七八九十" for each in (before[-1:], after[:1]))
+    if letter in "*/" and {before[-1:], after[:1]} <= {" ", "\xa0", "\u202f"}:
+        return before[-2:-1].isdecimal() or after[1:2].isdecimal()
     if letter in "*/!":
         return after[:1] == "=" if letter == "!" else before[-1:].isdecimal() or after[:1].isdecimal()
     is_exponent = before[-1:] == "e" and before[-2:-1].isdecimal()

@@ -11,10 +11,11 @@ from sparkseq.cli.init.notes import doubt, named
 from sparkseq.columns import is_answer, words_of
 from sparkseq.formats.json.nested import OUTWARD
 from sparkseq.ops.shared.first_ids import IDENTIFIES
+from sparkseq.ops.sources._unread_split import is_named_as_split
 
 _ABOUT_A_RECORD = {
     *("id", "title", "url", "source", "author", "category", "topic", "subject", "type", "date"),
-    *("meta", "metadata"),
+    *("meta", "metadata", "timestamp"),
 }
 # Words in the names of fields that a question needs, even if they are nested or hold single words.
 _NEEDED = re.compile(
@@ -42,6 +43,8 @@ def doubt_left_out(chosen: Sequence[Field], fields: Sequence[Field], notes: list
         beside += [field.name for field in others if _is_own_title(field)]
     is_said = any(IS_A_GUESS in note for note in notes)
     outputs = [field for field in others if field.name in beside or _OUTCOME.fullmatch(field.own_name)]
+    if len(chosen) == 1 and not outputs:
+        outputs = _may_be_outputs(chosen[0], others)
     if len(chosen) == 1 and outputs and not is_said:
         notes.append(unsure("The records may be single texts or pairs", [*chosen, *outputs]))
     elif beside and not is_said:
@@ -85,6 +88,19 @@ def doubt_left_out(chosen: Sequence[Field], fields: Sequence[Field], notes: list
         notes.append(
             doubt(f"The records in {named(lists)} are not read. Each list needs a source of its own.")
         )
+
+
+def _may_be_outputs(text: Field, others: Sequence[Field]) -> list[Field]:
+    """A short answer is no prose. It may be any field beside a question, or the only other one."""
+    unexplained = [
+        field
+        for field in others
+        if not IDENTIFIES.fullmatch(field.own_name)
+        and _ABOUT_A_RECORD.isdisjoint(words_of(field.name))
+        and not is_named_as_split(field.name)
+        and len({*field.texts}) > 1
+    ]
+    return unexplained if text.is_request or text.name.isdecimal() or len(unexplained) == 1 else []
 
 
 def _deciding(chosen: Sequence[Field], others: Sequence[Field]) -> list[str]:

@@ -143,9 +143,8 @@ class ShiftGauge(FedGauge):
         yield from (Finding("misaligned", self._describe(each)) for each in by_file[:_MOST_FILES_NAMED])
         if others := by_file[_MOST_FILES_NAMED:]:
             yield Finding("misaligned", f"likely misalignment: also in {len(others):,} more of the files.")
-        if self._partners and not suspects:
-            in_all = buckets.reshape(-1, 6).sum(0)
-            yield from filter(None, [doubt_about_sides(self._parts, self._partners, pairs, in_all)])
+        if not suspects and (doubt := doubt_about_sides(self._parts, self._partners or (), pairs)):
+            yield doubt
 
     def _part_at(self, positions: Any) -> Any:
         return np.searchsorted(self._edges, positions, "right") - 1

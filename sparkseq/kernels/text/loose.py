@@ -35,7 +35,7 @@ _MAY_HAVE_FORMULA = (
     f"(?:[.,]?[0-9]|[A-Z{_LETTERS}](?:[^A-Za-z]|$))|{_HALF_OPEN}"
 )
 _MAY_HAVE_MARKS = (
-    "[0-9][^A-Za-z0-9]+[0-9]|[-.][$(]?[0-9]|-[A-Za-z]*[$] ?[0-9]|[%#]|[*/][0-9]|[0-9][*/]|!="
+    "[0-9][^A-Za-z0-9]+[0-9]|[-.][$(]?[0-9]|-[A-Za-z]*[$] ?[0-9]|[%#]|[*/] ?[0-9]|[0-9] ?[*/]|!="
     rf"|-\\[A-Za-z]|-\([-A-Za-z]|{_MAY_HAVE_FORMULA}"
 )
 _DIRECTION_MARKS = "[\u061c\u200b\u200e\u200f\u202a-\u202e\u2066-\u2069]"
@@ -119,7 +119,9 @@ def without_noise(characters: Characters, texts: pa.Array) -> Characters:
     in_word = follows(is_letter & ~((codes == ord("e")) & follows(is_digit)))
     signs = np.flatnonzero(((is_dash & followed_by(opens_number)) | (is_point & before_digit)) & ~in_word)
 
-    kept |= characters.matching("[*/]") & (before_digit | follows(is_digit))
+    is_spaced = follows(is_space) & followed_by(is_space)
+    near_digit = is_spaced & (followed_by(before_digit) | follows(follows(is_digit)))
+    kept |= characters.matching("[*/]") & (before_digit | follows(is_digit) | near_digit)
     if (is_middle_dot := codes == ord("・")).any():  # the decimal point of Japanese numerals
         is_numeral = characters.matching("[〇一二三四五六七八九十]")
         kept |= is_middle_dot & follows(is_numeral) & followed_by(is_numeral)

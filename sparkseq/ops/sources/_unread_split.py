@@ -17,6 +17,7 @@ from sparkseq.ops.shared.first_ids import FirstValues
 from sparkseq.plan.schema import SIDES
 
 _SPELLINGS = frozenset(word for words in SPLIT_WORDS.values() for word in words)
+_ALWAYS_SPLITS = (SPLIT, "splitset label", "split id", "split label")  # whose values may be numbers
 _MOST_NAMES = 4
 _MAY_HOLD_SPLIT = ("dataset", "usage", "group", "stage", "phase", "mode", "meta", "metadata")
 _MAY_BE_LABELS = frozenset(("valid", "dev", "development", "evaluation", "testing"))
@@ -81,7 +82,7 @@ def _is_idle(step: Step, column: str) -> bool:
 
 def _may_be_split(name: str, values: Sequence[Any]) -> bool:
     """A name such as `partition` is not enough, so the values tell. They do for a field of any name."""
-    if fold(re.split("[./]", name)[-1]) == SPLIT or _is_flag(name):
+    if fold(re.split("[./]", name)[-1]) in _ALWAYS_SPLITS or _is_flag(name):
         return True
     if _are_flags(values) and splits_named_in(own := name.rpartition(".")[2]):
         # Where `valid` says that a row is sound, it is true of most.

@@ -27,6 +27,12 @@ def chosen(files):
     ("files", "said"),
     [
         ({"a.jsonl": records(lambda a, b, n: {"translation": {"de": b, "en": a}})}, "reads de and writes en"),
+        (
+            {"a.csv": ["question,result", *(f"What is twice {n}?,{2 * n}" for n in range(20))]},
+            "texts or pairs",
+        ),
+        ({"a.tsv": [f"{a}\t{n % 2}" for n, (a, _) in enumerate(PAIRS)]}, "texts or pairs"),
+        ({"a.jsonl": records(lambda a, b, n: {"id": n, "text": a, "spam": n % 2})}, "texts or pairs"),
         ({"a.de-en.en": EN, "a.de-en.de": DE}, 'from "en" to "de"'),
         ({"a.src": EN, "a.tgt": DE, "a.pe": DE}, "For the other direction"),
         ({"a.jsonl": records(lambda a, b, n: {"question": a, "answer": b, "title": b})}, 'in "title" is not'),

@@ -12,6 +12,8 @@ DIFFERENT = [
     ("It costs 1.5 euros", "It costs 15 euros"),
     ("-40", "40"),
     ("8*2", "8-2"),
+    ("Simplify 3x - 2", "Simplify 3x / 2"),
+    ("Expand 12 - x", "Expand 12 * x"),
     ("r = -.5", "r = .5"),
     ("net -$5", "net $5"),
     ("It is -\u200e5 degrees", "It is 5 degrees"),

@@ -219,10 +219,11 @@ def test_a_mask_that_span_corrupt_leaves_behind_gets_a_warning(spark, tmp_path, 
     assert "column 'loss_mask' was left as it is" in caplog.text
 
 
-def test_positions_that_point_into_the_ids_get_a_warning(spark, caplog):
-    rows = table(spark, "input_ids array<int>, start_positions int, answer_start int", [([1, 2, 3], 2, 9)])
+@pytest.mark.parametrize("name", ["start_positions", "start_idx"])
+def test_positions_that_point_into_the_ids_get_a_warning(spark, caplog, name):
+    rows = table(spark, f"input_ids array<int>, {name} int, answer_start int", [([1, 2, 3], 2, 9)])
     list(rows.truncate(length=2, side="left", columns="input_ids").iterator(spark=spark))
-    assert "'start_positions' was left as it is" in caplog.text and "answer_start" not in caplog.text
+    assert f"{name!r} was left as it is" in caplog.text and "answer_start" not in caplog.text
 
 
 @pytest.mark.parametrize("shaped", [lambda p: p.pad(length=4, side="left"), lambda p: p.pack(length=5)])

@@ -256,3 +256,8 @@ def test_a_held_out_file_whose_name_says_train_too(tmp_path, warnings_of):
     for name in ("train", "train_dev"):
         write_lines(tmp_path / f"{name}.txt", [name])
     assert "train_dev.txt is named as held out" in warnings_of(ss.read_text(tmp_path))[1]
+
+
+def test_a_split_that_is_given_as_numbers(warnings_of, tmp_path):
+    path = write_lines(tmp_path / "a.csv", ["text,splitset_label", "one,1", "two,2", "three,3"])
+    assert "field 'splitset_label'" in warnings_of(ss.read_csv(path))[1]
