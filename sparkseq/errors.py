@@ -63,9 +63,14 @@ def on_full_disk(what: str, remedy: str) -> Iterator[None]:
     except OSError as error:
         # Hadoop and object stores give no error number.
         is_full = error.errno == errno.ENOSPC or "No space left" in str(error)
-        if not is_full and not re.search(r"quota\b.*exceeded", str(error), re.IGNORECASE):
+        if is_full:
+            cause = "the disk is full"
+        elif error.errno == errno.EFBIG:
+            cause = "a file would be larger than the file system or the process's limit allows"
+        elif re.search(r"quota\b.*exceeded", str(error), re.IGNORECASE):
+            cause = "the disk quota is used up"
+        else:
             raise
-        cause = "the disk is full" if is_full else "the disk quota is used up"
         raise SparkseqError(f"{what}: {cause}. {remedy}") from None
 
 

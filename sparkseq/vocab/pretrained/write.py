@@ -58,8 +58,11 @@ def save_pretrained(vocab: Tokenizer, folder: Location, add_bos: bool | None, ad
                 f"{folder.shown} holds {', '.join(others)}, which would be read as part of this vocabulary. "
                 "Remove what belongs to the old one, or give another folder."
             )
-        (folder / config.CONFIG).publish(json.dumps(options, indent=2, ensure_ascii=False).encode())
-        (folder / config.TOKENIZER).publish(editing.as_file(spec))
+        # Both are written before either is replaced, as a folder with one of each would still load.
+        with (folder / config.CONFIG).draft() as draft:
+            draft.write(json.dumps(options, indent=2, ensure_ascii=False).encode())
+            (folder / config.TOKENIZER).publish(editing.as_file(spec))
+            draft.move(folder / config.CONFIG)
     except OSError as error:
         raise SparkseqError(f"cannot save the vocabulary to {folder.shown}: {error}") from None
     if doubts:

@@ -1,8 +1,9 @@
 import json
+import resource
 
 import pytest
 
-from sparkseq import ConfigError, Vocab
+from sparkseq import ConfigError, SparkseqError, Vocab
 from sparkseq.vocab.training.byte_bpe import ByteBpeTrainer
 from sparkseq.vocab.training.trainer import LOSSLESS_PARAMS
 from sparkseq.vocab.vocab import as_tokenizer, as_vocab
@@ -148,3 +149,17 @@ def test_further_special_tokens_stay_listed(tmp_path):
     assert (
         "<ent>" in json.loads((tmp_path / "b/tokenizer_config.json").read_text())["additional_special_tokens"]
     )
+
+
+def test_a_save_that_runs_out_of_room_leaves_the_folder_as_it_was(tmp_path):
+    vocab = as_tokenizer(trained("char", **LOSSLESS_PARAMS))
+    as_vocab(vocab).save_pretrained(tmp_path)
+    before = {path.name: path.read_bytes() for path in tmp_path.iterdir()}
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (len(before["tokenizer.json"]) // 2, limits[1]))
+    try:
+        with pytest.raises(SparkseqError, match="cannot save"):
+            as_vocab(vocab.with_settings(chat_template="A")).save_pretrained(tmp_path)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert {path.name: path.read_bytes() for path in tmp_path.iterdir()} == before
