@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-from collections import Counter
 from collections.abc import Callable
 from itertools import pairwise
 from typing import Any, BinaryIO
@@ -14,12 +13,11 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from sparkseq.arrays.ragged import Ragged, is_list, lengths_of, offsets_of
-from sparkseq.arrays.sequence_column import SequenceColumn, sequence_columns
+from sparkseq.arrays.sequence_column import sequence_columns
 from sparkseq.arrays.sizes import value_bytes
-from sparkseq.arrays.token_rows import count_loss
 from sparkseq.columns import CHUNKS, ORIGINS, is_hidden
 from sparkseq.dataset.format.checked import CheckedFile
-from sparkseq.dataset.format.totals import COUNTS, LOSS_TOKENS, bin_lengths
+from sparkseq.dataset.format.totals import ShardCounts
 
 # A row group is what the reader fetches, checks and shuffles by, so it is small.
 GROUP_BYTES = 256 << 10
@@ -45,15 +43,12 @@ class ShardWriter:
         self._pending_bytes = 0
         self._group_rows: list[int] = []
         self._index: list[pa.RecordBatch] = []
-        self._examples = 0
-        self._counts: dict[str, Counter[str]] = {count: Counter() for count in (*COUNTS, LOSS_TOKENS)}
-        self._lengths: dict[str, Counter[int]] = {column.name: Counter() for column in self._sequences}
-        self._longest = dict.fromkeys(self._lengths, 0)
+        self._counts = ShardCounts(columns)
 
     def write(self, batch: pa.RecordBatch) -> None:
         if not batch.num_rows:
             return
-        self._count(batch)
+        self._counts.add(batch)
         self._add_to_index(batch)
         data = pa.RecordBatch.from_arrays([batch[name] for name in self._schema.names], schema=self._schema)
         filled = self._pending_bytes + np.cumsum(sum(value_bytes(column) for column in data.columns))
@@ -73,13 +68,7 @@ class ShardWriter:
         self._writer.close()
         self._sink.end_block()
         file = {**self._sink.finish(), "rows": sum(self._group_rows), "index": self._write_index()}
-        return {
-            "file": file,
-            "examples": self._examples,
-            **{name: dict(counts) for name, counts in self._counts.items()},
-            "lengths": {n: np.array(sorted(c.items()), np.int64).tobytes() for n, c in self._lengths.items()},
-            "longest": self._longest,
-        }
+        return {"file": file, **self._counts.summary()}
 
     def _write_group(self) -> None:
         group = pa.Table.from_batches(self._pending).combine_chunks()
@@ -87,28 +76,6 @@ class ShardWriter:
         self._sink.end_block()
         self._group_rows.append(group.num_rows)
         self._pending = []
-
-    def _count(self, batch: pa.RecordBatch) -> None:
-        examples = batch.num_rows
-        for column in self._sequences:
-            lengths = column.example_lengths(batch)
-            examples = len(lengths)
-            bins, counts = np.unique(bin_lengths(lengths), return_counts=True)
-            self._lengths[column.name].update(dict(zip(bins.tolist(), counts.tolist(), strict=True)))
-            self._longest[column.name] = max(self._longest[column.name], int(lengths.max(initial=0)))
-            self._count_tokens(column, column.tokens(batch))
-            if column.loss:
-                self._counts[LOSS_TOKENS][column.name] += count_loss(column, batch)
-        self._examples += examples
-
-    def _count_tokens(self, column: SequenceColumn, tokens: pa.Array) -> None:
-        self._counts["tokens"][column.name] += len(tokens)
-        ids = tokens.drop_null().to_numpy()
-        if column.unk_id is not None:
-            self._counts["unknown"][column.name] += int(np.count_nonzero(ids == column.unk_id))
-        if any(column.byte_ids):
-            is_byte = (ids >= column.byte_ids[0]) & (ids < column.byte_ids[1])
-            self._counts["byte_fallback"][column.name] += int(np.count_nonzero(is_byte))
 
     def _add_to_index(self, batch: pa.RecordBatch) -> None:
         columns = {c.name: pa.array(lengths_of(batch[c.name]), pa.int32()) for c in self._sequences}

@@ -1,4 +1,4 @@
-"""Adds up what the writers of a split's shards report."""
+"""Counts the examples and tokens of each shard, and adds them up for a split."""
 
 from __future__ import annotations
 
@@ -6,8 +6,10 @@ from collections import Counter
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
-from sparkseq.arrays.sequence_column import sequence_columns
+from sparkseq.arrays.sequence_column import SequenceColumn, sequence_columns
+from sparkseq.arrays.token_rows import count_loss
 from sparkseq.dataset.format.file_lists import Gathered
 
 COUNTS = ("tokens", "unknown", "byte_fallback")
@@ -24,6 +26,45 @@ def bin_lengths(lengths: np.ndarray) -> np.ndarray:
     _, bits = np.frexp(np.maximum(lengths - 1, EXACT_LENGTHS))
     width = (1 << (bits.astype(np.int64) - 1)) // _BINS_PER_DOUBLING
     return np.where(lengths <= EXACT_LENGTHS, lengths, -(-lengths // width) * width)
+
+
+class ShardCounts:
+    def __init__(self, columns: dict[str, dict]) -> None:
+        self._sequences = sequence_columns(columns)
+        self._examples = 0
+        self._counts: dict[str, Counter[str]] = {count: Counter() for count in (*COUNTS, LOSS_TOKENS)}
+        self._lengths: dict[str, Counter[int]] = {column.name: Counter() for column in self._sequences}
+        self._longest = dict.fromkeys(self._lengths, 0)
+
+    def add(self, batch: pa.RecordBatch) -> None:
+        examples = batch.num_rows
+        for column in self._sequences:
+            lengths = column.example_lengths(batch)
+            examples = len(lengths)
+            bins, counts = np.unique(bin_lengths(lengths), return_counts=True)
+            self._lengths[column.name].update(dict(zip(bins.tolist(), counts.tolist(), strict=True)))
+            self._longest[column.name] = max(self._longest[column.name], int(lengths.max(initial=0)))
+            self._count_tokens(column, column.tokens(batch))
+            if column.loss:
+                self._counts[LOSS_TOKENS][column.name] += count_loss(column, batch)
+        self._examples += examples
+
+    def summary(self) -> dict[str, Any]:
+        return {
+            "examples": self._examples,
+            **{name: dict(counts) for name, counts in self._counts.items()},
+            "lengths": {n: np.array(sorted(c.items()), np.int64).tobytes() for n, c in self._lengths.items()},
+            "longest": self._longest,
+        }
+
+    def _count_tokens(self, column: SequenceColumn, tokens: pa.Array) -> None:
+        self._counts["tokens"][column.name] += len(tokens)
+        ids = tokens.drop_null().to_numpy()
+        if column.unk_id is not None:
+            self._counts["unknown"][column.name] += int(np.count_nonzero(ids == column.unk_id))
+        if any(column.byte_ids):
+            is_byte = (ids >= column.byte_ids[0]) & (ids < column.byte_ids[1])
+            self._counts["byte_fallback"][column.name] += int(np.count_nonzero(is_byte))
 
 
 class SplitTotals:
@@ -43,6 +84,10 @@ class SplitTotals:
         """Takes what `ShardWriter.close` gave, in any order."""
         self.files.add(index, shard["file"])
         self.rows += shard["file"]["rows"]
+        self.add_counts(shard)
+
+    def add_counts(self, shard: dict[str, Any]) -> None:
+        """Takes a `ShardCounts.summary`."""
         self._examples += shard["examples"]
         for count, totals in self._counts.items():
             for name in totals:

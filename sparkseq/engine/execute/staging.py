@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import itertools
 from collections.abc import Iterator, Sequence
@@ -15,6 +16,7 @@ import pyarrow.compute as pc
 from sparkseq.arrays.rows import RowError, with_columns, with_field
 from sparkseq.arrays.sizes import row_bytes
 from sparkseq.columns import BRANCH, KEY, POSITION, SPLIT, SPLIT_NAME, SPLIT_NAME_RULE, TRAIN
+from sparkseq.dataset.format.totals import ShardCounts
 from sparkseq.engine.execute.feed import StoredRows
 from sparkseq.engine.execute.frame import Extent, Frame, Part, add_extents
 from sparkseq.engine.execute.row_tasks import TaskResult, absorb, drop_rules, placed_in, run_rows
@@ -24,7 +26,8 @@ from sparkseq.engine.execute.sharding import PlannedShard, RoutePlan, ShardPlan
 from sparkseq.engine.execute.tasks import TaskFiles
 from sparkseq.engine.spark.sql import Column, DataFrame, F, lookup
 from sparkseq.engine.spark.types import spark_schema
-from sparkseq.kernels.base import Kernel, Tally
+from sparkseq.errors import DataError
+from sparkseq.kernels.base import Kernel, Tally, in_splits
 from sparkseq.storage.location import Location
 from sparkseq.storage.spark_bytes import literal
 
@@ -41,6 +44,7 @@ class Stored:
     files: list[ScratchFile] = field(default_factory=list)
     edge_keys: tuple[str, str] | None = None  # the first and the last KEY, of numbered rows
     keys_tie: bool = False
+    counts: dict[str, dict[str, Any]] = field(default_factory=dict)  # a `ShardCounts.summary` for each split
 
     def note_keys(self, keys: pa.Array) -> None:
         first, last = keys[0].as_py(), keys[-1].as_py()
@@ -54,7 +58,11 @@ def stage(run: Run, frame: Frame, name: str, plan: ShardPlan | None = None) -> F
     if frame.staged:
         return frame
     plan = plan or (shard_plan(run, frame) if needs_order(frame) else None)
-    folder, stored = store(run, frame, plan, name)
+    return reopened(run, frame, *store(run, frame, plan, name))
+
+
+def reopened(run: Run, frame: Frame, folder: Location, stored: list[tuple[PlannedShard, Stored]]) -> Frame:
+    """The frame whose rows `store` has written."""
     extents = add_extents(part.extents for _, part in stored)
     staged = replace(frame, df=read(run, folder, frame.arrow, bool(stored)), kernels=(), extents=extents)
     if stored and run.cluster.reaches(folder):
@@ -114,13 +122,22 @@ def needs_order(frame: Frame) -> bool:
 
 
 def store(
-    run: Run, frame: Frame, plan: ShardPlan | None, name: str, *, numbered: bool = False
+    run: Run,
+    frame: Frame,
+    plan: ShardPlan | None,
+    name: str,
+    *,
+    numbered: bool = False,
+    counted: dict[str, dict] | None = None,
 ) -> tuple[Location, list[tuple[PlannedShard, Stored]]]:
+    """`counted` describes the columns whose tokens are counted on the way."""
+    writer = functools.partial(_Writer, frame.arrow, numbered, counted or {})
+
     def compute(folder: Location) -> list[TaskResult]:
         with run.record.working(f"staging {name}"):
-            return list(run_rows(run, frame, plan, functools.partial(_Writer, frame.arrow, numbered), folder))
+            return list(run_rows(run, frame, plan, writer, folder))
 
-    conditions: dict[str, Any] = {}
+    conditions: dict[str, Any] = {"counted": list(counted)} if counted else {}
     if plan and not isinstance(plan, RoutePlan):
         conditions["shards"] = [run.settings.shuffle_seed, run.settings.shard_bytes]
     if rules := drop_rules(run):
@@ -141,7 +158,16 @@ def read(run: Run, folder: Location, schema: pa.Schema, any_files: bool) -> Data
 
 
 class _Writer:
-    def __init__(self, schema: pa.Schema, numbered: bool, files: TaskFiles, shard: PlannedShard) -> None:
+    def __init__(
+        self,
+        schema: pa.Schema,
+        numbered: bool,
+        counted: dict[str, dict],
+        files: TaskFiles,
+        shard: PlannedShard,
+    ) -> None:
+        self._counted = counted
+        self._counts: dict[str, ShardCounts] = {}
         self._schema = with_field(schema, TASK, pa.int32()) if numbered else schema
         self._task = shard.index if numbered else None
         self._files = ScratchWriter(files, f"{shard.split or 'rows'}-{shard.index:05d}", self._schema)
@@ -162,10 +188,17 @@ class _Writer:
                 raise RowError(
                     f"column {SPLIT!r} has over {_MOST_SPLITS} values. If it is no split, rename it."
                 )
+        for split in self._stored.extents if self._counted else ():
+            is_own = in_splits(batch, [split])
+            counts = self._counts.setdefault(split, ShardCounts(self._counted))
+            # Only a dataset needs the lengths of padded rows to be sound, so only its writer refuses.
+            with contextlib.suppress(DataError):
+                counts.add(batch if is_own.all() else batch.filter(pa.array(is_own)))
         self._files.write(batch)
 
     def close(self) -> Stored:
         self._files.close()
+        self._stored.counts = {split: counts.summary() for split, counts in self._counts.items()}
         return self._stored
 
 

@@ -4,23 +4,27 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from sparkseq.columns import BRANCH, POSITION
+from sparkseq.columns import BRANCH, POSITION, TRAIN
+from sparkseq.dataset.format.totals import SplitTotals
 from sparkseq.engine.execute import staging
-from sparkseq.engine.execute.frame import Frame
+from sparkseq.engine.execute.frame import Extent, Frame, add_extents
 from sparkseq.engine.execute.run import Run
 from sparkseq.engine.execute.sharding import ShardPlan
+from sparkseq.engine.outputs.described import Columns, counted_columns
 from sparkseq.engine.spark.sql import DataFrame, column
 from sparkseq.engine.walk import Walk
 from sparkseq.kernels.sequences.masks import CheckMasksKernel
 from sparkseq.plan.tree import Tree
+from sparkseq.report import review
 
 
 def to_dataframe(run: Run, tree: Tree) -> DataFrame:
-    frame = finished(run, Walk(run, tree))
+    frame, _ = finished(run, tree, Walk(run, tree))
     return frame.df.orderBy(POSITION, BRANCH).select(*map(column, frame.schema.columns))
 
 
@@ -29,9 +33,11 @@ def in_source_order(run: Run, tree: Tree) -> tuple[Frame, Callable[[], Iterator[
     frame = _compiled(run, Walk(run, tree))
     if staging.needs_order(frame):
         frame = staging.stage(run, frame, "the packed rows")
-    folder, stored = staging.store(run, frame, ShardPlan(frame.total), "the result")
+    columns = {} if run.settings.preview_rows else counted_columns(frame)
+    folder, stored = staging.store(run, frame, ShardPlan(frame.total), "the result", counted=columns)
     if not run.settings.preview_rows:
-        run.record.close_ledger(sum(part.rows for _, part in stored))
+        counted = replace(frame, extents=add_extents(part.extents for _, part in stored))
+        _reviewed(run, tree, counted, columns, [part for _, part in stored])
 
     def batches() -> Iterator[pa.RecordBatch]:
         for name in (file.name for _, part in stored for file in part.files):
@@ -53,7 +59,34 @@ def _compiled(run: Run, walk: Walk) -> Frame:
     return replace(frame, kernels=(*frame.kernels, check), staged=False)
 
 
-def finished(run: Run, walk: Walk) -> Frame:
-    frame = staging.stage(run, _compiled(run, walk), "the result")
+def finished(run: Run, tree: Tree, walk: Walk) -> tuple[Frame, dict[str, Any]]:
+    """The staged rows, and as much of a manifest as they have."""
+    frame, parts = _compiled(run, walk), []
+    if (columns := counted_columns(frame)) or not frame.staged:
+        plan = staging.shard_plan(run, frame) if staging.needs_order(frame) else None
+        folder, stored = staging.store(run, frame, plan, "the result", counted=columns)
+        frame, parts = staging.reopened(run, frame, folder, stored), [part for _, part in stored]
+    return frame, _reviewed(run, tree, frame, columns, parts)
+
+
+def _reviewed(
+    run: Run, tree: Tree, frame: Frame, columns: Columns, parts: list[staging.Stored]
+) -> dict[str, Any]:
+    """Closes the ledger, and gives the warnings that a dataset gets from its counts."""
     run.record.close_ledger(frame.total.rows)
-    return frame
+    splits, is_packed = {}, any(frame.schema.tokens[name].packed for name in columns)
+    for name in dict.fromkeys([*(frame.schema.splits or [TRAIN]), *sorted(frame.extents)]):
+        totals, rows = SplitTotals(columns), frame.extents.get(name, Extent()).rows
+        for part in parts:
+            if name in part.counts:
+                totals.add_counts(part.counts[name])
+        splits[name] = {**totals.entry(), "rows": rows, **({} if is_packed else {"examples": rows})}
+    counts = {
+        "splits": splits,
+        "vocabs": {name: vocab.entry() for name, vocab in frame.vocabs.items()},
+        "ledger": run.record.ledger_json(with_text=False),
+        **run.record.warned,
+    }
+    for warning in review({**counts, "columns": columns, "pipeline": tree.to_config()}, tree.op_classes):
+        run.record.warn(*warning)
+    return counts

@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from sparkseq.columns import BRANCH, POSITION, TRAIN
-from sparkseq.engine.execute.frame import Extent, Frame
+from sparkseq.engine.execute.frame import Frame
 from sparkseq.engine.execute.run import Run
 from sparkseq.engine.outputs import existing_table, gates
 from sparkseq.engine.outputs.caching import keeping_stages
@@ -19,7 +19,6 @@ from sparkseq.engine.walk import Walk
 from sparkseq.errors import ConfigError, DataError
 from sparkseq.plan.output import Output
 from sparkseq.plan.tree import Tree
-from sparkseq.report import review
 
 
 def write_table(run: Run, tree: Tree, output: Output) -> dict[str, Any]:
@@ -34,19 +33,13 @@ def write_table(run: Run, tree: Tree, output: Output) -> dict[str, Any]:
         raise ConfigError(f"{target} exists. Set mode to {remedy}, or name another table.")
     walk = Walk(run, tree)
     with keeping_stages(run, tree, walk.identities() if output.cache else [], output):
-        return _write(run, tree, output, finished(run, walk), old)
+        return _write(run, tree, output, *finished(run, tree, walk), old)
 
 
-def _write(run: Run, tree: Tree, output: Output, frame: Frame, old: DataFrame | None) -> dict[str, Any]:
+def _write(
+    run: Run, tree: Tree, output: Output, frame: Frame, counts: dict[str, Any], old: DataFrame | None
+) -> dict[str, Any]:
     spark, (name, mode, partition, target) = run.cluster.spark, _target(output)
-    counts = {
-        "splits": _count_splits(frame),
-        "vocabs": {vocab_name: vocab.entry() for vocab_name, vocab in frame.vocabs.items()},
-        "ledger": run.record.ledger_json(with_text=False),
-        **run.record.warned,
-    }
-    for warning in review({**counts, "pipeline": tree.to_config()}, tree.op_classes):
-        run.record.warn(*warning)
     is_compared = mode == "overwrite" and output.expect and output.expect.max_change is not None
     replaced = old.count() if old is not None and is_compared else None
     if missed := gates.misses(output.expect, tree, counts, replaced):
@@ -115,13 +108,3 @@ def _replace_partition(
     which = ", ".join(f"{quoted(key)} = '{value}'" for key, value in partition.items())
     with existing_table.as_view(spark, rows.select(*map(column, stored))) as view:
         spark.sql(f"INSERT OVERWRITE TABLE {quoted_table(name)} PARTITION ({which}) SELECT * FROM {view}")
-
-
-def _count_splits(frame: Frame) -> dict[str, dict[str, Any]]:
-    rows = {split: frame.extents.get(split, Extent()).rows for split in frame.schema.splits or [TRAIN]}
-    examples = dict(rows)
-    segments = next((c.segments_column for c in frame.schema.tokens.values() if c.packed), None)
-    if segments and segments in frame.schema.columns:
-        counted = frame.df.groupBy(frame.split.alias("name")).agg(F.sum(F.size(column(segments))))
-        examples |= dict(counted.collect())
-    return {split: {"rows": rows[split], "examples": examples[split], "tokens": {}} for split in rows}

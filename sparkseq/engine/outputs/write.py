@@ -10,12 +10,11 @@ import uuid
 from collections import Counter
 from collections.abc import Callable
 from contextlib import AbstractContextManager
-from dataclasses import replace
 from typing import Any
 
 import pyarrow as pa
 
-from sparkseq.columns import SPLIT, TRAIN, is_hidden
+from sparkseq.columns import SPLIT, TRAIN
 from sparkseq.dataset.format import attempts, file_lists
 from sparkseq.dataset.format.commit import commit, finish_commit
 from sparkseq.dataset.format.manifest import assemble_manifest, manifest_bytes
@@ -37,12 +36,12 @@ from sparkseq.engine.outputs.card_and_report import (
     write_card_and_report,
     write_failed_report,
 )
+from sparkseq.engine.outputs.described import stored_columns
 from sparkseq.engine.walk import Walk
 from sparkseq.errors import ConfigError, DataError
 from sparkseq.plan.node import digest_of, name_object
 from sparkseq.plan.op import NO_IDENTITY
 from sparkseq.plan.output import Output
-from sparkseq.plan.schema import Kind
 from sparkseq.plan.tree import Tree
 from sparkseq.report import review
 from sparkseq.storage.location import Location
@@ -156,7 +155,7 @@ def _attempt(
 def _store(
     run: Run, frame: Frame, tree: Tree, output: Output, root: Location, fingerprint: str
 ) -> dict[str, Any]:
-    record, attempt, columns = run.record, run.settings.data_path, _describe_columns(frame)
+    record, attempt, columns = run.record, run.settings.data_path, stored_columns(frame)
     schema = pa.schema([field for field in frame.arrow if field.name != SPLIT])
     plan = shard_plan(run, frame)
     kernels = dict.fromkeys(record.ledger.entries[step].op for step, _ in frame.kernels)
@@ -210,32 +209,6 @@ def _open_shard(
     # HDFS allows a folder about a million entries, and lists it all at once.
     folder = f"{shard.index // per_folder[shard.split]:04d}/" if shard.split in per_folder else ""
     return ShardWriter(schema, columns, files.create, f"{shard.split}/{folder}part-{shard.index:05d}")
-
-
-def _describe_columns(frame: Frame) -> dict[str, dict[str, Any]]:
-    columns = {}
-    companions = {name for c in frame.schema.tokens.values() for name in (c.segments_column, *c.per_token)}
-    for field in frame.arrow:
-        if is_hidden(field.name) or field.name == SPLIT:
-            continue
-        entry: dict[str, Any] = {"type": str(field.type)}
-        if frame.schema.columns[field.name] is Kind.INTEGERS and field.name not in companions:
-            entry["sequence"] = True
-        if tokens := frame.schema.tokens.get(field.name):
-            if tokens.vocab is not None:
-                vocab = frame.vocabs[tokens.vocab]
-                # A byte-level vocabulary knows all text, and may call its eos the unknown token too.
-                unk_id = None if vocab.unk_id in (vocab.eos_id, vocab.bos_id) else vocab.unk_id
-                tokens = replace(tokens, unk_id=unk_id, byte_ids=(vocab.byte_ids.start, vocab.byte_ids.stop))
-            entry |= tokens.entry()
-            if missing := [name for name in tokens.companions if name not in frame.schema.columns]:
-                raise ConfigError(
-                    f"a step left out {missing[0]!r}, without which {field.name!r} would be misread. Keep it."
-                )
-        columns[field.name] = entry
-    if not columns:
-        raise ConfigError("the pipeline ends with no column to store")
-    return columns
 
 
 def _pipeline(tree: Tree) -> dict[str, Any]:
