@@ -157,7 +157,8 @@ class ForModel(Layout):
             )
         raise ConfigError(
             f"this layout cannot tell which of {', '.join(column.name for column in columns)} to use. "
-            "Pass columns=[TEXT] or columns=[SOURCE, TARGET]."
+            "Pass columns=[TEXT] or columns=[SOURCE, TARGET]. A mask for the loss is used if it is stored "
+            "as loss_mask."
         )
 
     def _beside(self, ids: SequenceColumn, names: set[str]) -> dict[str, SequenceColumn]:

@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from sparkseq.arrays.conversations import CONVERSATION_COLUMNS
 from sparkseq.arrays.rows import nested_fields
-from sparkseq.arrays.sequence_column import MASK_NAME, TEACHING_NAME, TELLING_NAME, SequenceColumn
+from sparkseq.arrays.sequence_column import LOSS_MASKS, MASK_NAME, TEACHING_NAME, TELLING_NAME, SequenceColumn
 from sparkseq.columns import ORIGIN, is_hidden, stem
 from sparkseq.engine.execute.frame import Frame
 from sparkseq.engine.spark.sql import F, column
@@ -205,7 +205,7 @@ def _doubt(step: Step, ids: str, other: str, found: _Likeness, rows: int, ids_va
             f"{ids!r}, and was left as it is. To make it follow the tokens, give it an item for each of "
             "them, also for a bos and an eos.",
         )
-    elif is_mostly_equal or found.equal_filled == found.filled > 1:
+    elif is_mostly_equal or found.equal_filled == found.filled > 1 or (found.filled and other in LOSS_MASKS):
         step.warn(
             "column_not_cut",
             f"{problem}, and was left as it is. "

@@ -13,7 +13,7 @@ from sparkseq.vocab import editing
 from sparkseq.vocab.codec import sentinel_piece
 from sparkseq.vocab.pretrained.config import CONFIG, GENERIC, TOKENIZER, ModelConfig, read_json
 from sparkseq.vocab.pretrained.convert import as_spec
-from sparkseq.vocab.spm.model_file import CONTROL, USER_DEFINED, ModelFile, append_pieces
+from sparkseq.vocab.spm.model_file import CONTROL, NORMAL, USER_DEFINED, ModelFile, append_pieces
 from sparkseq.vocab.tokenizer import Tokenizer
 from sparkseq.vocab.tokenizer_json import spec as specs
 from sparkseq.vocab.tokenizer_json.spec import Spec
@@ -26,6 +26,7 @@ _PLAIN_SPM = (None, GENERIC, *_T5, *_LLAMA, "gemma", "gemma2")
 _STEPS_OF_CLASS = {
     "bert": ["BertNormalizer", "BertPreTokenizer"],
     "gpt2": ["ByteLevel"],
+    "qwen2": ["NFC", "Split", "ByteLevel"],
     "roberta": ["ByteLevel"],
 }
 # The tokens that these classes put before and after a text, whatever tokenizer.json says.
@@ -88,6 +89,11 @@ class _Adapter:
         unnamed = [text for text in self.config.unnamed_special_tokens() if not text.startswith("<extra_id_")]
         if missing := [text for text in unnamed if vocab.codec.find(text) is None]:
             self._warn(f"its special token {missing[0]!r} has no id in any of its files, so it is left out")
+        if ordinary := _ordinary_pieces(vocab, [*tokens.values(), *unnamed]):
+            self._warn(
+                f"its special token {ordinary[0]!r} is an ordinary piece. transformers cuts text at it, "
+                "and the vocabulary file, which is followed, does not"
+            )
         settings = {
             "special_tokens": self._tokens_of_class(vocab) | tokens,
             "more_special_tokens": unnamed,
@@ -291,6 +297,15 @@ class _Adapter:
                         f"{TOKENIZER} does not put its {name} {tokens[name]!r} around a text, and is followed"
                     )
         return frame
+
+
+def _ordinary_pieces(vocab: Tokenizer, texts: list[str]) -> list[str]:
+    ids = {text: found for text in texts if (found := vocab.codec.find(text)) is not None}
+    if vocab.suffix == ".json":
+        added = {token["content"] for token in json.loads(vocab.model).get("added_tokens") or []}
+        return [text for text in ids if text not in added]
+    kinds = ModelFile.parse(vocab.model).kinds
+    return [text for text, found in ids.items() if kinds[found] == NORMAL]
 
 
 def _with_added(spec: Spec, tokens: list[Spec]) -> bytes:

@@ -310,3 +310,10 @@ def test_a_cut_that_leaves_no_text_gets_a_warning(spark, tmp_path, caplog, lengt
     ids = source(tmp_path / "a", ["a b c d"]).tokenize(vocab=folder, add_bos=True)
     list(ids.truncate(length=length).iterator(spark=spark))
     assert ("all the text of 'text_ids' was cut" in caplog.text) == (length < 3)
+
+
+def test_a_loss_mask_over_both_sides_gets_a_warning(spark, caplog):
+    columns = "encoder_ids array<int>, decoder_ids array<int>, loss_mask array<int>"
+    rows = table(spark, columns, [([1, 2], [3, 4, 5], [0, 0, 1, 1, 1]), ([1], [2], [0, 1])])
+    list(rows.truncate(total=3, columns=["encoder_ids", "decoder_ids"]).iterator(spark=spark))
+    assert "column 'loss_mask' is as long as" in caplog.text

@@ -214,3 +214,19 @@ def test_an_unk_token_that_the_model_does_not_use(unknown, tmp_path):
 def test_the_special_tokens_that_only_a_class_names(repository):
     ours, theirs = as_tokenizer(Vocab.load(f"hf:{repository}")), auto_tokenizer(published(repository))
     assert ours.special_tokens == theirs.special_tokens_map
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("options", "text", "says"),
+    [
+        ({"pad_token": "!"}, "Hello! Wow!!", "'!' is an ordinary piece"),
+        ({"tokenizer_class": "Qwen2Tokenizer"}, "In 2024", "qwen2 tokenizer cuts text with"),
+    ],
+)
+def test_a_config_that_cuts_the_text_otherwise(options, text, says, tmp_path):
+    files = {file.name: file for file in published(GPT2).iterdir() if file.is_file()}
+    folder = model_folder(tmp_path, {**files, CONFIG: json.loads(files[CONFIG].read_text()) | options})
+    ours = as_tokenizer(folder)
+    assert ours.encode(text) != auto_tokenizer(folder)(text).input_ids
+    assert says in " ".join(ours.warnings)
