@@ -82,7 +82,7 @@ def test_a_table_gets_counts_and_warnings_too(spark, tmp_path):
     config = yaml.safe_load(plan.to_yaml()) | {"output": {"table": "packed"}}
     (tmp_path / "job.json").write_text(json.dumps(config))
     summary = ss.run(tmp_path / "job.json")
-    assert summary["splits"] == {"train": {"rows": 1, "examples": 3, "tokens": {}}}
+    assert summary["splits"] == {"train": {"rows": 1, "examples": 3, "tokens": {"text_ids": 6}}}
     assert "duplicate" in summary["warnings"][0]
     assert spark.table("packed").collect()[0].text_ids == [1, 2] * 3
 

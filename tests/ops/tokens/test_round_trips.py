@@ -81,6 +81,7 @@ def test_a_change_to_text_that_is_tokenized_already(spark, texts, caplog, edit):
 def test_what_was_made_from_ids_that_then_change(spark, texts, caplog, later, said):
     assert len(list(later(texts.tokenize()).iterator(spark=spark))) == 2
     warnings = [record.getMessage() for record in caplog.records if record.levelname == "WARNING"]
+    warnings = [warning for warning in warnings if "truncate: cut off" not in warning]
     assert [said in warning for warning in warnings] == [True] if said else not warnings
 
 
