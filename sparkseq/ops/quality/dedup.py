@@ -15,7 +15,7 @@ from sparkseq.engine.spark.texts import comparable, conversations_among, exact_v
 from sparkseq.engine.step import Step
 from sparkseq.errors import ConfigError
 from sparkseq.kernels.copies import HIGH, LOW, ROUTE, FoldCopies, LaterCopies, text_hashes
-from sparkseq.ops.shared.against import alike, their_column, warn_of_steps_not_shared
+from sparkseq.ops.shared.against import alike, their_column, warn_if_learned, warn_of_steps_not_shared
 from sparkseq.ops.shared.places import PLACE, drop_places, drop_staged_places
 from sparkseq.ops.shared.splits import splits_option
 from sparkseq.ops.shared.uncompared import warn_of_uncompared
@@ -79,7 +79,10 @@ class Dedup(BuiltinOp):
         frame, hashes = self._with_hashes_apart(step, frame, self._with_labels(names, frame))
         copies = step.kernel(step.kernel(hashes, FoldCopies(self.splits)), LaterCopies())
         copies = step.stage_by_route(copies, ROUTE, frame.total.rows, "the places of the later copies")
-        marked = drop_places(step, frame, *self._seen(step, frame, names, others), "seen_before")
+        places, seen = self._seen(step, frame, names, others)
+        if seen:
+            warn_if_learned(step, frame)
+        marked = drop_places(step, frame, places, seen, "seen_before")
         marked = drop_staged_places(step, marked, copies, "duplicate")
         if marked is frame:
             return frame

@@ -13,7 +13,7 @@ from sparkseq.engine.spark.types import with_real_types
 from sparkseq.engine.step import Step
 from sparkseq.errors import ConfigError
 from sparkseq.kernels.text.minhash import BANDS, SAMPLE, WHOLE, SignatureKernel, similarity
-from sparkseq.ops.shared.against import decoded, warn_if_changed, warn_of_steps_not_shared
+from sparkseq.ops.shared.against import decoded, warn_if_changed, warn_if_learned, warn_of_steps_not_shared
 from sparkseq.ops.shared.splits import splits_option
 from sparkseq.ops.shared.uncompared import warn_of_uncompared
 from sparkseq.plan.node import Ref
@@ -98,7 +98,8 @@ class NearDedup(BuiltinOp):
                 signed = signed.union(self._signed_other(step, other, theirs, other_rank))
                 offset += other.span
 
-        later = F.col("later.place" if _has_branches(frame, others) else "later")
+        place = ".place" if _has_branches(frame, others) else ""
+        later, earlier = F.col(f"later{place}"), F.col(f"earlier{place}")
         pairs, count = step.save(_candidates(signed).where(later >= _HELD_OUT).distinct(), "similar pairs")
         if count:
             matches, count = step.save(self._checked(step, signed, pairs, count), "the near-duplicates")
@@ -106,6 +107,10 @@ class NearDedup(BuiltinOp):
             return frame
         if not self.columns:
             warn_of_uncompared(step, frame, ours)
+        if frame.schema.has_trained_vocab:
+            across = pairs.where((later >= _TRAINING) & (earlier < _TRAINING))
+            if not self._checked(step, signed, across, count).isEmpty():
+                warn_if_learned(step, frame)
         matches = matches.withColumnRenamed("match", MATCH)
         joined = frame.df.join(step.broadcast_if_small(matches, count), rank == F.col(_FOUND), "left")
         marked = step.drop(frame.with_df(joined), {"near_duplicate": F.col(_FOUND).isNotNull()})

@@ -64,6 +64,16 @@ def warn_of_added_text(step: Step, frame: Frame, others: Sequence[Frame], compar
             )
 
 
+def warn_if_learned(step: Step, frame: Frame) -> None:
+    """For a step that has found copies of held-out rows, or of those in `against`."""
+    if frame.schema.has_trained_vocab:
+        step.warn(
+            "leak",
+            "the rows that overlap held-out text, or that in 'against', are dropped only after train_vocab, "
+            "so the vocabulary may have learned that text. Move this step before train_vocab.",
+        )
+
+
 def decoded(other: Frame, tokens: SequenceColumn, ids: Column | None = None) -> Column:
     """The text of these ids, which are by default the column's own."""
     ids = _unpadded(tokens, tokens.name) if ids is None else ids

@@ -18,6 +18,7 @@ from sparkseq.ops.shared.against import (
     encoded,
     ids_of,
     warn_if_changed,
+    warn_if_learned,
     warn_of_added_text,
     warn_of_steps_not_shared,
 )
@@ -127,12 +128,8 @@ class Decontaminate(BuiltinOp):
             F.col(_FLAG) | F.col("stays")
         )
         places, overlapping = step.save(found.select(*PLACE).distinct(), "overlapping rows")
-        if overlapping and frame.schema.has_trained_vocab:
-            step.warn(
-                "leak",
-                "the rows that overlap held-out text are dropped only after train_vocab, so the vocabulary "
-                "may have learned that text. Move this step before train_vocab.",
-            )
+        if overlapping:
+            warn_if_learned(step, frame)
         return drop_places(step, frame, places, overlapping, "overlap")
 
     def _columns_of(self, ref: Ref, schema: Schema) -> tuple[str, ...]:

@@ -236,7 +236,18 @@ def test_dropping_held_out_text_after_train_vocab_does_not_hide_it(warnings_of, 
     lines = ["some text", "held out" if is_shared else "more text"]
     trained = ss.read_text(write_lines(tmp_path / "a.txt", lines)).train_vocab(**VOCAB)
     assert ("is also in train" in warnings_of(ss.concat([trained, test]).dedup())[1]) == is_shared
-    assert ("may have learned" in warnings_of(trained.decontaminate(against=[test]))[1]) == is_shared
+    for compare in (trained.decontaminate, trained.dedup, trained.near_dedup):
+        assert ("may have learned" in warnings_of(compare(against=[test]))[1]) == is_shared
+
+
+@pytest.mark.parametrize("split", ["test", "train"])
+def test_near_copies_that_go_only_after_train_vocab(warnings_of, tmp_path, split):
+    text = " ".join(f"word{n}" for n in range(60))
+    rows = records(
+        tmp_path / "a", [{"text": text, "split": "train"}, {"text": f"{text} end", "split": split}]
+    )
+    kept, said = warnings_of(rows.train_vocab(**VOCAB).near_dedup())
+    assert len(kept) == 1 and ("may have learned" in said) == (split == "test")
 
 
 @pytest.mark.parametrize("question", ["Where is Lima?", "Where is Quito?"])
