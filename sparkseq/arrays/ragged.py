@@ -42,8 +42,8 @@ class Ragged(NamedTuple):
             row = row_of(offsets, first)
             raise RowError(
                 f"{what} has a null at index {first - offsets[row]:,} of a sequence, where an integer must "
-                "be. With compute, fill such items in by transform(..., n -> coalesce(n, -1)). If no other "
-                "list goes with this one, array_compact removes them.",
+                "be. With compute, fill such items in by transform(..., n -> coalesce(n, -1)), or -100 "
+                "for labels. If no other list goes with this one, array_compact removes them.",
                 batch,
                 row,
             )

@@ -15,7 +15,7 @@ import pyarrow.compute as pc
 
 from sparkseq.arrays.rows import RowError, with_columns, with_field
 from sparkseq.arrays.sizes import row_bytes
-from sparkseq.columns import BRANCH, KEY, POSITION, SPLIT, SPLIT_NAME, SPLIT_NAME_RULE, TRAIN
+from sparkseq.columns import BRANCH, KEY, POSITION, SPLIT, SPLIT_NAME, SPLIT_NAME_RULE, TRAIN, is_hidden
 from sparkseq.dataset.format.totals import ShardCounts
 from sparkseq.engine.execute.feed import StoredRows
 from sparkseq.engine.execute.frame import Extent, Frame, Part, add_extents
@@ -44,6 +44,7 @@ class Stored:
     files: list[ScratchFile] = field(default_factory=list)
     edge_keys: tuple[str, str] | None = None  # the first and the last KEY, of numbered rows
     keys_tie: bool = False
+    not_utf8: set[str] = field(default_factory=set)  # the columns of numbered rows that hold such text
     counts: dict[str, dict[str, Any]] = field(default_factory=dict)  # a `ShardCounts.summary` for each split
 
     def note_keys(self, keys: pa.Array) -> None:
@@ -98,6 +99,12 @@ def number(run: Run, frame: Frame, order: Sequence[Column], name: str) -> Frame:
     in_order = frame.with_df(frame.df.repartitionByRange(*order).sortWithinPartitions(*order))
     ranged = in_order.with_columns({POSITION: F.lit(0).cast("bigint"), BRANCH: F.lit("")})
     folder, stored = store(run, ranged, None, f"rows of {name}", numbered=True)
+    for column in sorted({column for _, part in stored for column in part.not_utf8 if not is_hidden(column)}):
+        run.record.warn(
+            "parsing",
+            f"column {column!r} of {name} holds bytes that are not UTF-8, which cannot be tokenized or read "
+            "back. Give Spark the encoding of the files, or read them with read_text.",
+        )
     rows_of = {shard.index: part.rows for shard, part in stored}
     offsets = [0, *itertools.accumulate(rows_of.get(task, 0) for task in range(max(rows_of, default=0) + 1))]
     df = read(run, folder, with_field(ranged.arrow, TASK, pa.int32()), bool(stored))
@@ -179,6 +186,7 @@ class _Writer:
         if self._task is not None:
             numbers[POSITION] = pa.array(np.arange(start, self._stored.rows, dtype=np.int64))
             numbers[TASK] = pa.array(np.full(len(batch), self._task, np.int32))
+            self._stored.not_utf8 |= {name for name in batch.schema.names if not _is_sound(batch[name])}
             if KEY in batch.schema.names:
                 self._stored.note_keys(batch[KEY])
         batch = with_columns(batch, self._schema, numbers)
@@ -200,6 +208,15 @@ class _Writer:
         self._files.close()
         self._stored.counts = {split: counts.summary() for split, counts in self._counts.items()}
         return self._stored
+
+
+def _is_sound(values: pa.Array) -> bool:
+    """Spark's strings may hold any bytes."""
+    try:
+        values.validate(full=True)
+    except pa.ArrowInvalid:
+        return False
+    return True
 
 
 def _extents(batch: pa.RecordBatch) -> dict[str, Extent]:

@@ -14,6 +14,7 @@ from sparkseq.engine.outputs import existing_table, gates
 from sparkseq.engine.outputs.caching import keeping_stages
 from sparkseq.engine.outputs.results import finished
 from sparkseq.engine.outputs.summary import outcome
+from sparkseq.engine.outputs.table_values import changed_values
 from sparkseq.engine.spark.sql import DataFrame, F, SparkSession, column, quoted, quoted_table, row_hash
 from sparkseq.engine.walk import Walk
 from sparkseq.errors import ConfigError, DataError
@@ -40,6 +41,9 @@ def _write(
     run: Run, tree: Tree, output: Output, frame: Frame, counts: dict[str, Any], old: DataFrame | None
 ) -> dict[str, Any]:
     spark, (name, mode, partition, target) = run.cluster.spark, _target(output)
+    if old is not None and (partition or mode == "append"):
+        for warning in changed_values(name, old.drop(*partition), frame.df):
+            run.record.warn(*warning)
     is_compared = mode == "overwrite" and output.expect and output.expect.max_change is not None
     replaced = old.count() if old is not None and is_compared else None
     if missed := gates.misses(output.expect, tree, counts, replaced):

@@ -224,3 +224,12 @@ def test_a_file_that_two_joined_sources_read_gets_a_warning(spark, tmp_path, cap
         (tmp_path / name / "a.txt").write_text(f"{name}\n")
     list(ss.concat([ss.read_text(tmp_path / "wiki"), ss.read_text(tmp_path / other)]).iterator(spark=spark))
     assert ("wiki/a.txt too, so its rows" in caplog.text) == (other == ".")
+
+
+@pytest.mark.parametrize(
+    "value", ["cast(unhex('636166E9') as string)", "array(cast(unhex('E9') as string))", "'é'"]
+)
+def test_a_dataframe_whose_text_is_not_utf8(spark, tmp_path, value):
+    rows = ss.from_dataframe(spark.sql(f"SELECT 'a' AS text, {value} AS other")).select(["text"])
+    said = " ".join(rows.write(tmp_path / "out").manifest["warnings"])
+    assert ("column 'other' of DataFrame holds bytes that are not UTF-8" in said) == ("unhex" in value)
