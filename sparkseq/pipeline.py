@@ -8,7 +8,7 @@ import html
 import inspect
 import os
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any
 
 from sparkseq.engine.execute.run import Run
@@ -225,13 +225,17 @@ class Pipeline:
         self, name: str = "shared", spark: SparkSession | None = None, *, work_dir: WorkDir = None
     ) -> Vocab:
         """Runs the pipeline as far as this vocabulary. The other calls arrive at the same one."""
-        if name not in self._node.schema.vocabs:
-            hint = suggest(name, self._node.schema.vocabs)
-            raise ConfigError(f"the pipeline has no vocabulary {name!r}. {hint}")
-        uses = ((node, node.schema.vocabs.get(name)) for node in Tree(self._node).steps)
-        maker = next(node for node, use in uses if use and use.maker == self._node.schema.vocabs[name].maker)
-        with self._new_run(spark, work_dir) as run:
-            return as_vocab(Walk(run, Tree(maker)).compile().vocabs[name])
+        steps, known = Tree(self._node).steps, self._node.schema.vocabs
+        uses = ((node, node.schema.vocabs.get(name)) for node in steps if name in known)
+        maker = next((node for node, use in uses if use and use.maker == known[name].maker), self._node)
+        # Where the data gives the columns, only a run shows which vocabularies they get.
+        vocabs: Mapping[str, Any] = known
+        if name in known or any(node.schema.open for node in steps):
+            with self._new_run(spark, work_dir) as run:
+                vocabs = Walk(run, Tree(maker)).compile().vocabs
+            if name in vocabs:
+                return as_vocab(vocabs[name])
+        raise ConfigError(f"the pipeline has no vocabulary {name!r}. {suggest(name, vocabs)}")
 
     def preview(self, n: int = 10, *, spark: SparkSession | None = None, work_dir: WorkDir = None) -> Preview:
         """The first rows, text beside pieces, from a run on the start of each input."""

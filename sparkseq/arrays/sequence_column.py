@@ -27,6 +27,7 @@ TELLING_NAME = re.compile(
     re.IGNORECASE,
 )
 PADDING_MASK = re.compile(r"attention_masks?$|(^|_)(attn|input|pad|padding|src|source|encoder)_masks?$")
+_FLAGS = re.compile(r"(list<\w+: )+bool>+")
 POSITIONS = "position_ids"
 SPECIAL_MASK = "special_tokens_mask"  # is 1 at padding
 NULL_AT_NO_WORD = ("word_ids", "sequence_ids")  # as transformers gives them
@@ -159,7 +160,7 @@ def own_teaching(columns: Mapping[str, Mapping[str, Any]]) -> list[str]:
     return [
         name
         for name, entry in columns.items()
-        if TEACHING_NAME.search(name) and name not in companions
+        if (TEACHING_NAME.search(name) or _FLAGS.fullmatch(entry["type"])) and name not in companions
         if name in ("label", "labels") or "list<" in entry["type"]
     ]
 

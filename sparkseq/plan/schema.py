@@ -31,7 +31,7 @@ _SOURCES = ("encoder", "text", MESSAGES)
 class Kind(enum.Enum):
     TEXT = "text"
     INTEGERS = "an array of integers"
-    OTHER = "neither text nor an array of integers"
+    OTHER = "of another type, such as a number, a struct or a list of texts"
     UNKNOWN = "not known before the data is read"
 
 

@@ -78,6 +78,8 @@ class ForModel(Layout):
     def _warn_of_unused(self) -> None:
         unused = [name for name in self.selection.teaching if name not in self.columns]
         unused += self.selection.holding_no_loss([*self.columns, *unused])
+        known = [*self.columns, *unused, *self.selection.made_masks, *_NOT_PASSED_ON]
+        unused += self.selection.holding_flags(self._sequences[-1], known)
         if not self._given.keys() - {ATTENTION} and not any(c.loss or c.role for c in self._sequences):
             unused += self.selection.made_masks
         if unused := [name for name in unused if not self.selection.is_told_by_first_rows(name)]:

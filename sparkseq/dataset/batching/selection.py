@@ -97,6 +97,15 @@ class Selection:
             name for name in names if pc.any(pc.equal(each_window(rows[name]).flatten(), NO_LOSS)).as_py()
         ]
 
+    def holding_flags(self, column: SequenceColumn, used: Collection[str]) -> list[str]:
+        """The other lists that are masks, whatever their names, as they have a 0 or a 1 for each token."""
+        names = self.as_long_as(column, [name for name in self._integer_lists if name not in used])
+        if not names or (rows := self.first_batch(*map(SequenceColumn, names))) is None:
+            return []
+        return [
+            name for name in names if {*pc.unique(each_window(rows[name]).flatten()).to_pylist()} == {0, 1}
+        ]
+
     def is_told_by_first_rows(self, name: str) -> bool:
         """Of a padding mask. Rows of one length may just be full, and later ones padded."""
         mask = next((each for each in self._padding_masks if each.name == name), None)

@@ -233,6 +233,7 @@ def _extents(batch: pa.RecordBatch) -> dict[str, Extent]:
             remedy = "If the column is no split, rename it."
             if not name:
                 remedy += f" If that means {TRAIN}, read it as `part`, and compute: {_BLANK_AS_TRAIN}."
+                remedy += " If those rows are held out, read them in a node of their own, with assign_split."
             elif isinstance(name, str) and name != name.strip():
                 remedy = "Read it as `part`, and compute the split as trim(part)."
             raise RowError(f"{problem}. {remedy}", batch, int(rows[0]))

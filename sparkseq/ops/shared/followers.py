@@ -21,7 +21,7 @@ from sparkseq.plan.schema import SIDES, Kind
 
 _POINTER_NAME = re.compile(
     "(^|_)((start|end)_(positions?|tokens?)|tokens?_(start|end)|(prompt|prefix|source|context)_len(gth)?"
-    "|(response|completion)_start|(start|end)_(idx|index)|(prompt|prefix)_tokens"
+    "|(response|completion|assistant)_start|(start|end|mask)_(idx|index)|(prompt|prefix)_tokens"
     "|.+_(positions|spans)|(seq|sequence|doc|document)_?(len(gth)?s|boundaries|starts|ends))$"
 )
 _MOST_CLASSES = 2000  # a higher label is a token

@@ -185,6 +185,8 @@ def test_t5x_has_no_loss_where_a_target_of_labels_has_none(tmp_path):
         ("loss_mask", [0.0, 0.5, 1.0], None),
         ("loss_mask", [False, None, True], None),
         ("ner_tags", [0, 2, 0], None),
+        ("train_on", [False, True, True], None),
+        ("is_target", [0, 1, 1], ["text"]),
     ],
 )
 def test_labels_that_are_not_used_get_a_warning(tmp_path, caplog, layout, name, value, columns):

@@ -219,7 +219,7 @@ def test_a_mask_that_span_corrupt_leaves_behind_gets_a_warning(spark, tmp_path, 
     assert "column 'loss_mask' was left as it is" in caplog.text
 
 
-@pytest.mark.parametrize("name", ["start_positions", "start_idx"])
+@pytest.mark.parametrize("name", ["start_positions", "start_idx", "assistant_start", "mask_index"])
 def test_positions_that_point_into_the_ids_get_a_warning(spark, caplog, name):
     rows = table(spark, f"input_ids array<int>, {name} int, answer_start int", [([1, 2, 3], 2, 9)])
     list(rows.truncate(length=2, side="left", columns="input_ids").iterator(spark=spark))

@@ -2,7 +2,10 @@
 
 import pytest
 
+import sparkseq as ss
 from tests.ops.running import table
+from tests.support.pipelines import write_lines
+from tests.vocab.models import trained
 
 TEXTS = ["a cat", "a dog barks"]
 SHORTER = "slice(text_ids, 1, 2)"
@@ -115,3 +118,11 @@ def test_another_number_of_sentinels_than_the_model_has(spark, texts, tmp_path, 
     rows = table(spark, "text string", [("a cat",)])
     list(rows.tokenize(vocab=str(folder), extra_ids=extra_ids).iterator(spark=spark))
     assert ("the model has 4 sentinels" in caplog.text) == (extra_ids != 4)
+
+
+def test_a_given_vocabulary_of_records_whose_columns_only_the_data_shows(spark, tmp_path):
+    vocab = trained()
+    plan = ss.read_jsonl(write_lines(tmp_path / "a", ['{"text": "hi"}'])).tokenize(vocab=vocab)
+    assert plan.vocab().encode("The train") == vocab.encode("The train")
+    with pytest.raises(ss.ConfigError, match=r"no vocabulary 'other'.*shared"):
+        plan.vocab("other")
