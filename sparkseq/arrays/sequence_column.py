@@ -16,6 +16,7 @@ from sparkseq.errors import DataError
 
 PREFERENCE_ROLES = ("prompt", "chosen", "rejected")
 NO_LOSS = -100  # the label that torch's losses leave out
+MOST_CLASSES = 2000  # a higher label is a token
 # Names of the user's lists: those that say what to learn, and those that only ever describe other ids.
 TEACHING_NAME = re.compile(
     r"(^|_)(labels?|masks?|loss|weights?|trainable)$|_tags$|^is_(assistant|completion)$"

@@ -18,6 +18,7 @@ from sparkseq.arrays.sequence_column import (
 from sparkseq.arrays.token_rows import TokenRows
 from sparkseq.dataset.batching.column_layouts import Layout
 from sparkseq.dataset.batching.grids import items_beside
+from sparkseq.dataset.batching.label_doubts import doubt_values
 from sparkseq.errors import ConfigError, DataError
 
 log = logging.getLogger("sparkseq")
@@ -41,6 +42,9 @@ class ForModel(Layout):
         self.others = [name for name in self.others if name not in given]
         self.columns = list(dict.fromkeys([*self.columns, *given]))
         self._warn_of_unused()
+        for column in dict.fromkeys([*self._given.values(), *self._sequences]):
+            if column.name in (LABELS, *LOSS_MASKS):
+                doubt_values(self.selection, column)
         if LABELS in self._given and len(self._sequences) == 1:
             self._doubt_labels(self._sequences[0], self._given[LABELS])
 

@@ -16,8 +16,10 @@ from sparkseq.dataset.format.attempts import OWNER_MARK, REUSABLE, SCRATCH
 from sparkseq.dataset.format.commit import DATA
 from sparkseq.engine.spark.paths import locate_for_spark
 from sparkseq.engine.spark.sql import SparkSession
+from sparkseq.errors import ConfigError
 from sparkseq.plan.output import DroppedDetail
 from sparkseq.storage.location import Location
+from sparkseq.storage.paths import obstacle_to
 
 log = logging.getLogger("sparkseq")
 
@@ -63,7 +65,10 @@ class Workspace:
             self._scratch = (settings.dataset / SCRATCH / settings.attempt).create_folder()
         elif self._scratch is None:
             parent = locate_for_spark(settings.work_dir or f"file:{tempfile.gettempdir()}", settings.spark)
-            self._scratch = (parent / (WORK_PREFIX + settings.attempt)).create_folder()
+            folder = parent / (WORK_PREFIX + settings.attempt)
+            if obstacle := obstacle_to(folder):
+                raise ConfigError(f"work_dir cannot be used, as {obstacle}. Give it a folder.")
+            self._scratch = folder.create_folder()
             (self._scratch / OWNER_MARK).write(b"")
         return self._scratch
 

@@ -11,7 +11,14 @@ import pyarrow as pa
 
 from sparkseq.arrays.conversations import CONVERSATION_COLUMNS
 from sparkseq.arrays.rows import nested_fields
-from sparkseq.arrays.sequence_column import LOSS_MASKS, MASK_NAME, TEACHING_NAME, TELLING_NAME, SequenceColumn
+from sparkseq.arrays.sequence_column import (
+    LOSS_MASKS,
+    MASK_NAME,
+    MOST_CLASSES,
+    TEACHING_NAME,
+    TELLING_NAME,
+    SequenceColumn,
+)
 from sparkseq.columns import ORIGIN, is_hidden, stem
 from sparkseq.engine.execute.frame import Frame
 from sparkseq.engine.spark.sql import F, column
@@ -24,7 +31,6 @@ _POINTER_NAME = re.compile(
     "|(response|completion|assistant)_start|(start|end|mask)_(idx|index)|(prompt|prefix)_tokens"
     "|.+_(positions|spans)|(seq|sequence|doc|document)_?(len(gth)?s|boundaries|starts|ends))$"
 )
-_MOST_CLASSES = 2000  # a higher label is a token
 _SQUARE_NAME = re.compile("mask|attention|attn|adjacency|matrix")
 _OF_DECODER = re.compile("^decoder_|label|loss|completion|assistant")
 _SIDE = re.compile(f"({'|'.join(SIDES)})_ids|(.+_)?input_ids")
@@ -103,7 +109,7 @@ def _watched_for_targets(step: Step, frame: Frame, ids: str) -> Frame:
     goes_on = F.zip_with(own, "attention_mask", lambda is_own, attended: is_own & (attended == 0))
     first = F.try_element_at("labels", F.lit(1))
     starts_apart = (first >= 0) & ~F.array_contains(F.slice(column(ids), 1, 2), first)  # even if shifted
-    is_target = F.array_contains(goes_on, True) | (starts_apart & (F.array_max("labels") > _MOST_CLASSES))
+    is_target = F.array_contains(goes_on, True) | (starts_apart & (F.array_max("labels") > MOST_CLASSES))
     finding = (
         f"'labels' hold other tokens than {ids!r}, as a decoder's do, but they follow those ids. If "
         "they are a target, name them in 'columns' too, with a length of their own."

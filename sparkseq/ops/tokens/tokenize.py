@@ -187,6 +187,12 @@ class Tokenize(BuiltinOp):
                     "Set template: true to get it.",
                 )
             return
+        if self.joined and before and after:
+            yield Finding(
+                "template_ends",
+                "joined makes one text of the two, without the separator that the model's own form for a "
+                "pair has. To get that, put it there with format, and list it in 'special'.",
+            )
         if max(len(before), len(after)) > 1:
             yield Finding(
                 "template_ends",

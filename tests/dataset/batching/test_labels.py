@@ -357,3 +357,20 @@ def test_an_eos_that_stays_inside_a_causal_row_gets_a_warning(tmp_path, caplog, 
     rows, entry = table(encoder_ids=[prompt], decoder_ids=[[6, 1]]), {"eos": True}
     batch = first(tmp_path, rows, {"encoder_ids": entry, "decoder_ids": entry}, layout="causal")
     assert (1 in batch["input_ids"][0][:-1]) == ("beyond the eos" in caplog.text) == (9 in prompt)
+
+
+@pytest.mark.parametrize("layout", ["hf", "t5x"])
+@pytest.mark.parametrize(
+    ("name", "values", "says"),
+    [
+        ("labels", [-1, 6, 7, 8], "hold -1, but only -100"),
+        ("labels", [2360, 1, 0, 0, 0], "end in a run of one id"),
+        ("loss_mask", [0, 3, 1, 1], "other numbers than 0 and 1"),
+        ("labels", [2360, 1, NO, NO, NO], ""),
+        ("labels", [NO, 6, 7, 8], ""),
+    ],
+)
+def test_values_that_a_loss_would_misread(tmp_path, caplog, layout, name, values, says):
+    rows = pa.table({"input_ids": [[5, 6, 7, 8]], name: [values]})
+    first(tmp_path, rows, dict.fromkeys(rows.column_names, PLAIN), layout=layout)
+    assert says in caplog.text and bool(caplog.messages) == bool(says)

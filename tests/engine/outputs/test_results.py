@@ -184,3 +184,8 @@ def test_parquet_as_spark_writes_it(spark, tmp_path):
         "text": "0",
         "split": "test",
     }
+
+
+def test_a_work_dir_that_is_a_file(spark, tmp_path):
+    with pytest.raises(ss.ConfigError, match=r"work_dir cannot be used, as .*a is a file"):
+        source(tmp_path / "a", ["x"]).write(tmp_path / "out", work_dir=tmp_path / "a")

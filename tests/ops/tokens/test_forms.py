@@ -269,3 +269,12 @@ def test_a_form_that_ends_in_an_earlier_eos_gets_a_warning(spark, tmp_path, capl
     assert "another token than its eos" not in caplog.text
     list(texts.tokenize(vocab=model_folder(tmp_path / "n", files), template=True).iterator())
     assert "another token than its eos" in caplog.text
+
+
+@pytest.mark.slow
+def test_a_joined_pair_lacks_the_separator_of_a_cross_encoder(spark, tmp_path, caplog):
+    pairs = ss.read_jsonl(jsonl(tmp_path / "a", [{"encoder": "who is it? ", "decoder": "it is me"}]))
+    folder = published("google-bert/bert-base-uncased")
+    (row,) = pairs.tokenize(vocab=folder, template=True, joined=True).iterator()
+    assert row["encoder_ids"] + row["decoder_ids"] == auto_tokenizer(folder)("who is it? it is me").input_ids
+    assert "without the separator" in caplog.text
