@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import functools
 import itertools
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -13,6 +14,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from sparkseq.arrays.ragged import is_well_formed
 from sparkseq.arrays.rows import RowError, with_columns, with_field
 from sparkseq.arrays.sizes import row_bytes
 from sparkseq.columns import BRANCH, KEY, POSITION, SPLIT, SPLIT_NAME, SPLIT_NAME_RULE, TRAIN, is_hidden
@@ -174,7 +176,7 @@ class _Writer:
         shard: PlannedShard,
     ) -> None:
         self._counted = counted
-        self._counts: dict[str, ShardCounts] = {}
+        self._counts: dict[str, ShardCounts] = defaultdict(lambda: ShardCounts(counted))
         self._schema = with_field(schema, TASK, pa.int32()) if numbered else schema
         self._task = shard.index if numbered else None
         self._files = ScratchWriter(files, f"{shard.split or 'rows'}-{shard.index:05d}", self._schema)
@@ -186,7 +188,8 @@ class _Writer:
         if self._task is not None:
             numbers[POSITION] = pa.array(np.arange(start, self._stored.rows, dtype=np.int64))
             numbers[TASK] = pa.array(np.full(len(batch), self._task, np.int32))
-            self._stored.not_utf8 |= {name for name in batch.schema.names if not _is_sound(batch[name])}
+            # Spark's strings may hold any bytes.
+            self._stored.not_utf8 |= {name for name in batch.schema.names if not is_well_formed(batch[name])}
             if KEY in batch.schema.names:
                 self._stored.note_keys(batch[KEY])
         batch = with_columns(batch, self._schema, numbers)
@@ -198,25 +201,15 @@ class _Writer:
                 )
         for split in self._stored.extents if self._counted else ():
             is_own = in_splits(batch, [split])
-            counts = self._counts.setdefault(split, ShardCounts(self._counted))
             # Only a dataset needs the lengths of padded rows to be sound, so only its writer refuses.
             with contextlib.suppress(DataError):
-                counts.add(batch if is_own.all() else batch.filter(pa.array(is_own)))
+                self._counts[split].add(batch if is_own.all() else batch.filter(pa.array(is_own)))
         self._files.write(batch)
 
     def close(self) -> Stored:
         self._files.close()
         self._stored.counts = {split: counts.summary() for split, counts in self._counts.items()}
         return self._stored
-
-
-def _is_sound(values: pa.Array) -> bool:
-    """Spark's strings may hold any bytes."""
-    try:
-        values.validate(full=True)
-    except pa.ArrowInvalid:
-        return False
-    return True
 
 
 def _extents(batch: pa.RecordBatch) -> dict[str, Extent]:
