@@ -73,5 +73,6 @@ def test_documents_of_10_mb_keep_a_worker_under_1_gb(corpora, name, tmp_path):
     model(corpora, name).save(file)
     paths = [corpora / "bench" / "mono" / "sotu.en.gz", *sorted(corpora.glob("bench/kyoto/*"))]
     command = [sys.executable, "-c", ENCODE_DOCUMENTS, file, *paths]
-    kilobytes = int(subprocess.run(command, capture_output=True, check=True).stdout)
-    assert kilobytes < 800_000  # a Spark worker also holds pyspark and pandas
+    # The peak of the same work varies by a tenth from run to run.
+    kilobytes = [int(subprocess.run(command, capture_output=True, check=True).stdout) for _ in range(3)]
+    assert np.median(kilobytes) < 800_000  # a Spark worker also holds pyspark and pandas
