@@ -37,9 +37,10 @@ def doubt_wholes(wholes: Sequence[str], notes: list[str]) -> None:
     notes.append(doubt(note))
 
 
-def doubt_turns(others: Sequence[Field], is_single_text: bool, notes: list[str]) -> None:
+def doubt_turns(others: Sequence[Field], notes: list[str]) -> None:
+    """For records that are read as single texts."""
     signs = [field.name for field in others if _SPEAKER.fullmatch(field.own_name) and len({*field.texts}) > 1]
-    if signs and is_single_text and (wholes_among(others) or "role" in signs):
+    if signs and (wholes_among(others) or "role" in signs):
         note = (
             f"By {named(signs)}, each record may be one turn of a conversation, but it is read as a text of "
             "its own. To train on conversations, save each as one record with a list `messages`."

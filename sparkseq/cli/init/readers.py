@@ -229,7 +229,8 @@ def _of_fields(
     if split := choose_split(others, notes):
         columns[GIVEN_SPLIT] = (keys or {}).get(split.name, split.name)
         optional.append(GIVEN_SPLIT)
-    doubt_turns(others, len(chosen) == 1, notes)
+    if len(chosen) == 1:
+        doubt_turns(others, notes)
     note_others([field for field in others if field is not split], notes)
     options = {"columns": columns, **({"optional": optional} if optional and op == "read_jsonl" else {})}
     given = [part.column for part in texts.get("encoder", ())]
@@ -240,11 +241,10 @@ def _of_fields(
 
 
 def _doubt_direction(given: str, output: str, file: InputFile, notes: list[str]) -> None:
+    are_languages = all(re.fullmatch(LANGUAGE, side) for side in (given, output))
     if names_direction(file.name, output, given):
         but = f"{file.name} names the other direction"
-    elif all(re.fullmatch(LANGUAGE, side) for side in (given, output)):
-        if names_direction(file.name, given, output):
-            return
+    elif are_languages and not names_direction(file.name, given, output):
         but = "no name says that this is the direction"
     else:
         return

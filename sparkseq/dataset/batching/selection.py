@@ -91,20 +91,17 @@ class Selection:
     def holding_no_loss(self, used: Collection[str]) -> list[str]:
         """The other lists that are labels, whatever their names, as their first rows hold NO_LOSS."""
         names = [name for name in self._integer_lists if name not in used]
-        if not names or (rows := self.first_batch(*map(SequenceColumn, names))) is None:
-            return []
-        return [
-            name for name in names if pc.any(pc.equal(each_window(rows[name]).flatten(), NO_LOSS)).as_py()
-        ]
+        return [name for name, values in self._first_values(names).items() if NO_LOSS in values]
 
     def holding_flags(self, column: SequenceColumn, used: Collection[str]) -> list[str]:
         """The other lists that are masks, whatever their names, as they have a 0 or a 1 for each token."""
         names = self.as_long_as(column, [name for name in self._integer_lists if name not in used])
+        return [name for name, values in self._first_values(names).items() if values == {0, 1}]
+
+    def _first_values(self, names: Sequence[str]) -> dict[str, set[int | None]]:
         if not names or (rows := self.first_batch(*map(SequenceColumn, names))) is None:
-            return []
-        return [
-            name for name in names if {*pc.unique(each_window(rows[name]).flatten()).to_pylist()} == {0, 1}
-        ]
+            return {}
+        return {name: {*pc.unique(each_window(rows[name]).flatten()).to_pylist()} for name in names}
 
     def is_told_by_first_rows(self, name: str) -> bool:
         """Of a padding mask. Rows of one length may just be full, and later ones padded."""

@@ -60,18 +60,22 @@ def stage(run: Run, frame: Frame, name: str, plan: ShardPlan | None = None) -> F
     """Kernels that need order get their rows by `plan`, or else as the output's shards will."""
     if frame.staged:
         return frame
+    return stage_anew(run, frame, name, plan)[0]
+
+
+def stage_anew(
+    run: Run, frame: Frame, name: str, plan: ShardPlan | None = None, counted: dict[str, dict] | None = None
+) -> tuple[Frame, list[Stored]]:
+    """As `stage`, but also of rows that are staged already, and with what each task left."""
     plan = plan or (shard_plan(run, frame) if needs_order(frame) else None)
-    return reopened(run, frame, *store(run, frame, plan, name))
-
-
-def reopened(run: Run, frame: Frame, folder: Location, stored: list[tuple[PlannedShard, Stored]]) -> Frame:
-    """The frame whose rows `store` has written."""
+    folder, stored = store(run, frame, plan, name, counted=counted)
     extents = add_extents(part.extents for _, part in stored)
     staged = replace(frame, df=read(run, folder, frame.arrow, bool(stored)), kernels=(), extents=extents)
     if stored and run.cluster.reaches(folder):
         files = [file for _, part in stored for file in part.files]
         staged = staged.with_feed(StoredRows(folder, files, frame.arrow, FILE_BYTES))
-    return replace(staged, staged=True, gapless=staged.total.rows == staged.span)
+    staged = replace(staged, staged=True, gapless=staged.total.rows == staged.span)
+    return staged, [part for _, part in stored]
 
 
 def checkpoint(run: Run, frame: Frame, name: str) -> Frame:

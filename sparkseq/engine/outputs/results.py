@@ -61,11 +61,10 @@ def _compiled(run: Run, walk: Walk) -> Frame:
 
 def finished(run: Run, tree: Tree, walk: Walk) -> tuple[Frame, dict[str, Any]]:
     """The staged rows, and as much of a manifest as they have."""
-    frame, parts = _compiled(run, walk), []
+    frame = _compiled(run, walk)
+    parts: list[staging.Stored] = []
     if (columns := counted_columns(frame)) or not frame.staged:
-        plan = staging.shard_plan(run, frame) if staging.needs_order(frame) else None
-        folder, stored = staging.store(run, frame, plan, "the result", counted=columns)
-        frame, parts = staging.reopened(run, frame, folder, stored), [part for _, part in stored]
+        frame, parts = staging.stage_anew(run, frame, "the result", counted=columns)
     return frame, _reviewed(run, tree, frame, columns, parts)
 
 
